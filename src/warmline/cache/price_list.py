@@ -1,0 +1,75 @@
+"""List prices, from the user's override or from genai-prices.
+
+That library takes half a second to load, so it is imported on first use.
+"""
+
+from datetime import UTC, datetime
+from functools import lru_cache
+
+from warmline.cache.prices import Prices, Rates, Tariff
+from warmline.cache.rules import Rules
+
+_MILLION = 1_000_000
+# Time-of-day prices change on the hour or the half hour.
+_PRICE_PERIOD = 1800
+
+
+def tariff_for(model: str, rules: Rules, at: float) -> Tariff | None:
+    """The prices of `PROVIDER/NAME` at a time. None means unpriced, never free."""
+    if rules.prices:
+        tiers = {0: rules.prices}
+    elif rules.price_list:
+        tiers = _listed(rules.price_list, model.partition("/")[2], at - at % _PRICE_PERIOD)
+    else:
+        return None
+    if not tiers:
+        return None
+    return Tariff(tuple((start, _rates(prices, rules)) for start, prices in tiers.items()))
+
+
+def _rates(prices: Prices, rules: Rules) -> Rates:
+    base = prices.input / _MILLION
+    # From the rules table, because genai-prices bills OpenAI's 12h writes as 30m ones.
+    by_ttl = {ttl: base * multiple for ttl, multiple in rules.lifetimes.items()}
+    default_ttl = rules.default_ttl or ""
+    if prices.cache_write is not None:
+        by_ttl[default_ttl] = prices.cache_write / _MILLION
+    return Rates(
+        input=base,
+        output=prices.output / _MILLION,
+        read=base if prices.cache_read is None else prices.cache_read / _MILLION,
+        write=by_ttl.get(default_ttl, base),
+        writes_by_ttl=by_ttl,
+    )
+
+
+@lru_cache(maxsize=4096)
+def _listed(provider: str, name: str, at: float) -> dict[int, Prices]:
+    from genai_prices.data_snapshot import get_snapshot
+    from genai_prices.types import TieredPrices
+
+    try:
+        _, model = get_snapshot().find_provider_model(name, None, provider, None)
+    except LookupError:
+        return {}
+    listed = model.get_prices(datetime.fromtimestamp(at, UTC))
+
+    def price(field: str, start: int) -> float | None:
+        value = getattr(listed, f"{field}_mtok")
+        if isinstance(value, TieredPrices):
+            reached = [tier.price for tier in value.tiers if tier.start <= start]
+            value = reached[-1] if reached else value.base
+        return None if value is None else float(value)
+
+    if listed.input_mtok is None:
+        return {}
+    tiered = listed.input_mtok.tiers if isinstance(listed.input_mtok, TieredPrices) else []
+    return {
+        start: Prices(
+            input=price("input", start) or 0,
+            output=price("output", start) or 0,
+            cache_read=price("cache_read", start),
+            cache_write=price("cache_write", start),
+        )
+        for start in [0, *(tier.start for tier in tiered)]
+    }

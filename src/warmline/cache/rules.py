@@ -1,0 +1,116 @@
+"""Looks up provider facts in the dated table, `rules.toml`."""
+
+import pkgutil
+import tomllib
+from collections.abc import Mapping
+from fnmatch import fnmatchcase
+from functools import cache
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+
+from warmline.cache.prices import Prices
+from warmline.errors import InputError
+from warmline.wire.messages import Json
+from warmline.wire.request import Capabilities, DialectName
+
+_UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600}
+_Count = Annotated[int, Meta(gt=0)]
+_Lifetime = Annotated[str, Meta(pattern=r"^[1-9]\d*[smh]$")]
+
+
+class Provider(Struct, frozen=True, forbid_unknown_fields=True):
+    dialect: DialectName
+    base_url: str
+    key_variable: str
+    base_url_variable: str | None = None
+    key_required: bool = True
+
+
+class Rules(Capabilities, frozen=True, forbid_unknown_fields=True):
+    """How one model behaves on one route. The defaults suit a server that we know nothing about."""
+
+    caching: Literal["markers", "breakpoints", "intervals", "units", "prefix"] = "prefix"
+    """Where entries are written: at markers (Anthropic), at markers and the last message (OpenAI),
+    at fixed intervals, at the ends of whole requests (DeepSeek), or at every token."""
+    min_tokens: Annotated[int, Meta(ge=0)] = 0
+    granularity: _Count = 1
+    """Reads are rounded down to a multiple of this many tokens."""
+    look_back: _Count = 20
+    lifetimes: dict[_Lifetime, float] = msgspec.field(default_factory=dict)
+    """The lifetimes on sale, the default first, with the write price as a multiple of input."""
+    ttl_seconds: Annotated[float, Meta(gt=0)] | None = None
+    """How long the default lifetime really is, where its name does not say."""
+    keepalive: bool = False
+    """The route has a documented request that touches the cache and generates nothing."""
+    keeps_reasoning: bool = True
+    """False where the server drops earlier reasoning at each new user message."""
+    efforts: tuple[str, ...] = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
+    default_effort: str | None = None
+    context_window: _Count = 128_000
+    max_output: _Count | None = None
+    max_images: _Count = 100
+    max_request_bytes: _Count = 32_000_000
+    price_list: str | None = None
+    """The provider's id in genai-prices."""
+    prices: Prices | None = None
+
+    @property
+    def capabilities(self) -> Capabilities:
+        return Capabilities(*(getattr(self, name) for name in Capabilities.__struct_fields__))
+
+    @property
+    def default_ttl(self) -> str | None:
+        return next(iter(self.lifetimes), None)
+
+    def seconds(self, ttl: str | None = None) -> float | None:
+        """How long an entry lasts. None where it goes only when the server needs the room."""
+        name = ttl or self.default_ttl
+        if name is None or (name == self.default_ttl and self.ttl_seconds):
+            return self.ttl_seconds
+        return int(name[:-1]) * _UNIT_SECONDS[name[-1]]
+
+
+class _Entry(Struct, forbid_unknown_fields=True):
+    match: list[str]
+    source: str
+    checked: str
+    facts: Json
+
+
+class _Table(Struct):
+    providers: dict[str, Provider]
+    rules: list[_Entry]
+
+
+@cache
+def _table() -> _Table:
+    text = (pkgutil.get_data(__package__, "rules.toml") or b"").decode()
+    return msgspec.convert(tomllib.loads(text), _Table)
+
+
+def providers() -> Mapping[str, Provider]:
+    return _table().providers
+
+
+def split_model(model: str) -> tuple[str, str]:
+    """`PROVIDER/NAME`, checked."""
+    provider, _, name = model.partition("/")
+    if provider not in providers() or not name:
+        raise InputError(
+            f"Unknown model {model!r}. Write PROVIDER/NAME, such as anthropic/claude-sonnet-5-5; "
+            f"the providers are {', '.join(providers())}."
+        )
+    return provider, name
+
+
+def rules_for(model: str, overrides: Mapping[str, Json] | None = None) -> Rules:
+    """Every entry that matches `PROVIDER/NAME`, in order, then the user's `[models]` table."""
+    facts: Json = {}
+    for entry in _table().rules:
+        if any(fnmatchcase(model, pattern) for pattern in entry.match):
+            facts |= entry.facts
+    for key in (model.partition("/")[2], model):
+        facts |= (overrides or {}).get(key, {})
+    return msgspec.convert(facts, Rules)

@@ -1,0 +1,51 @@
+"""The `warmline` command. It parses, calls and renders.
+
+KV cache effect: none. No request is built here.
+"""
+
+import importlib
+import pkgutil
+import sys
+
+import click
+
+from warmline.cli import commands
+from warmline.errors import WarmlineError
+from warmline.text import printable
+
+
+class _Commands(click.Group):
+    """A subcommand is the `command` of a module in `commands`, imported only when it is run."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [module.name for module in pkgutil.iter_modules(commands.__path__)]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.list_commands(ctx):
+            return None
+        command: click.Command = importlib.import_module(f"{commands.__name__}.{cmd_name}").command
+        return command
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:
+            sys.exit(130)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="warmline")
+def warmline() -> None:
+    """A coding agent that keeps its prompt cache warm, and a profiler for any other agent's."""
+
+
+def main() -> None:
+    try:
+        warmline(prog_name="warmline")
+    except WarmlineError as error:
+        click.echo(f"warmline: {printable(str(error))}", err=True)
+        sys.exit(error.exit_code)
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        click.echo(printable(f"warmline: {place}{error.strerror or error}"), err=True)
+        sys.exit(1)

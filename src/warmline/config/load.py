@@ -1,0 +1,126 @@
+"""Reads settings in layers: built-in, user, project, environment. Flags come last, elsewhere."""
+
+import re
+import tomllib
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from warmline.cache.rules import Rules
+from warmline.config.places import Home
+from warmline.config.settings import FORMAT, Role, Settings
+from warmline.config.trust import PROJECT_SETTINGS, is_trusted
+from warmline.errors import InputError
+from warmline.wire.messages import Json
+
+# All that a repository may set before it is trusted. A new setting is guarded by default.
+_HARMLESS = frozenset({"format", "model", "effort", "roles", "models"})
+_ENVIRONMENT = {"WARMLINE_MODEL": "model", "WARMLINE_EFFORT": "effort"}
+_BUILT_IN: Json = {
+    "roles": {"interactive": {"checkpoint": "ask"}, "headless": {}, "subagent": {}},
+}
+
+
+def load_settings(
+    home: Home, root: Path, environ: Mapping[str, str], warn: Callable[[str], None]
+) -> Settings:
+    project_file = root / PROJECT_SETTINGS
+    project = _read(project_file) if project_file.resolve() != home.settings_file else {}
+    if (guarded := _guarded_keys(project)) and not is_trusted(home, root):
+        warn(
+            f"Ignored {', '.join(guarded)} in {project_file}: this repository is not trusted. "
+            "Read the file, then run `warmline trust`."
+        )
+        project = _without_guarded(project)
+    variables = {key: environ[name] for name, key in _ENVIRONMENT.items() if environ.get(name)}
+    merged = _BUILT_IN
+    for layer in (_read(home.settings_file), project, variables):
+        merged = _merge(merged, layer)
+    return msgspec.convert(merged, Settings)
+
+
+def _guarded_keys(project: Json) -> list[str]:
+    # Prices are guarded because a false one would defeat the limit on dollars.
+    priced = [name for name, facts in project.get("models", {}).items() if "prices" in facts]
+    return [key for key in project if key not in _HARMLESS] + [
+        f"{name}'s prices" for name in priced
+    ]
+
+
+def _without_guarded(project: Json) -> Json:
+    for facts in project.get("models", {}).values():
+        facts.pop("prices", None)
+    return {key: value for key, value in project.items() if key in _HARMLESS}
+
+
+def _merge(lower: Json, upper: Json, table: str = "") -> Json:
+    merged = dict(lower)
+    for key, value in upper.items():
+        if isinstance(value, dict) and isinstance(lower.get(key), dict):
+            merged[key] = _merge(lower[key], value, key)
+        elif table == "permissions":
+            # Rules add up, so that a project cannot lift a rule of the user's.
+            merged[key] = [*lower.get(key, ()), *value]
+        else:
+            merged[key] = value
+    return merged
+
+
+def _read(path: Path) -> Json:
+    try:
+        table = tomllib.loads(path.read_text("utf-8-sig"))
+    except (FileNotFoundError, NotADirectoryError):
+        return {}
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is not valid TOML: {error}.") from error
+    if isinstance(table.get("format"), int) and table["format"] > FORMAT:
+        raise InputError(f"{path} was written for a newer Warmline. Upgrade Warmline to use it.")
+    # One entry at a time, because msgspec's errors do not name the key of a table.
+    for name, kind in (("roles", Role), ("models", Rules)):
+        entries = table.get(name)
+        for key, entry in entries.items() if isinstance(entries, dict) else ():
+            _check(entry, kind, f'{path}, [{name}."{key}"]')
+    _check(table, Settings, str(path))
+    return table
+
+
+def _check(table: Any, kind: type, place: str) -> None:
+    try:
+        msgspec.convert(table, kind)
+    except msgspec.ValidationError as error:
+        raise InputError(f"{place}: {_explain(str(error), kind)}") from error
+
+
+def _explain(problem: str, kind: type) -> str:
+    """Reword msgspec's complaint, adding what would have been accepted."""
+    from difflib import get_close_matches
+
+    complaint, _, location = problem.partition(" - at ")
+    keys = re.findall(r"\w+", location)
+    expected = _type_at(msgspec.inspect.type_info(kind), keys)
+    unknown = re.fullmatch(r"Object contains unknown field `(.*)`", complaint)
+    if unknown and isinstance(expected, msgspec.inspect.StructType):
+        names = [field.name for field in expected.fields]
+        close = get_close_matches(unknown[1], names, n=1)
+        fix = f"Did you mean `{close[0]}`?" if close else f"The settings are {', '.join(names)}."
+        return f"unknown setting `{'.'.join([*keys, unknown[1]])}`. {fix}"
+    if isinstance(expected, msgspec.inspect.LiteralType):
+        complaint += f"; use one of {', '.join(map(repr, expected.values))}"
+    elif keys[-1:] == ["ttl"]:
+        complaint = 'use "auto" or a lifetime such as "5m" or "1h"'
+    return f"`{'.'.join(keys)}`: {complaint}." if keys else f"{complaint}."
+
+
+def _type_at(kind: msgspec.inspect.Type, keys: list[str]) -> msgspec.inspect.Type:
+    if isinstance(kind, msgspec.inspect.UnionType):
+        return _type_at(kind.types[0], keys)
+    if isinstance(kind, msgspec.inspect.DictType) and keys:
+        return _type_at(kind.value_type, keys)
+    if isinstance(kind, msgspec.inspect.StructType) and keys:
+        fields = {field.name: field.type for field in kind.fields}
+        return _type_at(fields[keys[0]], keys[1:]) if keys[0] in fields else kind
+    return kind

@@ -1,0 +1,51 @@
+"""Where Warmline keeps its own files, and where a repository begins."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from msgspec import Struct
+
+
+class Home(Struct, frozen=True):
+    config: Path
+    state: Path
+
+    @classmethod
+    def find(cls, environ: Mapping[str, str] = os.environ) -> "Home":
+        if home := environ.get("WARMLINE_HOME"):
+            folder = Path(home).expanduser().resolve()
+            return cls(folder, folder)
+        import platformdirs
+
+        return cls(
+            platformdirs.user_config_path("warmline").resolve(),
+            platformdirs.user_state_path("warmline").resolve(),
+        )
+
+    @property
+    def settings_file(self) -> Path:
+        return self.config / "config.toml"
+
+
+def repository_root(folder: Path) -> Path:
+    """The top of the git checkout that holds a folder, or else the folder itself."""
+    return next((up for up in (folder, *folder.parents) if (up / ".git").exists()), folder)
+
+
+def make_private_folder(folder: Path) -> None:
+    """Like `mkdir -p`, but every folder that it creates is the user's alone."""
+    for missing in reversed([up for up in (folder, *folder.parents) if not up.exists()]):
+        missing.mkdir(mode=0o700, exist_ok=True)
+
+
+def write_private(path: Path, content: bytes) -> None:
+    """Replace a file atomically with one that only the user can read."""
+    make_private_folder(path.parent)
+    draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
+    try:
+        with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+            file.write(content)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,68 @@
+"""The shape of `config.toml`."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct, field
+
+from warmline.wire.messages import Json
+
+FORMAT = 1
+
+_Positive = Annotated[int, Meta(gt=0)]
+_Dollars = Annotated[float, Meta(ge=0)]
+
+
+class Section(Struct, frozen=True, forbid_unknown_fields=True):
+    pass
+
+
+class Role(Section, frozen=True):
+    ttl: Annotated[str, Meta(pattern=r"^(auto|[1-9]\d*[smh])$")] = "auto"
+    keepalive: Literal["auto", "off"] = "auto"
+    checkpoint: Literal["off", "ask", "auto"] = "off"
+    prompt: str = ""
+    """Instructions for the role. They reach the model as a note."""
+    read_only: bool = False
+
+
+class Limits(Section, frozen=True):
+    steps: _Positive = 250
+    """Model calls in one turn."""
+    dollars: _Dollars | None = None
+    """What one run may spend, with its subagents, keep-alives and summaries."""
+    retries: Annotated[int, Meta(ge=0)] = 4
+    keepalive_dollars: _Dollars = 2.0
+    """What the keep-alives of one wait may spend."""
+    agent_depth: Annotated[int, Meta(ge=0)] = 2
+    parallel_agents: _Positive = 4
+
+
+class PermissionRules(Section, frozen=True):
+    """Rules such as `edit`, `read(.env)` or `shell(git status*)`."""
+
+    allow: tuple[str, ...] = ()
+    ask: tuple[str, ...] = ()
+    deny: tuple[str, ...] = ()
+
+
+class SandboxSettings(Section, frozen=True):
+    enabled: bool = True
+    network: bool = True
+    writable: tuple[str, ...] = ()
+
+
+class Settings(Section, frozen=True):
+    format: int = FORMAT
+    model: str | None = None
+    base_url: str | None = None
+    key_variable: str | None = None
+    """The environment variable that holds the key, where it is not the provider's usual one."""
+    effort: str | None = None
+    folders: tuple[str, ...] = ()
+    """Folders outside the workspace that the tools may read and change."""
+    limits: Limits = Limits()
+    permissions: PermissionRules = PermissionRules()
+    sandbox: SandboxSettings = SandboxSettings()
+    roles: dict[str, Role] = field(default_factory=dict)
+    models: dict[str, Json] = field(default_factory=dict)
+    """Overrides of the rules table, by model name."""

@@ -1,0 +1,13 @@
+"""Failures that a user can act on. The message names the cause and the fix."""
+
+
+class WarmlineError(Exception):
+    """The work failed."""
+
+    exit_code = 1
+
+
+class InputError(WarmlineError):
+    """A flag, setting or file that Warmline cannot use."""
+
+    exit_code = 2

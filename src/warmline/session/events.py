@@ -1,0 +1,180 @@
+"""What a session log holds, one event a line. Released fields never change their meaning."""
+
+from typing import Literal, TypeAlias
+
+from msgspec import Struct
+
+from warmline.wire.messages import Image, Json, ReplyPart, Stop, Text, ToolResult
+from warmline.wire.request import Capabilities, DialectName, Head
+from warmline.wire.usage import Usage
+
+FORMAT = 1
+
+Purpose: TypeAlias = Literal["step", "summary", "keepalive"]
+
+
+class Header(Struct, frozen=True, tag="session", tag_field="type"):
+    """The first line of a log."""
+
+    format: int
+    id: str
+    created: float
+    workspace: str
+    role: str
+    parent: str | None = None
+    inherited: int = 0
+    """How many of the events were copied from the parent, and so were paid for there."""
+
+
+class Route(Struct, frozen=True):
+    """Where requests go and what shapes them. Never holds a key."""
+
+    model: str
+    """PROVIDER/NAME"""
+    dialect: DialectName
+    base_url: str
+    capabilities: Capabilities
+    ttl: str | None = None
+    head_ttl: str | None = None
+    """Lifetimes of the history and of the two tiers. None is the provider's default."""
+
+
+class FileView(Struct, frozen=True, omit_defaults=True):
+    """What a tool result told the model about a file."""
+
+    path: str
+    digest: str
+    """Of the whole file at that moment."""
+    window: tuple[int, int] | None = None
+    """The first and last line asked for; None after an edit."""
+    text: str | None = None
+    """Those lines, where the model got them in full and not as "unchanged" or as a diff."""
+
+
+class Event(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="type"):
+    at: float = 0.0
+    """Seconds since the epoch, stamped when the event is recorded."""
+
+
+class Started(Event, frozen=True, tag="started"):
+    route: Route
+    head: Head
+    effort: str | None = None
+
+
+class UserMessage(Event, frozen=True, tag="user"):
+    content: tuple[Text | Image, ...]
+
+
+class Note(Event, frozen=True, tag="note"):
+    """Volatile state or news, appended. It supersedes earlier notes on the same topic."""
+
+    topic: str
+    value: str
+    """What the note says, in a form to compare: rewording a note must not send it again."""
+    text: str
+    quotes: bool = False
+    """Holds the output of a program or a model, which must not travel as a system message."""
+
+
+class RequestSent(Event, frozen=True, tag="request"):
+    purpose: Purpose
+    size: int
+    """Bytes of the body, images aside."""
+    model: str
+    parameters: Json
+    kept: int
+    digests: tuple[str, ...]
+    """The request is the first `kept` blocks of the last step's request, and then these."""
+
+
+class Replied(Event, frozen=True, tag="reply"):
+    purpose: Purpose
+    parts: tuple[ReplyPart, ...]
+    stop: Stop
+    usage: Usage | None
+    first_token: float | None = None
+    """Seconds from the start of the request."""
+
+
+class RequestFailed(Event, frozen=True, tag="request_failed"):
+    purpose: Purpose
+    reason: str
+    usage: Usage | None = None
+
+
+class Unanswered(Event, frozen=True, tag="unanswered"):
+    """Stands in for a reply that never came, so that what was sent need not be touched."""
+
+    text: str
+
+
+class ToolStarted(Event, frozen=True, tag="tool_started"):
+    call_id: str
+    name: str
+    subject: str
+
+
+class ToolFinished(Event, frozen=True, tag="tool_finished"):
+    result: ToolResult
+    view: FileView | None = None
+    diff: str | None = None
+    """The change that the call made, for people. The model does not see it."""
+    job: str | None = None
+    """The job that the call left running."""
+
+
+class Break(Event, frozen=True, tag="break"):
+    """The next step's request does not extend the last one."""
+
+    kind: str
+    reason: str
+    declared: bool
+    tokens: int
+    dollars: float | None = None
+    """Estimated beforehand: what writing `tokens` again costs over reading them."""
+
+
+class RouteChanged(Event, frozen=True, tag="route"):
+    route: Route
+
+
+class EffortChanged(Event, frozen=True, tag="effort"):
+    effort: str
+    appended: bool
+
+
+class Summarised(Event, frozen=True, tag="summarised"):
+    """A checkpoint: text that could stand in for the turns before `covers`. Changes nothing yet."""
+
+    text: str
+    covers: int
+
+
+class Compacted(Event, frozen=True, tag="compacted"):
+    """The latest checkpoint replaces the turns that it covers."""
+
+
+class Withdrawn(Event, frozen=True, tag="withdrawn"):
+    """The provider cannot take what was added since its last reply, so `text` stands in for it."""
+
+    text: str
+
+
+LoggedEvent: TypeAlias = (
+    Started
+    | UserMessage
+    | Note
+    | RequestSent
+    | Replied
+    | RequestFailed
+    | Unanswered
+    | ToolStarted
+    | ToolFinished
+    | Break
+    | RouteChanged
+    | EffortChanged
+    | Summarised
+    | Compacted
+    | Withdrawn
+)

@@ -1,0 +1,34 @@
+"""Small helpers for showing text and figures to people."""
+
+import re
+
+# C0 and C1 controls other than tab and newline, and the marks that reorder a line.
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that a terminal shows them and does not obey them."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def one_line(text: str, width: int = 80) -> str:
+    line = printable(" ".join(text[: width * 8].split()))
+    return line if len(line) <= width else line[: width - 1] + "…"
+
+
+def dollars(amount: float | None) -> str:
+    if amount is None:
+        return "unpriced"
+    sign = "-" if amount < 0 else ""
+    return f"{sign}${abs(amount):,.4f}" if 0 < abs(amount) < 0.1 else f"{sign}${abs(amount):,.2f}"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 60:
+        return f"{seconds:.1f}s" if seconds < 10 else f"{seconds:.0f}s"
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes}m{rest:02}s" if minutes < 60 else f"{minutes // 60}h{minutes % 60:02}m"
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"

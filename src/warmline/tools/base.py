@@ -1,0 +1,85 @@
+"""What a tool is. A call is first prepared, which changes nothing, then approved, then run."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, Protocol
+
+from warmline.config.settings import SandboxSettings
+from warmline.session.events import FileView
+from warmline.wire.messages import Image, Json
+from warmline.wire.request import ToolSpec
+
+
+class ToolError(Exception):
+    """The call cannot be carried out. The model is told, so the message says how to fix it."""
+
+
+class SeenFiles(Protocol):
+    """What the model knows of files, by resolved absolute path."""
+
+    def visible_views(self, path: str) -> Sequence[FileView]:
+        """Those still in the history that the model sees, oldest first."""
+
+    def last_digest(self, path: str) -> str | None:
+        """Of the file when the model last read or changed it, visibly or not."""
+
+
+@dataclass(frozen=True)
+class ToolContext:
+    workspace: Path
+    folders: tuple[Path, ...]
+    """Other folders that may be read and changed."""
+    readable: tuple[Path, ...]
+    """Other folders that may only be read: spilled output and skills."""
+    protected: tuple[Path, ...]
+    """Warmline's own settings and state, which no tool may change."""
+    output_folder: Path
+    """Where cut output is kept whole. Created on first use."""
+    jobs_folder: Path
+    sandbox: SandboxSettings
+    environ: Mapping[str, str]
+    """For commands. Provider keys are already gone."""
+    read_only: bool
+    """Plan mode, or a read-only role."""
+    seen: SeenFiles
+    may_read: Callable[[Path], bool]
+    """False for a file that a permission rule keeps from searches."""
+    warn: Callable[[str], None]
+    """Tells the user, once for each text."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    text: str
+    is_error: bool = False
+    images: tuple[Image, ...] = ()
+    view: FileView | None = None
+    diff: str | None = None
+    job: str | None = None
+
+
+@dataclass(frozen=True)
+class Action:
+    """A prepared call: enough to decide on it, to show it and to run it."""
+
+    tool: str
+    """The name that permission rules use."""
+    effect: Literal["read", "write", "execute"]
+    subject: str
+    """The path or command: what rules are matched against, and what the user sees."""
+    run: Callable[[], Awaitable[Outcome]]
+    preview: str = ""
+    """The exact diff, or whatever else an approval must show beside the subject."""
+    paths: tuple[Path, ...] = ()
+    """The files and folders that the call touches, where they are known."""
+    confined: bool = False
+    """An `execute` action that the sandbox holds to the context's limits."""
+
+
+class Tool(Protocol):
+    @property
+    def spec(self) -> ToolSpec: ...
+
+    def prepare(self, arguments: Json, context: ToolContext) -> Action:
+        """Raises `ToolError`, as may the action's `run`."""

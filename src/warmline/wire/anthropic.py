@@ -1,0 +1,203 @@
+"""Anthropic's Messages API."""
+
+from collections.abc import Iterator
+
+import msgspec
+
+from warmline.wire.failures import stream_failure
+from warmline.wire.messages import (
+    AssistantTurn,
+    Delta,
+    Image,
+    Json,
+    NoteText,
+    Reasoning,
+    ReplyPart,
+    Stop,
+    Text,
+    ToolCall,
+    ToolResult,
+    UserTurn,
+)
+from warmline.wire.parser import ReplyParser
+from warmline.wire.request import Capabilities, Request
+from warmline.wire.usage import Usage
+
+PATH = "/v1/messages"
+_BINDING_BETA = "thinking-binding-controls-2026-08-01"
+# The API requires a limit, and every current Claude model accepts this one.
+_DEFAULT_MAX_OUTPUT = 32_000
+_STOPS: dict[str, Stop] = {
+    "tool_use": "tool_calls",
+    "max_tokens": "length",
+    "refusal": "refusal",
+    "model_context_window_exceeded": "overflow",
+}
+
+
+def headers(capabilities: Capabilities, key: str | None) -> dict[str, str]:
+    sent = {"anthropic-version": "2023-06-01"}
+    if key:
+        sent["x-api-key"] = key
+    betas = capabilities.betas + ((_BINDING_BETA,) if capabilities.drops_unbound_reasoning else ())
+    if betas:
+        sent["anthropic-beta"] = ",".join(betas)
+    return sent
+
+
+def cache_control(ttl: str | None) -> Json:
+    return {"type": "ephemeral", "ttl": ttl} if ttl else {"type": "ephemeral"}
+
+
+def encode(request: Request) -> Json:
+    capabilities = request.capabilities
+    system: list[Json] = [{"type": "text", "text": tier} for tier in request.head.tiers]
+    if capabilities.markers != "none":
+        for block in system:
+            block["cache_control"] = cache_control(request.markers.head_ttl)
+    body: Json = {
+        "model": request.model,
+        "max_tokens": 0 if request.keepalive else request.max_output or _DEFAULT_MAX_OUTPUT,
+        "tools": [
+            {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
+            for tool in request.head.tools
+        ],
+        "system": system,
+        "messages": list(_messages(request)),
+    }
+    if capabilities.drops_unbound_reasoning:
+        binding = {"prefix_mismatch_behavior": "drop_block"}
+        body["thinking"] = {"type": "adaptive", "block_binding": binding}
+    elif capabilities.adaptive_thinking:
+        body["thinking"] = {"type": "adaptive"}
+    if request.effort:
+        body["output_config"] = {"effort": request.effort}
+    if not request.keepalive:
+        body["stream"] = True
+    return body
+
+
+def _messages(request: Request) -> Iterator[Json]:
+    for index, turn in enumerate(request.turns):
+        if isinstance(turn, AssistantTurn):
+            # The API refuses a text block that holds only white space.
+            parts = [part for part in turn.parts if not isinstance(part, Text) or part.text.strip()]
+            yield {"role": "assistant", "content": [_block(part) for part in parts]}
+        else:
+            yield from _user_messages(turn, request, marked=index in request.markers.turns)
+
+
+def _user_messages(turn: UserTurn, request: Request, *, marked: bool) -> Iterator[Json]:
+    content, notes = turn.split(request.capabilities.system_notes)
+    user = [_block(result) for result in turn.results] + [_block(part) for part in content]
+    system = [_block(note) for note in notes]
+    if marked:
+        (system or user)[-1]["cache_control"] = cache_control(request.markers.ttl)
+    yield {"role": "user", "content": user}
+    if turn.effort:
+        yield {"role": "system", "content": system, "output_config": {"effort": turn.effort}}
+    elif system:
+        yield {"role": "system", "content": system}
+
+
+def _block(part: ReplyPart | NoteText | Image | ToolResult) -> Json:
+    match part:
+        case Text() | NoteText():
+            return {"type": "text", "text": part.text}
+        case ToolCall():
+            arguments = msgspec.Raw(part.arguments)
+            return {"type": "tool_use", "id": part.id, "name": part.name, "input": arguments}
+        case ToolResult():
+            content = [{"type": "text", "text": part.text}, *map(_block, part.images)]
+            block: Json = {"type": "tool_result", "tool_use_id": part.call_id, "content": content}
+            return block | {"is_error": True} if part.is_error else block
+        case Reasoning():
+            return part.native
+        case Image():
+            source = {"type": "base64", "media_type": part.media_type, "data": part.data}
+            return {"type": "image", "source": source}
+
+
+def read_usage(raw: Json) -> Usage:
+    split = raw.get("cache_creation") or {}
+    writes = {ttl: split.get(f"ephemeral_{ttl}_input_tokens") for ttl in ("5m", "1h")}
+    usage = Usage(
+        uncached=int(raw.get("input_tokens") or 0),
+        cache_write=int(raw.get("cache_creation_input_tokens") or 0),
+        cache_read=int(raw.get("cache_read_input_tokens") or 0),
+        output=int(raw.get("output_tokens") or 0),
+        cache_reported=raw.get("cache_read_input_tokens") is not None,
+        writes_by_ttl={ttl: int(count) for ttl, count in writes.items() if count},
+    )
+    # Server-side compaction is billed, but left out of the top-level counts.
+    for iteration in raw.get("iterations") or ():
+        if iteration.get("type") == "compaction":
+            usage += read_usage(iteration)
+    return usage
+
+
+class Parser(ReplyParser):
+    def __init__(self) -> None:
+        super().__init__()
+        self._blocks: dict[int, Json] = {}
+        self._arguments: dict[int, str] = {}
+        self._raw_usage: Json = {}
+        self._stop_reason = ""
+
+    def _read_event(self, event: Json) -> Iterator[Delta]:
+        match event.get("type"):
+            case "message_start":
+                self._merge_usage(event["message"])
+            case "content_block_start":
+                block = self._blocks[event["index"]] = event["content_block"]
+                if block["type"] == "tool_use":
+                    yield Delta("tool_call", block["name"])
+            case "content_block_delta":
+                yield from self._extend(event["index"], event["delta"])
+            case "message_delta":
+                self._merge_usage(event)
+                self._stop_reason = event["delta"].get("stop_reason") or self._stop_reason
+            case "message_stop":
+                self._stop = _STOPS.get(self._stop_reason, "end")
+            case "error":
+                raise stream_failure(event["error"])
+
+    def _extend(self, index: int, delta: Json) -> Iterator[Delta]:
+        block = self._blocks[index]
+        match delta["type"]:
+            case "text_delta":
+                block["text"] += delta["text"]
+                yield Delta("text", delta["text"])
+            case "thinking_delta":
+                block["thinking"] += delta["thinking"]
+                yield Delta("reasoning", delta["thinking"])
+            case "signature_delta":
+                block["signature"] = (block.get("signature") or "") + delta["signature"]
+            case "input_json_delta":
+                self._arguments[index] = self._arguments.get(index, "") + delta["partial_json"]
+
+    def _read_whole(self, body: Json) -> None:
+        if body.get("error"):
+            raise stream_failure(body["error"])
+        self._blocks = dict(enumerate(body["content"]))
+        self._merge_usage(body)
+        self._stop = _STOPS.get(body.get("stop_reason") or "", "end")
+
+    def _merge_usage(self, holder: Json) -> None:
+        # Counts are cumulative, and each event carries only some of them.
+        reported = holder.get("usage") or {}
+        self._raw_usage |= {name: value for name, value in reported.items() if value is not None}
+
+    def _parts(self) -> Iterator[ReplyPart]:
+        for index, block in self._blocks.items():
+            match block["type"]:
+                case "text":
+                    yield Text(block["text"])
+                case "thinking" | "redacted_thinking":
+                    yield Reasoning(block)
+                case "tool_use":
+                    whole = msgspec.json.encode(block.get("input") or {}).decode()
+                    yield ToolCall(block["id"], block["name"], self._arguments.get(index) or whole)
+
+    def _usage(self) -> Usage | None:
+        return read_usage(self._raw_usage) if self._raw_usage else None

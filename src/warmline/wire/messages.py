@@ -1,0 +1,106 @@
+"""A conversation, in terms that all dialects share. These structs are stored in session logs."""
+
+from typing import Any, Literal, TypeAlias
+
+from msgspec import Struct
+
+from warmline.wire.usage import Usage
+
+Json: TypeAlias = dict[str, Any]
+
+
+class Part(Struct, frozen=True, omit_defaults=True, tag_field="type"):
+    pass
+
+
+class Text(Part, frozen=True, tag="text"):
+    text: str
+    native: Json | None = None
+    """Fields that the provider attached and wants back, such as an item id."""
+
+
+class Image(Part, frozen=True, tag="image"):
+    media_type: str
+    data: str
+    """Base64, exactly as first sent."""
+
+    @property
+    def url(self) -> str:
+        return f"data:{self.media_type};base64,{self.data}"
+
+
+class Reasoning(Part, frozen=True, tag="reasoning"):
+    native: Json
+    """The provider's own block, replayed verbatim."""
+
+
+class ToolCall(Part, frozen=True, tag="tool_call"):
+    id: str
+    name: str
+    arguments: str
+    """A JSON object, as the model wrote it: key order is part of the cached prefix."""
+    native: Json | None = None
+    malformed: str | None = None
+    """What the model wrote, where that was no JSON object and `arguments` stands in for it."""
+
+
+class ToolResult(Part, frozen=True, tag="tool_result"):
+    call_id: str
+    text: str
+    is_error: bool = False
+    images: tuple[Image, ...] = ()
+
+
+class NoteText(Part, frozen=True, tag="note"):
+    """Words from Warmline itself: a system message where the route has them, else user text."""
+
+    text: str
+
+
+ReplyPart: TypeAlias = Text | Reasoning | ToolCall
+
+
+class UserTurn(Struct, frozen=True):
+    """Everything that is added between one reply and the next request."""
+
+    results: tuple[ToolResult, ...] = ()
+    content: tuple[Text | Image | NoteText, ...] = ()
+    effort: str | None = None
+    """An effort switch that is appended, on routes that take one."""
+
+    def split(self, system_notes: bool) -> tuple[list[Text | Image | NoteText], list[NoteText]]:
+        """What travels as user content, and what follows it as a system message."""
+        spoken = [part for part in self.content if not isinstance(part, NoteText)]
+        # A system message is legal only after a user turn.
+        if not system_notes or not (spoken or self.results):
+            return list(self.content), []
+        return list(spoken), [part for part in self.content if isinstance(part, NoteText)]
+
+
+class AssistantTurn(Struct, frozen=True):
+    parts: tuple[ReplyPart, ...]
+
+    @property
+    def calls(self) -> list[ToolCall]:
+        return [part for part in self.parts if isinstance(part, ToolCall)]
+
+    @property
+    def text(self) -> str:
+        return "\n\n".join(part.text for part in self.parts if isinstance(part, Text))
+
+
+Turn: TypeAlias = UserTurn | AssistantTurn
+Stop: TypeAlias = Literal["end", "tool_calls", "length", "refusal", "overflow"]
+
+
+class Reply(Struct, frozen=True):
+    parts: tuple[ReplyPart, ...]
+    stop: Stop
+    usage: Usage | None
+
+
+class Delta(Struct, frozen=True, tag="delta", tag_field="type"):
+    """A piece of a reply as it streams. For display only."""
+
+    kind: Literal["text", "reasoning", "tool_call"]
+    text: str

@@ -1,0 +1,40 @@
+"""Any client's request body, as the provider's cache sees it: a run of blocks in cache order."""
+
+from hashlib import sha256
+from typing import Literal, TypeAlias
+
+from msgspec import Struct
+
+from warmline.wire.messages import Json
+
+Section: TypeAlias = Literal["tools", "system", "messages"]
+BlockType: TypeAlias = Literal[
+    "tool", "text", "image", "reasoning", "tool_call", "tool_result", "other"
+]
+
+
+class Block(Struct, frozen=True):
+    section: Section
+    path: str
+    """Where the block stands in the body, such as `messages[2].content[0]`."""
+    role: str
+    type: BlockType
+    content: bytes
+    """The text of a text block; compact JSON in its original key order for any other."""
+    digest: str
+    """Equal for two blocks exactly when the provider takes them for the same."""
+    marker: str | None = None
+    """The lifetime that a marker here asks for: "" for the default, None without a marker."""
+
+
+class Prompt(Struct, frozen=True):
+    dialect: str
+    model: str
+    parameters: Json
+    """The settings outside the blocks that the cache depends on, the cache key among them."""
+    blocks: list[Block]
+
+
+def digest(*pieces: bytes) -> str:
+    # 64 bits: ample to tell one conversation's blocks apart, and short enough to log.
+    return sha256(b"\0".join(pieces)).hexdigest()[:16]

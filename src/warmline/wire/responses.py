@@ -1,0 +1,191 @@
+"""OpenAI's Responses API, with the history held by us and not by the server."""
+
+from collections.abc import Iterator
+
+from warmline.wire.failures import stream_failure
+from warmline.wire.messages import (
+    AssistantTurn,
+    Delta,
+    Image,
+    Json,
+    NoteText,
+    Reasoning,
+    ReplyPart,
+    Text,
+    ToolCall,
+    UserTurn,
+)
+from warmline.wire.parser import ReplyParser
+from warmline.wire.request import Capabilities, Request
+from warmline.wire.usage import Usage, inclusive_usage
+
+PATH = "/responses"
+
+
+def headers(capabilities: Capabilities, key: str | None) -> dict[str, str]:
+    return {"authorization": f"Bearer {key}"} if key else {}
+
+
+def encode(request: Request) -> Json:
+    capabilities = request.capabilities
+    body: Json = {
+        "model": request.model,
+        "tools": [
+            {
+                "type": "function",
+                "name": tool.name,
+                "description": tool.description,
+                "parameters": tool.parameters,
+                "strict": False,
+            }
+            for tool in request.head.tools
+        ],
+        "input": list(_items(request)),
+        "store": False,
+        "include": ["reasoning.encrypted_content"],
+    }
+    if request.effort:
+        body["reasoning"] = {"effort": request.effort}
+    if request.max_output:
+        body["max_output_tokens"] = request.max_output
+    if capabilities.cache_key_field:
+        body[capabilities.cache_key_field] = request.cache_key
+    if capabilities.markers == "breakpoint":
+        body["prompt_cache_options"] = {"mode": "explicit"}
+    if request.keepalive:
+        body.setdefault("prompt_cache_options", {})["prewarm"] = True
+    else:
+        body["stream"] = True
+    return body
+
+
+def _items(request: Request) -> Iterator[Json]:
+    # Not `instructions`: some models render that after the input, where it is never cached.
+    tiers = [_part(Text(tier)) for tier in request.head.tiers]
+    if request.capabilities.markers == "breakpoint":
+        for tier in tiers:
+            _mark(tier, request.markers.head_ttl)
+    yield _message("developer", tiers)
+    for index, turn in enumerate(request.turns):
+        if isinstance(turn, AssistantTurn):
+            yield from map(_output_item, turn.parts)
+        else:
+            yield from _user_items(turn, request, marked=index in request.markers.turns)
+
+
+def _user_items(turn: UserTurn, request: Request, *, marked: bool) -> list[Json]:
+    content, notes = turn.split(request.capabilities.system_notes)
+    # Only a list of parts can carry a marker, and other servers expect a string.
+    as_parts = request.capabilities.markers == "breakpoint"
+    items: list[Json] = []
+    for result in turn.results:
+        parts = [_part(Text(result.text)), *map(_part, result.images)]
+        output = parts if as_parts or result.images else result.text
+        items.append({"type": "function_call_output", "call_id": result.call_id, "output": output})
+    if content:
+        items.append(_message("user", [_part(part) for part in content]))
+    if notes:
+        items.append(_message("developer", [_part(note) for note in notes]))
+    if marked:
+        _mark((items[-1].get("content") or items[-1]["output"])[-1], request.markers.ttl)
+    if turn.effort:
+        # After the results, which belong next to their calls; before the marked end of the turn.
+        update = {"type": "configuration_update", "reasoning": {"effort": turn.effort}}
+        items.insert(len(turn.results), update)
+    return items
+
+
+def _message(role: str, content: list[Json]) -> Json:
+    return {"type": "message", "role": role, "content": content}
+
+
+def _part(part: Text | NoteText | Image) -> Json:
+    if isinstance(part, Image):
+        return {"type": "input_image", "image_url": part.url, "detail": "auto"}
+    return {"type": "input_text", "text": part.text}
+
+
+def _mark(part: Json, ttl: str | None) -> None:
+    part["prompt_cache_breakpoint"] = {"mode": "explicit"} | ({"ttl": ttl} if ttl else {})
+
+
+def _output_item(part: ReplyPart) -> Json:
+    match part:
+        case Reasoning():
+            return part.native
+        case ToolCall():
+            call = {"call_id": part.id, "name": part.name, "arguments": part.arguments}
+            return {"type": "function_call"} | call | (part.native or {})
+        case Text(native=dict() as native) if "id" in native:
+            content = [{"type": "output_text", "text": part.text, "annotations": []}]
+            return _message("assistant", content) | {"status": "completed"} | native
+        case Text():
+            message = {"type": "message", "role": "assistant", "content": part.text}
+            return message | (part.native or {})
+
+
+def read_usage(raw: Json) -> Usage:
+    details = raw.get("input_tokens_details") or {}
+    split = details.get("cache_write_tokens_details") or {}
+    return inclusive_usage(
+        int(raw.get("input_tokens") or 0),
+        int(raw.get("output_tokens") or 0),
+        read=details.get("cached_tokens"),
+        written=details.get("cache_write_tokens"),
+        writes_by_ttl={ttl: split.get(f"ttl_{ttl}_tokens") or 0 for ttl in ("30m", "12h")},
+        dollars=raw.get("cost"),
+    )
+
+
+class Parser(ReplyParser):
+    def __init__(self) -> None:
+        super().__init__()
+        self._items: list[Json] = []
+        self._raw_usage: Json | None = None
+
+    def _read_event(self, event: Json) -> Iterator[Delta]:
+        match event.get("type"):
+            case "response.output_text.delta" | "response.refusal.delta":
+                yield Delta("text", event["delta"])
+            case "response.reasoning_summary_text.delta" | "response.reasoning_text.delta":
+                yield Delta("reasoning", event["delta"])
+            case "response.output_item.added" if event["item"]["type"] == "function_call":
+                yield Delta("tool_call", event["item"]["name"])
+            case "response.output_item.done":
+                self._items.append(event["item"])
+            case "response.completed" | "response.incomplete" | "response.failed":
+                self._read_whole(event["response"])
+            case "error":
+                raise stream_failure(event)
+
+    def _read_whole(self, body: Json) -> None:
+        self._raw_usage = body.get("usage")
+        if body.get("error") or body.get("status") == "failed":
+            raise stream_failure(body.get("error") or "the response failed")
+        # The streamed items come first: only they are sure to hold the encrypted reasoning.
+        self._items += (body.get("output") or [])[len(self._items) :]
+        reason = (body.get("incomplete_details") or {}).get("reason")
+        contents = [part for item in self._items for part in item.get("content") or ()]
+        if reason == "content_filter" or any(part["type"] == "refusal" for part in contents):
+            self._stop = "refusal"
+        elif reason or body.get("status") == "incomplete":
+            self._stop = "length"
+        elif any(item["type"] == "function_call" for item in self._items):
+            self._stop = "tool_calls"
+        else:
+            self._stop = "end"
+
+    def _parts(self) -> Iterator[ReplyPart]:
+        for item in self._items:
+            native = {key: item[key] for key in ("id", "phase") if item.get(key)} or None
+            match item["type"]:
+                case "reasoning":
+                    yield Reasoning(item)
+                case "function_call":
+                    yield ToolCall(item["call_id"], item["name"], item["arguments"], native)
+                case "message":
+                    texts = (part.get("text") or part.get("refusal") for part in item["content"])
+                    yield Text("".join(filter(None, texts)), native)
+
+    def _usage(self) -> Usage | None:
+        return read_usage(self._raw_usage) if self._raw_usage else None

@@ -1,0 +1,33 @@
+import os
+import re
+from pathlib import Path
+
+import pytest
+
+_FOREIGN = re.compile(
+    r"ANTHROPIC|OPENAI|CLAUDE|CODEX|GEMINI|DEEPSEEK|OPENROUTER|NEURALWATT|OLLAMA|VLLM|^XDG_|^GIT_"
+    r"|_API_KEY$|_BASE_URL$|_PROXY$|^WARMLINE_(?!DATA$|TEST_)",
+    re.IGNORECASE,
+)
+
+
+@pytest.fixture(autouse=True)
+def scratch_home(tmp_path_factory, monkeypatch):
+    """No test sees the developer's keys, endpoints, settings or transcripts."""
+    for name in filter(_FOREIGN.search, list(os.environ)):
+        monkeypatch.delenv(name)
+    home = tmp_path_factory.mktemp("home")
+    monkeypatch.setenv("HOME", str(home))
+    monkeypatch.setenv("WARMLINE_HOME", str(home / "warmline"))
+    monkeypatch.setenv("WARMLINE_STRICT_CACHE", "1")
+    for person in ("AUTHOR", "COMMITTER"):
+        monkeypatch.setenv(f"GIT_{person}_NAME", "Test")
+        monkeypatch.setenv(f"GIT_{person}_EMAIL", "test@example.invalid")
+    return home
+
+
+@pytest.fixture(scope="session")
+def public_data():
+    if not os.environ.get("WARMLINE_DATA"):
+        pytest.skip("set WARMLINE_DATA to the folder of public traces and transcripts")
+    return Path(os.environ["WARMLINE_DATA"])
