@@ -19,7 +19,13 @@ from warmline.wire.messages import Json
 _HARMLESS = frozenset({"format", "model", "effort", "roles", "models"})
 _ENVIRONMENT = {"WARMLINE_MODEL": "model", "WARMLINE_EFFORT": "effort"}
 _BUILT_IN: Json = {
-    "roles": {"interactive": {"checkpoint": "ask"}, "headless": {}, "subagent": {}},
+    "roles": {
+        "interactive": {"checkpoint": "ask"},
+        "headless": {},
+        "subagent": {},
+        "explore": {"read_only": True},
+        "worker": {},
+    },
 }
 
 

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from msgspec import Meta, Struct, field
+from msgspec import Meta, Struct, convert, field
 
 from warmline.wire.messages import Json
 
@@ -63,6 +63,10 @@ class Settings(Section, frozen=True):
     limits: Limits = Limits()
     permissions: PermissionRules = PermissionRules()
     sandbox: SandboxSettings = SandboxSettings()
-    roles: dict[str, Role] = field(default_factory=dict)
+    roles: dict[str, Json] = field(default_factory=dict)
     models: dict[str, Json] = field(default_factory=dict)
     """Overrides of the rules table, by model name."""
+
+    def role(self, name: str, kind: str) -> Role:
+        """A role, with what it leaves unset taken from `interactive`, `headless` or `subagent`."""
+        return convert(self.roles[kind] | self.roles[name], Role)

@@ -121,7 +121,9 @@ class ToolFinished(Event, frozen=True, tag="tool_finished"):
     diff: str | None = None
     """The change that the call made, for people. The model does not see it."""
     job: str | None = None
-    """The job that the call left running."""
+    """The job or subagent that the call left running."""
+    ended_job: str | None = None
+    """The one whose end the result reports."""
 
 
 class Break(Event, frozen=True, tag="break"):
@@ -133,6 +135,14 @@ class Break(Event, frozen=True, tag="break"):
     tokens: int
     dollars: float | None = None
     """Estimated beforehand: what writing `tokens` again costs over reading them."""
+
+
+class Miss(Event, frozen=True, tag="miss"):
+    """The server read less from its cache than it had, although the request extended the last."""
+
+    kind: str
+    reason: str
+    tokens: int
 
 
 class RouteChanged(Event, frozen=True, tag="route"):
@@ -149,6 +159,8 @@ class Summarised(Event, frozen=True, tag="summarised"):
 
     text: str
     covers: int
+    jobs: tuple[str, ...] = ()
+    """Those that it takes to be running."""
 
 
 class Compacted(Event, frozen=True, tag="compacted"):
@@ -172,6 +184,7 @@ LoggedEvent: TypeAlias = (
     | ToolStarted
     | ToolFinished
     | Break
+    | Miss
     | RouteChanged
     | EffortChanged
     | Summarised

@@ -1,0 +1,147 @@
+"""The state of a session, folded from its events. Pure: the same log gives the same state."""
+
+from collections.abc import Iterable, Sequence
+
+from msgspec import Struct
+
+from warmline.cache.difference import Outline
+from warmline.session import events
+from warmline.session.events import FileView, LoggedEvent, RequestSent, Started
+from warmline.session.history import History
+from warmline.wire.messages import NoteText, Text
+from warmline.wire.usage import Usage
+
+
+class Cached(Struct, frozen=True):
+    """The last answered step, which is what the provider should be holding."""
+
+    turns: int
+    size: int
+    usage: Usage | None
+    base_url: str
+
+
+class Conversation:
+    def __init__(self, logged: Iterable[LoggedEvent]) -> None:
+        started, *rest = logged
+        assert isinstance(started, Started)
+        self.head = started.head
+        self.route = started.route
+        self.effort = self.base_effort = started.effort
+        """The effort in force, and the one at the top of the request."""
+        self.history = History()
+        self.ancestor: Outline | None = None
+        """What the next request must extend. None after a declared break."""
+        self.cached: Cached | None = None
+        self.touched_at: float | None = None
+        """When the last request that was answered began: a lifetime counts from there."""
+        self.checkpoint: events.Summarised | None = None
+        self.started_calls: set[str] = set()
+        self.running: list[str] = []
+        """Jobs and background subagents whose end the model has not been told of."""
+        self.topics: dict[str, str] = {}
+        """The latest value of every note, whether or not it is still visible."""
+        self._digests: dict[str, str] = {}
+        self._requests: dict[str, RequestSent] = {}
+        for event in rest:
+            self.apply(event)
+
+    def visible_views(self, path: str) -> Sequence[FileView]:
+        return self.history.visible_views(path)
+
+    def last_digest(self, path: str) -> str | None:
+        return self._digests.get(path)
+
+    def apply(self, event: LoggedEvent) -> None:
+        history = self.history
+        match event:
+            case RequestSent():
+                self._on_request(event)
+            case events.Replied():
+                self._on_reply(event)
+            case events.ToolStarted():
+                self.started_calls.add(event.call_id)
+            case events.ToolFinished():
+                self._on_result(event)
+            case events.UserMessage():
+                history.add_content(*event.content)
+            case events.Note():
+                history.add_content(Text(event.text) if event.quotes else NoteText(event.text))
+                history.notes[event.topic] = self.topics[event.topic] = event.value
+                if event.topic == "job":
+                    self._on_job_end(event.value)
+            case events.Unanswered():
+                history.add_reply((Text(event.text),), real=False)
+            case events.Break():
+                self.cached = None
+                if event.declared:
+                    self.ancestor = None
+            case events.EffortChanged():
+                self._on_effort(event)
+            case events.RouteChanged():
+                self._on_route(event.route)
+            case events.Summarised():
+                self.checkpoint = event
+            case events.Compacted():
+                self._on_compaction()
+            case events.Withdrawn():
+                history.withdraw(event.text)
+                self._restate_effort()
+
+    def _on_request(self, request: RequestSent) -> None:
+        self._requests[request.purpose] = request
+        if request.purpose == "step":
+            # Extended in place: a copy for each request would make resuming quadratic.
+            digests = self.ancestor.digests if self.ancestor else []
+            assert isinstance(digests, list)
+            digests[request.kept :] = request.digests
+            self.ancestor = Outline(request.model, request.parameters, digests)
+            self.history.sent = len(self.history.turns)
+
+    def _on_reply(self, reply: events.Replied) -> None:
+        request = self._requests[reply.purpose]
+        self.touched_at = max(request.at, self.touched_at or 0)
+        if reply.purpose == "step":
+            turns = len(self.history.turns)
+            self.cached = Cached(turns, request.size, reply.usage, self.route.base_url)
+            self.history.add_reply(reply.parts, real=True)
+            self.started_calls = set()
+            self.checkpoint = None
+
+    def _on_result(self, finished: events.ToolFinished) -> None:
+        self.history.add_result(finished.result, finished.view)
+        if finished.view:
+            self._digests[finished.view.path] = finished.view.digest
+        if finished.job and finished.job not in self.running:
+            self.running.append(finished.job)
+        self._on_job_end(finished.ended_job)
+
+    def _on_job_end(self, job: str | None) -> None:
+        if job in self.running:
+            self.running.remove(job)
+
+    def _on_effort(self, change: events.EffortChanged) -> None:
+        self.effort = change.effort
+        if change.appended:
+            self.history.add_effort(change.effort)
+        else:
+            self.base_effort = change.effort
+
+    def _on_route(self, route: events.Route) -> None:
+        if route.model != self.route.model:
+            self.history.strip_reasoning()
+            self.history.drop_efforts()
+            self.base_effort = self.effort
+        self.route = route
+
+    def _on_compaction(self) -> None:
+        assert self.checkpoint
+        self.history.replace_start(self.checkpoint.covers, self.checkpoint.text)
+        self.checkpoint = None
+        if self.route.capabilities.binds_reasoning:
+            self.history.strip_reasoning()
+        self._restate_effort()
+
+    def _restate_effort(self) -> None:
+        if self.effort and self.effort != self.base_effort:
+            self.history.add_effort(self.effort)

@@ -1,0 +1,26 @@
+"""Events that front ends show and the log does not keep."""
+
+from collections.abc import Callable
+from typing import Literal, TypeAlias
+
+from msgspec import Struct
+
+from warmline.session.events import LoggedEvent
+from warmline.wire.messages import Delta
+
+
+class Notice(Struct, frozen=True, tag="notice", tag_field="type"):
+    """Something that the user should know."""
+
+    text: str
+    level: Literal["info", "warning"] = "warning"
+
+
+class SubagentEvent(Struct, frozen=True, tag="subagent", tag_field="type"):
+    session: str
+    role: str
+    event: "AnyEvent"
+
+
+AnyEvent: TypeAlias = LoggedEvent | Delta | Notice | SubagentEvent
+Listener: TypeAlias = Callable[[AnyEvent], None]

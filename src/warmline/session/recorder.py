@@ -1,0 +1,44 @@
+"""The one way to change a session: log the event, fold it, then tell whoever listens."""
+
+from msgspec.structs import replace
+
+from warmline.clock import Clock
+from warmline.session.conversation import Conversation
+from warmline.session.events import LoggedEvent, Note, Unanswered, UserMessage
+from warmline.session.live import AnyEvent, Listener, Notice
+from warmline.session.log import SessionLog
+
+_NO_REPLY = "(No reply: the request was interrupted or failed.)"
+
+
+class Recorder:
+    def __init__(self, log: SessionLog, clock: Clock) -> None:
+        self.log = log
+        self.conversation = Conversation(log.events)
+        self.listeners: list[Listener] = []
+        self._clock = clock
+        self._warned: set[str] = set()
+
+    @property
+    def id(self) -> str:
+        return self.log.header.id
+
+    def record(self, event: LoggedEvent) -> None:
+        # Adding to a message that was sent would alter it, and a system message must be followed
+        # by a reply. A stand-in reply meets both rules.
+        if isinstance(event, UserMessage | Note) and self.conversation.history.sealed:
+            self.record(Unanswered(_NO_REPLY))
+        stamped = replace(event, at=round(self._clock.now(), 3))
+        self.log.append(stamped)
+        self.conversation.apply(stamped)
+        self.show(stamped)
+
+    def show(self, event: AnyEvent) -> None:
+        for listener in self.listeners:
+            listener(event)
+
+    def warn(self, text: str) -> None:
+        """Once for each text."""
+        if text not in self._warned:
+            self._warned.add(text)
+            self.show(Notice(text))

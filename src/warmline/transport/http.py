@@ -1,0 +1,65 @@
+"""Sends one request and feeds the answer to a parser."""
+
+from collections.abc import Callable
+from typing import Protocol
+
+import httpx2
+
+from warmline.transport.retry import requested_wait
+from warmline.wire.failures import ProviderError, http_failure
+from warmline.wire.messages import Delta
+from warmline.wire.parser import ReplyParser
+
+# DeepSeek may queue a request for ten minutes, and a local server may prefill for as long.
+_TIMEOUT = httpx2.Timeout(600, connect=15)
+
+
+class Transport(Protocol):
+    async def exchange(
+        self,
+        url: str,
+        headers: dict[str, str],
+        body: bytes,
+        parser: ReplyParser,
+        on_delta: Callable[[Delta], None],
+    ) -> None:
+        """Raises `ProviderError`."""
+
+    async def close(self) -> None: ...
+
+
+class HttpTransport:
+    def __init__(self) -> None:
+        self._client = httpx2.AsyncClient(
+            timeout=_TIMEOUT,
+            headers={"content-type": "application/json", "user-agent": "warmline"},
+        )
+
+    async def exchange(
+        self,
+        url: str,
+        headers: dict[str, str],
+        body: bytes,
+        parser: ReplyParser,
+        on_delta: Callable[[Delta], None],
+    ) -> None:
+        try:
+            async with self._client.stream("POST", url, headers=headers, content=body) as response:
+                if not response.is_success:
+                    failure = http_failure(response.status_code, await response.aread())
+                    failure.retry_after = requested_wait(response.headers)
+                    raise failure
+                if "json" in response.headers.get("content-type", ""):
+                    parser.load(await response.aread())
+                    return
+                async for chunk in response.aiter_bytes():
+                    for delta in parser.feed(chunk):
+                        on_delta(delta)
+        except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
+            raise ProviderError("unreachable", str(error) or "no answer") from error
+        except httpx2.RequestError as error:
+            reason = str(error) or type(error).__name__
+            raise ProviderError("transient", f"the connection failed: {reason}") from error
+
+    async def close(self) -> None:
+        await self._client.aclose()
