@@ -43,7 +43,7 @@ def load_settings(
     variables = {key: environ[name] for name, key in _ENVIRONMENT.items() if environ.get(name)}
     merged = _BUILT_IN
     for layer in (_read(home.settings_file), project, variables):
-        merged = _merge(merged, layer)
+        merged = _merge(_without_foreign_endpoint(merged, layer), layer)
     return msgspec.convert(merged, Settings)
 
 
@@ -59,6 +59,13 @@ def _without_guarded(project: Json) -> Json:
     for facts in project.get("models", {}).values():
         facts.pop("prices", None)
     return {key: value for key, value in project.items() if key in _HARMLESS}
+
+
+def _without_foreign_endpoint(lower: Json, upper: Json) -> Json:
+    """An endpoint belongs to the provider that it was set with."""
+    providers = {layer["model"].partition("/")[0] for layer in (lower, upper) if "model" in layer}
+    dropped = ("base_url", "key_variable") if len(providers) > 1 else ()
+    return {key: value for key, value in lower.items() if key not in dropped}
 
 
 def _merge(lower: Json, upper: Json, table: str = "") -> Json:

@@ -33,6 +33,16 @@ def repository_root(folder: Path) -> Path:
     return next((up for up in (folder, *folder.parents) if (up / ".git").exists()), folder)
 
 
+def git_folders(root: Path) -> list[Path]:
+    """A checkout's own git folder and, for a linked worktree, the one that it shares."""
+    own = root / ".git"
+    if own.is_file():
+        own = root / os.fsdecode(own.read_bytes()).removeprefix("gitdir:").strip()
+    pointer = own / "commondir"
+    shared = [own / os.fsdecode(pointer.read_bytes()).strip()] if pointer.is_file() else []
+    return [folder for folder in (own, *shared) if (folder / "HEAD").is_file()]
+
+
 def make_private_folder(folder: Path) -> None:
     """Like `mkdir -p`, but every folder that it creates is the user's alone."""
     for missing in reversed([up for up in (folder, *folder.parents) if not up.exists()]):

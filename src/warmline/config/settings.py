@@ -67,6 +67,11 @@ class Settings(Section, frozen=True):
     models: dict[str, Json] = field(default_factory=dict)
     """Overrides of the rules table, by model name."""
 
+    @property
+    def endpoint_provider(self) -> str | None:
+        """Whom `base_url` and `key_variable` are meant for; None if for any provider."""
+        return self.model.partition("/")[0] if self.model else None
+
     def role(self, name: str, kind: str) -> Role:
         """A role, with what it leaves unset taken from `interactive`, `headless` or `subagent`."""
         return convert(self.roles[kind] | self.roles[name], Role)

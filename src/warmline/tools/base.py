@@ -57,6 +57,7 @@ class Outcome:
     view: FileView | None = None
     diff: str | None = None
     job: str | None = None
+    ended_job: str | None = None
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,8 @@ class Action:
     """The files and folders that the call touches, where they are known."""
     confined: bool = False
     """An `execute` action that the sandbox holds to the context's limits."""
+    vouched: bool = False
+    """Supplied by the program that embeds Warmline, and so allowed unless a rule says otherwise."""
 
 
 class Tool(Protocol):
@@ -83,3 +86,15 @@ class Tool(Protocol):
 
     def prepare(self, arguments: Json, context: ToolContext) -> Action:
         """Raises `ToolError`, as may the action's `run`."""
+
+
+def tool_spec(
+    name: str, description: str, /, *, required: int, **properties: str | Json
+) -> ToolSpec:
+    """Each property is a JSON type or a schema. The first `required` of them must be given."""
+    schemas = {
+        key: {"type": value} if isinstance(value, str) else value
+        for key, value in properties.items()
+    }
+    parameters = {"type": "object", "properties": schemas, "required": list(schemas)[:required]}
+    return ToolSpec(name, description, parameters)

@@ -1,0 +1,13 @@
+"""Files as lines, and the differences between them."""
+
+
+def lines_of(content: bytes) -> list[str]:
+    """Split as editors and grep do: `splitlines` would also split at a form feed."""
+    text = content.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
+    return text.removesuffix("\n").split("\n") if text else []
+
+
+def unified_diff(name: str, before: list[str], after: list[str]) -> str:
+    import difflib
+
+    return "\n".join(difflib.unified_diff(before, after, name, name, n=2, lineterm=""))

@@ -1,0 +1,126 @@
+"""Commands that outlive a call, and the `job` tool. A job is a numbered folder."""
+
+import itertools
+import shutil
+import time
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct
+
+from warmline.text import one_line
+from warmline.tools.arguments import parse_arguments
+from warmline.tools.base import Action, Outcome, ToolContext, ToolError, tool_spec
+from warmline.tools.process import Process
+from warmline.wire.messages import Json
+
+# A wait on a server would otherwise never return.
+_LONGEST_WAIT = 2 * 3600
+_KEPT_SECONDS = 7 * 86400
+
+
+class Job(Process):
+    @property
+    def id(self) -> str:
+        return self.folder.name
+
+    @property
+    def title(self) -> str:
+        known = (self.folder / "job.json").exists()
+        return f"Job {self.id} ({one_line(self.details.command)})" if known else f"Job {self.id}"
+
+    @property
+    def state(self) -> str:
+        return {
+            None: "is running",
+            "killed": "was killed",
+            "lost": "was lost: its process is gone, and its outcome is unknown",
+        }.get(ending := self.ending, f"exited with code {ending}")
+
+    def report(self) -> str:
+        """Its state, and the output that no earlier report held."""
+        state = self.state
+        mark = self.folder / "reported"
+        output, offset = self.output_from(int(mark.read_text() or 0) if mark.exists() else 0)
+        if output:
+            mark.write_text(str(offset))
+        return f"{self.title} {state}." + (f" New output:\n{output}" if output else "")
+
+
+def list_jobs(folder: Path) -> list[Job]:
+    numbered = (path for path in folder.glob("[0-9]*") if path.name.isdigit())
+    return [Job(path) for path in sorted(numbered, key=lambda path: int(path.name))]
+
+
+def find_job(folder: Path, job_id: str) -> Job | None:
+    return next((job for job in list_jobs(folder) if job.id == job_id), None)
+
+
+def make_job(process: Process) -> Job:
+    """Give a command the next number. A rename onto a folder in use fails, so none repeats."""
+    jobs = list_jobs(process.folder.parent)
+    for old in jobs[:-1]:
+        if not old.is_running and time.time() - old.folder.stat().st_mtime > _KEPT_SECONDS:
+            shutil.rmtree(old.folder, ignore_errors=True)
+    for number in itertools.count(int(jobs[-1].id) + 1 if jobs else 1):
+        folder = process.folder.with_name(str(number))
+        try:
+            process.folder = process.folder.rename(folder)
+            break
+        except OSError:
+            if not folder.exists():
+                raise
+    return Job(process.folder)
+
+
+class JobArguments(Struct, forbid_unknown_fields=True):
+    id: str | int
+    action: Literal["wait", "output", "input", "kill"]
+    text: str = ""
+
+
+class JobTool:
+    spec = tool_spec(
+        "job",
+        "Act on a background job or subagent. wait blocks until it ends, at no cost; output gives "
+        "what it has printed since you last looked; input sends it text as a line; kill ends it.",
+        required=2,
+        id="string",
+        action={"type": "string", "enum": ["wait", "output", "input", "kill"]},
+        text="string",
+    )
+
+    def prepare(self, arguments: Json, context: ToolContext) -> Action:
+        wanted = parse_arguments(arguments, JobArguments)
+        job = find_job(context.jobs_folder, str(wanted.id))
+        if job is None:
+            running = [job.id for job in list_jobs(context.jobs_folder) if job.is_running]
+            raise ToolError(
+                f"There is no job {wanted.id}. Running: {', '.join(running) or 'none'}."
+            )
+
+        async def run() -> Outcome:
+            if wanted.action == "wait":
+                await job.wait(_LONGEST_WAIT)
+            elif wanted.action == "kill":
+                await job.kill()
+            elif wanted.action == "input":
+                _send(job, wanted.text)
+                # Long enough for a prompt to answer, which saves the model a call.
+                await job.wait(0.5)
+            ended = None if job.is_running else job.id
+            return Outcome(job.report(), ended_job=ended)
+
+        # Input to a shell or an interpreter is as good as a command.
+        effect: Literal["execute", "read"] = "execute" if wanted.action == "input" else "read"
+        return Action("job", effect, f"{wanted.action} {job.id} {wanted.text}".strip(), run)
+
+
+def _send(job: Job, text: str) -> None:
+    line = (text.removesuffix("\n") + "\n").encode()
+    try:
+        taken = job.send_input(line)
+    except OSError as error:
+        raise ToolError(f"{job.title} {job.state} and is not reading input.") from error
+    if taken < len(line):
+        raise ToolError(f"{job.title} took only the first {taken} bytes. Send the rest later.")

@@ -1,0 +1,59 @@
+"""Keeps the file tools inside the workspace and the folders that the user added."""
+
+import os
+from hashlib import sha256
+from pathlib import Path
+
+from warmline.tools.base import ToolContext, ToolError
+
+_MOST_FILE_BYTES = 20_000_000
+# Whoever writes these can run commands as the user, outside any sandbox. Compared in lower case,
+# because macOS takes `.GIT` for `.git`.
+_GUARDED_NAMES = frozenset({".git", ".warmline", ".mcp.json"})
+
+
+def readable_path(name: str, context: ToolContext) -> Path:
+    return _inside(name, context, (context.workspace, *context.folders, *context.readable))[0]
+
+
+def writable_path(name: str, context: ToolContext) -> Path:
+    path, root = _inside(name, context, (context.workspace, *context.folders))
+    is_ours = any(
+        path.is_relative_to(folder) and folder.is_relative_to(root) for folder in context.protected
+    )
+    parts = (*path.relative_to(root).parts, *Path(os.path.normpath(name)).parts[-2:])
+    if is_ours or any(part.lower() in _GUARDED_NAMES for part in parts):
+        raise ToolError(f"{name} belongs to git or to Warmline's settings. Only the user edits it.")
+    return path
+
+
+def shown(path: Path, workspace: Path) -> str:
+    name = path.relative_to(workspace) if path.is_relative_to(workspace) else path
+    return str(name).encode(errors="replace").decode()
+
+
+def read_file(path: Path, name: str) -> bytes:
+    if path.is_dir():
+        raise ToolError(f"{name} is a folder. List it with glob.")
+    if not path.exists():
+        raise ToolError(f"{name} does not exist. Find the file with glob, or create it with write.")
+    if not path.is_file():
+        raise ToolError(f"{name} is not a regular file.")
+    if path.stat().st_size > _MOST_FILE_BYTES:
+        raise ToolError(f"{name} is over {_MOST_FILE_BYTES:,} bytes. Use grep or shell on it.")
+    return path.read_bytes()
+
+
+def file_digest(content: bytes) -> str:
+    return sha256(content).hexdigest()[:16]
+
+
+def _inside(name: str, context: ToolContext, roots: tuple[Path, ...]) -> tuple[Path, Path]:
+    """The path with its links resolved, and the deepest root that holds it."""
+    if "\0" in name:
+        raise ToolError("A path cannot hold a NUL character.")
+    # Not the methods of Path: they raise on a loop of links and on an unknown ~user.
+    path = Path(os.path.realpath(context.workspace / os.path.expanduser(name)))  # noqa: PTH111
+    if holders := [root for root in roots if path.is_relative_to(root)]:
+        return path, max(holders, key=lambda root: len(root.parts))
+    raise ToolError(f"{name} is outside the workspace. The user can add its folder with --add-dir.")

@@ -1,0 +1,105 @@
+"""The `read` tool. Reading a file again costs only what changed."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from warmline.session.events import FileView
+from warmline.tools.arguments import parse_arguments
+from warmline.tools.base import Action, Outcome, ToolContext, ToolError, tool_spec
+from warmline.tools.diffs import lines_of, unified_diff
+from warmline.tools.images import as_image
+from warmline.tools.output import LONGEST_LINE, MOST_CHARACTERS
+from warmline.tools.paths import file_digest, read_file, readable_path, shown
+from warmline.wire.messages import Json
+
+_DEFAULT_LINES = 2_000
+# Room for the closing line, so that a page is never cut a second time.
+_PAGE_CHARACTERS = MOST_CHARACTERS - 500
+_FOR_FULL_TEXT = "Pass offset=1 for the full text."
+
+
+class _Arguments(Struct, forbid_unknown_fields=True):
+    path: str
+    offset: Annotated[int, Meta(ge=0)] | None = None
+    limit: Annotated[int, Meta(ge=1)] = _DEFAULT_LINES
+
+
+class Read:
+    spec = tool_spec(
+        "read",
+        "Read a text file, with line numbers, or an image. offset is the first line, from 1; "
+        "limit is how many. Reading a file again gives only what changed, unless you pass offset.",
+        required=1,
+        path="string",
+        offset="integer",
+        limit="integer",
+    )
+
+    def prepare(self, arguments: Json, context: ToolContext) -> Action:
+        wanted = parse_arguments(arguments, _Arguments)
+        path = readable_path(wanted.path, context)
+        name = shown(path, context.workspace)
+
+        async def run() -> Outcome:
+            return _read(path, name, wanted, context.seen.visible_views(str(path)))
+
+        return Action("read", "read", name, run, paths=(path,))
+
+
+def view_of_written(path: Path, content: bytes) -> FileView:
+    """The model wrote this text itself, so it has as good as read it."""
+    page = _page(lines_of(content), 1, _DEFAULT_LINES)
+    return FileView(str(path), file_digest(content), (1, _DEFAULT_LINES), "\n".join(page))
+
+
+def _read(path: Path, name: str, wanted: _Arguments, earlier: Sequence[FileView]) -> Outcome:
+    content = read_file(path, name)
+    digest = file_digest(content)
+    if image := as_image(content):
+        return Outcome(f"{name} is an image.", images=(image,), view=FileView(str(path), digest))
+    if b"\0" in content:
+        raise ToolError(f"{name} is binary or UTF-16, not UTF-8 text. Inspect it with shell.")
+    lines = lines_of(content)
+    first = wanted.offset or 1
+    if first > max(len(lines), 1):
+        raise ToolError(f"{name} has only {len(lines)} lines. Pass a smaller offset.")
+    page = _page(lines, first, wanted.limit)
+    window = (first, first + wanted.limit - 1)
+    last = first + len(page) - 1
+    more = f"\n[Lines {first}-{last} of {len(lines)}. Go on with offset={last + 1}.]"
+    footer = more if last < len(lines) else ""
+    full = "\n".join(f"{number}\t{line}" for number, line in enumerate(page, first))
+    same_window = [view for view in earlier if view.window == window]
+    short = _short_answer(name, page, digest, same_window) if wanted.offset is None else None
+    if short and len(short) < len(full):
+        return Outcome(short + footer, view=FileView(str(path), digest, window))
+    view = FileView(str(path), digest, window, "\n".join(page))
+    return Outcome((full or "(empty file)") + footer, view=view)
+
+
+def _short_answer(name: str, page: list[str], digest: str, views: list[FileView]) -> str | None:
+    """Always against one full text, so that the model never has to add diffs together."""
+    base = next((view.text for view in reversed(views) if view.text is not None), None)
+    if base is None:
+        return None
+    if views[-1].digest == digest:
+        return f"{name} is unchanged since you last read or wrote it. {_FOR_FULL_TEXT}"
+    if diff := unified_diff(name, base.split("\n"), page):
+        return f"{name} differs from the last full text that you saw. {_FOR_FULL_TEXT}\n{diff}"
+    return f"These lines are unchanged from the last full text that you saw. {_FOR_FULL_TEXT}"
+
+
+def _page(lines: list[str], first: int, limit: int) -> list[str]:
+    page = []
+    room = _PAGE_CHARACTERS
+    for number, line in enumerate(lines[first - 1 : first - 1 + limit], first):
+        over = len(line) - LONGEST_LINE
+        kept = f"{line[:LONGEST_LINE]}[{over:,} more characters]" if over > 0 else line
+        room -= len(f"{number}\t{kept}\n")
+        if room < 0:
+            break
+        page.append(kept)
+    return page

@@ -1,0 +1,181 @@
+"""The `glob` and `grep` tools. Both skip what git ignores, and sort, so results repeat."""
+
+import asyncio
+import os
+import shutil
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec import Struct
+
+from warmline.tools.arguments import parse_arguments
+from warmline.tools.base import Action, Outcome, ToolContext, ToolError, tool_spec
+from warmline.tools.paths import readable_path, shown
+from warmline.wire.messages import Json
+
+_MOST_RESULTS = 200
+_LONGEST_MATCH = 300
+_MOST_OUTPUT_BYTES = 32_000_000
+_RIPGREP = ("rg", "--no-config", "--hidden", "--glob=!.git", "--null", "--no-messages")
+_GIT_GREP = (
+    "git",
+    "grep",
+    "--no-index",
+    "--exclude-standard",
+    "--null",
+    "--no-color",
+    "--no-column",
+)
+
+
+class _GlobArguments(Struct, forbid_unknown_fields=True):
+    pattern: str
+
+
+class _GrepArguments(Struct, forbid_unknown_fields=True):
+    pattern: str
+    path: str = "."
+    glob: str | None = None
+
+
+class Glob:
+    spec = tool_spec(
+        "glob",
+        "List the files that match a pattern, such as src/**/*.{ts,tsx}. A pattern without a slash "
+        "matches names in any folder. Ignored files are left out.",
+        required=1,
+        pattern="string",
+    )
+
+    def prepare(self, arguments: Json, context: ToolContext) -> Action:
+        pattern = parse_arguments(arguments, _GlobArguments).pattern
+        start, rest = _split_pattern(pattern)
+        folder = readable_path(start, context)
+
+        async def run() -> Outcome:
+            matches = _matcher(rest)
+            names = await _files(folder, context) if folder.is_dir() else []
+            paths = [folder / name for name in sorted(set(names)) if matches(name)]
+            kept = (path for path in paths if context.may_read(path) and os.path.lexists(path))
+            return _listing([shown(path, context.workspace) for path in kept], "No files match.")
+
+        return Action("glob", "read", pattern, run)
+
+
+class Grep:
+    spec = tool_spec(
+        "grep",
+        "Search file contents with a regular expression; (?i) ignores case. Gives path:line:text. "
+        "path limits it to a file or folder, and glob to matching names, such as *.py.",
+        required=1,
+        pattern="string",
+        path="string",
+        glob="string",
+    )
+
+    def prepare(self, arguments: Json, context: ToolContext) -> Action:
+        wanted = parse_arguments(arguments, _GrepArguments)
+        target = readable_path(wanted.path, context)
+        if not (target.is_dir() or target.is_file()):
+            raise ToolError(f"{wanted.path} is no file or folder. Find the path with glob.")
+
+        async def run() -> Outcome:
+            matches = _matcher(wanted.glob or "*")
+            lines = [
+                f"{shown(path, context.workspace)}:{number}:{text}"
+                for path, number, text in sorted(await _matches(wanted.pattern, target, context))
+                if context.may_read(path)
+                and (matches(shown(path, target)) or matches(shown(path, context.workspace)))
+            ]
+            return _listing(lines, "No matches.")
+
+        return Action("grep", "read", wanted.pattern, run, paths=(target,))
+
+
+def _listing(lines: list[str], if_empty: str) -> Outcome:
+    more = len(lines) - _MOST_RESULTS
+    notice = [f"[{more:,} more. Narrow the search.]"] if more > 0 else []
+    return Outcome("\n".join(lines[:_MOST_RESULTS] + notice) or if_empty)
+
+
+def _split_pattern(pattern: str) -> tuple[str, str]:
+    """The folder that a pattern names outright, and the pattern within it."""
+    *folders, _ = parts = pattern.split("/")
+    plain = next((i for i, name in enumerate(folders) if set(name) & set("*?[{")), len(folders))
+    if not plain:
+        return ".", pattern
+    return "/".join(parts[:plain]) + "/", "/" + "/".join(parts[plain:])
+
+
+def _matcher(pattern: str) -> Callable[[str], bool]:
+    """As in .gitignore: a pattern with a slash is anchored, and one without matches any name."""
+    from wcmatch import glob
+
+    flags = glob.GLOBSTAR | glob.BRACE | glob.DOTGLOB | glob.NEGATE | glob.NEGATEALL
+    if "/" not in pattern:
+        flags |= glob.MATCHBASE
+    try:
+        return glob.compile(pattern.removeprefix("/") or "*", flags=flags).match
+    except Exception as error:  # wcmatch has no public type for a pattern that expands too far.
+        raise ToolError(f"The glob cannot be used: {error}") from error
+
+
+def _has_ripgrep(context: ToolContext) -> bool:
+    return shutil.which("rg", path=context.environ.get("PATH")) is not None
+
+
+async def _files(folder: Path, context: ToolContext) -> list[str]:
+    if _has_ripgrep(context):
+        command = [*_RIPGREP, "--files"]
+    else:
+        # Files that lack an impossible match: unlike ls-files, this works outside a repository.
+        command = [*_GIT_GREP, "--files-without-match", "--text", "-E", "-e", "a^"]
+    output = await _output_of(command, folder, context)
+    return [os.fsdecode(name) for name in output.split(b"\0") if name]
+
+
+async def _matches(pattern: str, target: Path, context: ToolContext) -> list[tuple[Path, int, str]]:
+    folder, name = (target, ".") if target.is_dir() else (target.parent, target.name)
+    if "\0" in pattern:
+        raise ToolError("A pattern cannot hold a NUL character.")
+    if _has_ripgrep(context):
+        command = [*_RIPGREP, "--line-number", "--with-filename", "--no-heading"]
+    else:
+        command = [*_GIT_GREP, "--line-number", "-I", "--perl-regexp"]
+        command += ["--no-exclude-standard"] * target.is_file()
+    output = await _output_of([*command, "-e", pattern, "--", name], folder, context)
+    found = []
+    for line in output.split(b"\n"):
+        file, _, rest = line.partition(b"\0")
+        number = rest[: len(rest) - len(rest.lstrip(b"0123456789"))]
+        if number:
+            text = rest[len(number) + 1 :].decode(errors="replace").rstrip("\r")
+            found.append((folder / os.fsdecode(file), int(number), text[:_LONGEST_MATCH]))
+    return found
+
+
+async def _output_of(command: list[str], folder: Path, context: ToolContext) -> bytes:
+    pipe = asyncio.subprocess.PIPE
+    process = await asyncio.create_subprocess_exec(
+        *command,
+        cwd=folder,
+        env=context.environ,
+        stdin=asyncio.subprocess.DEVNULL,
+        stdout=pipe,
+        stderr=pipe,
+    )
+    assert process.stdout
+    try:
+        await process.stdout.readexactly(_MOST_OUTPUT_BYTES)
+        raise ToolError("There are far too many results. Narrow the search.")
+    except asyncio.IncompleteReadError as ended:
+        _, complaint = await process.communicate()
+        if process.returncode not in (0, 1) and complaint and not ended.partial:
+            raise ToolError(f"The search failed: {complaint.decode(errors='replace')}") from None
+        return ended.partial
+    finally:
+        if process.returncode is None:
+            with suppress(ProcessLookupError):
+                process.kill()
+            await process.communicate()

@@ -1,0 +1,89 @@
+"""The `shell` tool."""
+
+import os
+import shutil
+import time
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from warmline.tools import sandbox
+from warmline.tools.arguments import parse_arguments
+from warmline.tools.base import Action, Outcome, ToolContext, ToolError, tool_spec
+from warmline.tools.jobs import make_job
+from warmline.tools.process import Details, Launched
+from warmline.wire.messages import Json
+
+# After this a command with no timeout of its own carries on as a job, and the model gets a say.
+DEFAULT_SECONDS = 600
+
+
+class _Arguments(Struct, forbid_unknown_fields=True):
+    command: Annotated[str, Meta(min_length=1)]
+    timeout: Annotated[float, Meta(gt=0, le=7 * 86400)] | None = None
+    background: bool = False
+
+
+class Shell:
+    spec = tool_spec(
+        "shell",
+        "Run a bash command in the workspace, and get its output and exit code. Each call is a new "
+        "shell without a terminal, and what it starts with & ends with it. timeout, in seconds, "
+        "kills it; without one it becomes a job after ten minutes. background makes it a job at "
+        "once, or after timeout: use that for servers.",
+        required=1,
+        command="string",
+        timeout="number",
+        background="boolean",
+    )
+
+    def prepare(self, arguments: Json, context: ToolContext) -> Action:
+        wanted = parse_arguments(arguments, _Arguments)
+        if "\0" in wanted.command:
+            raise ToolError("A command cannot hold a NUL character.")
+        unavailable = sandbox.why_unavailable(context)
+        if unavailable:
+            context.warn(f"Commands run without a sandbox: {unavailable}.")
+
+        async def run() -> Outcome:
+            return await _run(_launch(wanted, context, confined=not unavailable), wanted)
+
+        return Action("shell", "execute", wanted.command, run, confined=not unavailable)
+
+
+def _launch(wanted: _Arguments, context: ToolContext, *, confined: bool) -> Launched:
+    shell = shutil.which("bash", path=context.environ.get("PATH")) or "/bin/sh"
+    command = [shell, "-c", wanted.command]
+    command, leftover = sandbox.confine(command, context) if confined else (command, None)
+    return Launched(
+        context.jobs_folder / f"command-{os.urandom(5).hex()}",
+        Details(1, wanted.command, time.time()),
+        command,
+        workspace=context.workspace,
+        environ=context.environ,
+        takes_input=wanted.background,
+        leftover=leftover,
+    )
+
+
+async def _run(process: Launched, wanted: _Arguments) -> Outcome:
+    seconds = wanted.timeout or (0 if wanted.background else DEFAULT_SECONDS)
+    job = None
+    try:
+        ended = bool(seconds) and await process.wait(seconds)
+        if not ended and (wanted.background or wanted.timeout is None):
+            job = make_job(process)
+            process.let_go(carry_on=True)
+            advice = "A note will tell you when it ends; to block until then, use job with wait."
+            return Outcome(f"{job.report()}\n{advice}", job=job.id)
+        await process.kill()
+        output, _ = process.output_from(0)
+        if process.ending == "0":
+            return Outcome(output)
+        ending = f"exit code {process.ending}" if ended else f"timed out after {seconds:g}s: killed"
+        return Outcome(f"{output.rstrip()}\n[{ending}]".lstrip(), is_error=True)
+    finally:
+        if job is None:
+            process.let_go(carry_on=False)
+            await process.wait()
+            shutil.rmtree(process.folder, ignore_errors=True)
