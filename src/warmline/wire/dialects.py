@@ -26,3 +26,9 @@ DIALECTS: dict[DialectName, Dialect] = {
     "responses": Dialect(responses.PATH, responses.headers, responses.encode, responses.Parser),
     "chat": Dialect(chat.PATH, responses.headers, chat.encode, chat.Parser),
 }
+
+
+def dialect_at(path: str) -> DialectName | None:
+    """The dialect that a URL's path speaks, under whatever prefix a gateway gave it."""
+    ends = {name: dialect.path.removeprefix("/v1") for name, dialect in DIALECTS.items()}
+    return next((name for name, end in ends.items() if path.rstrip("/").endswith(end)), None)

@@ -62,6 +62,13 @@ _STATUSES: dict[int, FailureKind] = {
     413: "too_large",
     429: "transient",
 }
+_ERROR_TYPES = {
+    401: "authentication_error",
+    404: "not_found_error",
+    413: "request_too_large",
+    429: "rate_limit_error",
+    529: "overloaded_error",
+}
 
 
 class ProviderError(WarmlineError):
@@ -114,3 +121,11 @@ def _message(error: Any) -> str:
             if error.get(key):
                 return _message(error[key])
     return str(error)
+
+
+def error_body(dialect: str, status: int, message: str) -> dict[str, Any]:
+    """An error in the shape that a dialect's clients expect."""
+    kind = _ERROR_TYPES.get(status, "api_error" if status >= 500 else "invalid_request_error")
+    if dialect == "anthropic":
+        return {"type": "error", "error": {"type": kind, "message": message}}
+    return {"error": {"message": message, "type": kind, "param": None, "code": None}}

@@ -1,5 +1,6 @@
 """Reads request bodies into prompts, leaving out whatever the provider ignores."""
 
+import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -8,9 +9,10 @@ from msgspec import Raw
 from msgspec.structs import replace
 
 from warmline.wire.messages import Json
-from warmline.wire.prompt import Block, BlockType, Prompt, Section, digest
+from warmline.wire.prompt import IMAGE_SIZE, Block, BlockType, Prompt, Section, digest
 
 _MARKER_KEYS = ("cache_control", "prompt_cache_breakpoint")
+_CONTROLS = ("cache_control", "prompt_cache_options")
 _BLOCK_TYPES: dict[str, BlockType] = {
     "text": "text",
     "input_text": "text",
@@ -43,6 +45,8 @@ _PARAMETERS = (
     "tool_choice",
 )
 
+_BASE64 = re.compile(rb'(?:"data":"|;base64,)([A-Za-z0-9+/=]+)"')
+
 _decode_fields = msgspec.json.Decoder(dict[str, Raw]).decode
 _decode_items = msgspec.json.Decoder(list[Raw] | str | None).decode
 _decode = msgspec.json.decode
@@ -68,7 +72,16 @@ class PromptReader:
                 blocks += self._read_field(name, fields[name], section, read_item)
         model = _decode(fields["model"]) if "model" in fields else ""
         parameters = {name: _decode(fields[name]) for name in _PARAMETERS if name in fields}
-        return Prompt(self._dialect, model, parameters, _with_opening_system(blocks))
+        if isinstance(thinking := parameters.get("thinking"), dict):
+            thinking.pop("block_binding", None)
+        controls = {name: _decode(fields[name]) or {} for name in _CONTROLS if name in fields}
+        options = controls.get("prompt_cache_options", {})
+        implicit = None if options.get("mode") == "explicit" else options.get("ttl", "")
+        if ttl := options.get("ttl"):
+            blocks = [replace(b, marker=ttl) if b.marker == "" else b for b in blocks]
+        if blocks and (automatic := _take_marker(controls)) is not None:
+            blocks[-1] = replace(blocks[-1], marker=automatic)
+        return Prompt(self._dialect, model, parameters, _with_opening_system(blocks), implicit)
 
     def _read_field(
         self, name: str, field: Raw, section: Section, read_item: _ItemReader
@@ -107,7 +120,9 @@ def _block(value: Json, path: str, section: Section, role: str, kind: BlockType)
                 value[key] = parts[0]["text"]
     content = value["text"].encode() if kind == "text" else msgspec.json.encode(value)
     identity = digest(role.encode(), kind.encode(), content)
-    return Block(section, path, role, kind, content, identity, marker)
+    images = _BASE64.findall(content) if kind in ("image", "tool_result") else []
+    size = len(content) + sum(IMAGE_SIZE - len(image) for image in images)
+    return Block(section, path, role, kind, content, identity, size, marker)
 
 
 def _take_marker(value: Json) -> str | None:

@@ -13,6 +13,10 @@ BlockType: TypeAlias = Literal[
 ]
 
 
+# An image is billed by its pixels, at about 1,600 tokens, whatever the length of its base64.
+IMAGE_SIZE = 6_400
+
+
 class Block(Struct, frozen=True):
     section: Section
     path: str
@@ -23,6 +27,8 @@ class Block(Struct, frozen=True):
     """The text of a text block; compact JSON in its original key order for any other."""
     digest: str
     """Equal for two blocks exactly when the provider takes them for the same."""
+    size: int
+    """Bytes of content, with each image counted as `IMAGE_SIZE`."""
     marker: str | None = None
     """The lifetime that a marker here asks for: "" for the default, None without a marker."""
 
@@ -33,6 +39,8 @@ class Prompt(Struct, frozen=True):
     parameters: Json
     """The settings outside the blocks that the cache depends on, the cache key among them."""
     blocks: list[Block]
+    implicit_marker: str | None = ""
+    """The lifetime of the marker that OpenAI adds by itself; None where it was told not to."""
 
 
 def digest(*pieces: bytes) -> str:

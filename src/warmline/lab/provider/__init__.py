@@ -1,0 +1,8 @@
+"""The lab's HTTP server, in all three dialects.
+
+KV cache effect: it bills each request through the simulator, and refuses what the real API would.
+"""
+
+from warmline.lab.provider.server import LabProvider
+
+__all__ = ["LabProvider"]

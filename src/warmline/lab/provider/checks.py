@@ -1,0 +1,157 @@
+"""What the real APIs refuse. Each check yields the reasons."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+import msgspec
+
+from warmline.cache.rules import Rules
+from warmline.lab.provider import signatures
+from warmline.lab.script import Exchange
+from warmline.wire.messages import Json
+
+_EFFORT_BETA = "mid-conversation-output-config"
+_BINDING_BETA = "thinking-binding-controls"
+
+
+def rejection(exchange: Exchange, rules: Rules) -> str | None:
+    checks = {"anthropic": _anthropic, "responses": _responses, "chat": _chat}
+    return next(checks[exchange.dialect](exchange, rules), None)
+
+
+def drops_unbound_reasoning(body: Json) -> bool:
+    binding = (body.get("thinking") or {}).get("block_binding") or {}
+    return binding.get("prefix_mismatch_behavior") == "drop_block"
+
+
+def _anthropic(exchange: Exchange, rules: Rules) -> Iterator[str]:
+    body, blocks = exchange.json, exchange.prompt.blocks
+    betas = exchange.headers.get("anthropic-beta", "")
+    if "max_tokens" not in body or not body.get("messages"):
+        yield "max_tokens and at least one message are required"
+    if exchange.keepalive and (
+        body.get("stream") or body.get("thinking", {}).get("type") == "enabled"
+    ):
+        yield "max_tokens: 0 cannot be combined with stream or a thinking budget"
+    yield from _markers(exchange, rules)
+    yield from _anthropic_pairs(body["messages"])
+    yield from _anthropic_roles(body["messages"], rules, betas)
+    for block in blocks:
+        if block.type == "text" and not block.content.strip():
+            yield f"{block.path}: text content blocks must contain non-whitespace text"
+    for block in signatures.altered(blocks):
+        yield f"{block.path}: invalid `signature` in `thinking` block"
+    if drops_unbound_reasoning(body):
+        if _BINDING_BETA not in betas:
+            yield f"thinking.block_binding needs the beta {_BINDING_BETA}"
+    elif rules.binds_reasoning:
+        for block in signatures.unbound(blocks):
+            yield f"{block.path}: this `thinking` block is bound to a different conversation"
+
+
+def _markers(exchange: Exchange, rules: Rules) -> Iterator[str]:
+    marked = [block for block in exchange.prompt.blocks if block.marker is not None]
+    if len(marked) > 4:
+        yield f"a maximum of 4 blocks with cache_control may be provided; found {len(marked)}"
+    for block in marked:
+        if block.type == "reasoning" or block.marker not in ("", "5m", "1h"):
+            yield f"{block.path}: this cache_control is not permitted"
+    for earlier, later in pairwise(marked):
+        if later.marker == "1h" and earlier.marker != "1h":
+            yield f"{later.path}: a ttl='1h' cache_control must not come after a ttl='5m' one"
+
+
+def _anthropic_pairs(messages: list[Json]) -> Iterator[str]:
+    waiting: list[str] = []
+    used: set[str] = set()
+    for index, message in enumerate(messages):
+        content = message.get("content") or []
+        for block in content if isinstance(content, list) else [{"type": "text"}]:
+            if block["type"] == "tool_result":
+                if block["tool_use_id"] not in waiting:
+                    yield f"messages.{index}: unexpected `tool_use_id` {block['tool_use_id']}"
+                waiting.remove(block["tool_use_id"])
+            elif waiting and message["role"] != "assistant":
+                yield f"messages.{index}: `tool_use` ids lack `tool_result` blocks: {waiting}"
+            elif block["type"] == "tool_use":
+                if block["id"] in used or not isinstance(block["input"], dict):
+                    yield f"messages.{index}: `tool_use` needs a unique id and an object as input"
+                used.add(block["id"])
+                waiting.append(block["id"])
+        if waiting and (message["role"] != "assistant" or index == len(messages) - 1):
+            yield f"messages.{index}: `tool_use` ids lack `tool_result` blocks: {waiting}"
+
+
+def _anthropic_roles(messages: list[Json], rules: Rules, betas: str) -> Iterator[str]:
+    roles = [None, *(message["role"] for message in messages), None]
+    if roles[-2] == "assistant":
+        yield "the conversation must end with a user message"
+    for index, message in enumerate(messages):
+        content = message.get("content")
+        if not content and not message.get("output_config"):
+            yield f"messages.{index}: content must not be empty"
+        if isinstance(content, list) and content and content[-1]["type"] == "thinking":
+            yield f"messages.{index}: the final block of a message cannot be `thinking`"
+        if message["role"] != "system":
+            continue
+        if not rules.system_notes:
+            yield f"messages.{index}: this model takes no system messages among the others"
+        if content and (roles[index] != "user" or roles[index + 2] not in ("assistant", None)):
+            yield f"messages.{index}: a system message must follow a user turn and precede a reply"
+        if message.get("output_config") and not (rules.appends_effort and _EFFORT_BETA in betas):
+            yield f"messages.{index}: output_config needs a newer model and the beta {_EFFORT_BETA}"
+
+
+def _responses(exchange: Exchange, rules: Rules) -> Iterator[str]:
+    items = exchange.json["input"] if isinstance(exchange.json["input"], list) else []
+    kinds = [item.get("type", "message") for item in items]
+    calls = [
+        item["call_id"] for item, kind in zip(items, kinds, strict=True) if kind.endswith("_call")
+    ]
+    outputs = [item["call_id"] for item in items if item.get("type", "").endswith("_call_output")]
+    if sorted(calls) != sorted(outputs) or len(set(calls)) < len(calls):
+        yield f"calls and outputs do not pair up: {sorted(set(calls) ^ set(outputs))}"
+    if rules.markers != "breakpoint" and any(b.marker is not None for b in exchange.prompt.blocks):
+        yield "prompt_cache_breakpoint is not supported with this model"
+    for item, following in zip(items, [*items[1:], {"role": "user"}], strict=False):
+        if item.get("type") == "reasoning":
+            if not str(item.get("encrypted_content")).startswith("sealed-"):
+                yield f"the encrypted content of item {item.get('id')} could not be verified"
+            if following.get("role", "assistant") != "assistant":
+                yield f"item {item.get('id')} of type 'reasoning' lacks its required following item"
+        repeated = following.get("type") == item.get("type")
+        if item.get("type") == "configuration_update" and (repeated or not rules.appends_effort):
+            yield "configuration_update needs a newer model, and must not repeat"
+
+
+def _chat(exchange: Exchange, rules: Rules) -> Iterator[str]:
+    if rules.markers == "cache_control":
+        yield from _markers(exchange, rules)
+    waiting: list[str] = []
+    messages: list[Json] = [*exchange.json["messages"], {"role": "end"}]
+    for index, message in enumerate(messages):
+        if message["role"] == "tool":
+            if message["tool_call_id"] not in waiting:
+                yield f"messages.{index}: a tool message must answer a call just before it"
+            waiting.remove(message["tool_call_id"])
+        elif waiting:
+            yield f"messages.{index}: tool_calls must be followed by their tool messages: {waiting}"
+        elif message["role"] == "assistant":
+            yield from (f"messages.{index}: {why}" for why in _chat_reply(message, exchange, rules))
+            waiting = [call["id"] for call in message.get("tool_calls") or ()]
+
+
+def _chat_reply(message: Json, exchange: Exchange, rules: Rules) -> Iterator[str]:
+    calls = message.get("tool_calls") or []
+    if not calls and not message.get("content"):
+        yield "an assistant message needs content or tool_calls"
+    needed = rules.requires_reasoning if exchange.json.get("tools") else None
+    if needed == "reasoning_content" and needed not in message:
+        yield "reasoning_content must be passed back"
+    if needed == "thought_signature" and calls and "extra_content" not in calls[0]:
+        yield "a function call is missing its thought_signature"
+    for call in calls:
+        try:
+            msgspec.json.decode(call["function"]["arguments"])
+        except msgspec.DecodeError:
+            yield "the arguments of a call are not JSON"

@@ -1,0 +1,168 @@
+"""Receives requests, checks them, bills them and answers from a script."""
+
+import asyncio
+import math
+import os
+from collections.abc import Mapping
+from typing import Self
+
+import msgspec
+from aiohttp import web
+from msgspec.structs import replace
+
+from warmline.cache.rules import Rules, rules_for
+from warmline.cache.simulator import BYTES_PER_TOKEN, Simulator, tokens_of
+from warmline.clock import Clock, SystemClock
+from warmline.lab.provider import anthropic, chat, checks, responses, signatures
+from warmline.lab.provider.scene import Scene
+from warmline.lab.script import Answer, Call, Exchange, Fault, Script, Step
+from warmline.transport.serving import LoopbackServer
+from warmline.wire.dialects import dialect_at
+from warmline.wire.failures import error_body
+from warmline.wire.layout import PromptReader
+from warmline.wire.messages import Json
+
+_RENDERERS = {
+    "anthropic": anthropic.RENDERER,
+    "responses": responses.RENDERER,
+    "chat": chat.RENDERER,
+}
+_USUAL_PROVIDERS = {"anthropic": "anthropic", "responses": "openai", "chat": "chat"}
+_MOST_BYTES = 64_000_000
+_BEFORE_FAULT = Answer("This reply will never be", [Call("read", {"path": "never-finished"})])
+
+
+class LabProvider:
+    """`provider` names whose rules apply, where the dialect does not say. `key` is then required.
+
+    `overrides` is a `[models]` table.
+    """
+
+    def __init__(
+        self,
+        script: Script,
+        *,
+        clock: Clock | None = None,
+        key: str | None = None,
+        overrides: Mapping[str, Json] | None = None,
+        provider: str | None = None,
+        port: int = 0,
+    ) -> None:
+        self.script = script
+        self.exchanges: list[Exchange] = []
+        self.simulator = Simulator()
+        self._clock = clock or SystemClock()
+        self._key = key
+        self._overrides = overrides
+        self._provider = provider
+        self._readers = {name: PromptReader(name) for name in _RENDERERS}
+        application = web.Application(client_max_size=_MOST_BYTES)
+        application.router.add_post("/{path:.*}", self._handle)
+        self._server = LoopbackServer(application, port)
+        self.url = self._server.url
+
+    def __enter__(self) -> Self:
+        self._server.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._server.stop()
+
+    def base_url(self, dialect: str) -> str:
+        return self.url if dialect == "anthropic" else f"{self.url}/v1"
+
+    async def _handle(self, request: web.Request) -> web.StreamResponse:
+        dialect = dialect_at(request.path)
+        if dialect not in _RENDERERS:
+            return _error("chat", Fault(404, f"no such path: {request.path}"))
+        try:
+            exchange = self._receive(dialect, request.headers, await request.read())
+            provider = self._provider or _USUAL_PROVIDERS[dialect]
+            rules = rules_for(f"{provider}/{exchange.prompt.model}", self._overrides)
+            refusal = self._refusal(exchange, rules)
+        except (msgspec.DecodeError, AttributeError, LookupError, TypeError) as error:
+            return _error(dialect, Fault(400, f"malformed request: {error!r}"))
+        self.exchanges.append(exchange)
+        step = refusal or self._next_step(exchange)
+        if isinstance(step, Fault) and not step.stream:
+            exchange.status = step.status
+            return _error(dialect, step)
+        scene = self._bill(
+            exchange, provider, rules, step if isinstance(step, Answer) else _BEFORE_FAULT
+        )
+        if exchange.json.get("stream"):
+            return await self._stream(request, scene, step if isinstance(step, Fault) else None)
+        await self._clock.sleep(scene.answer.seconds)
+        body = msgspec.json.encode(_RENDERERS[dialect].whole(scene))
+        return web.Response(body=body, content_type="application/json")
+
+    def _receive(self, dialect: str, headers: Mapping[str, str], body: bytes) -> Exchange:
+        json = msgspec.json.decode(body)
+        prewarm = (json.get("prompt_cache_options") or {}).get("prewarm")
+        return Exchange(
+            dialect=dialect,
+            headers={name.lower(): value for name, value in headers.items()},
+            body=body,
+            json=json,
+            prompt=self._readers[dialect].read(body),
+            at=self._clock.now(),
+            keepalive=bool(prewarm or json.get("max_tokens") == 0),
+        )
+
+    def _refusal(self, exchange: Exchange, rules: Rules) -> Fault | None:
+        headers, model = exchange.headers, exchange.prompt.model
+        key = headers.get("x-api-key") or headers.get("authorization", "").removeprefix("Bearer ")
+        if self._key and key != self._key:
+            return Fault(401, "invalid API key")
+        if "unknown" in model:
+            return Fault(404, f"model: {model}")
+        if reason := checks.rejection(exchange, rules):
+            exchange.rejection = reason
+            return Fault(400, reason)
+        tokens = sum(map(tokens_of, exchange.prompt.blocks))
+        if tokens > rules.context_window:
+            overflow = _RENDERERS[exchange.dialect].overflow
+            return Fault(400, overflow.format(tokens=tokens, window=rules.context_window))
+        return None
+
+    def _next_step(self, exchange: Exchange) -> Step:
+        if exchange.keepalive:
+            return Answer(stop="length" if exchange.dialect == "anthropic" else None)
+        if callable(self.script):
+            return self.script(exchange)
+        return self.script.pop(0) if self.script else Fault(400, "the lab's script has run out")
+
+    def _bill(self, exchange: Exchange, provider: str, rules: Rules, answer: Answer) -> Scene:
+        prompt = exchange.prompt
+        drops = checks.drops_unbound_reasoning(exchange.json)
+        dropped = [block.path for block in signatures.unbound(prompt.blocks)] if drops else []
+        prompt = replace(prompt, blocks=[b for b in prompt.blocks if b.path not in dropped])
+        # Anthropic's entries can be read once the reply begins; others' once it has ended.
+        readable_at = exchange.at + (0 if rules.caching == "markers" else answer.seconds)
+        said = answer.text + answer.reasoning + "".join(call.text for call in answer.calls)
+        exchange.usage = replace(
+            self.simulator.bill(prompt, rules, exchange.at, readable_at),
+            output=math.ceil(len(said) / BYTES_PER_TOKEN),
+        )
+        return Scene(os.urandom(6).hex(), provider, exchange, answer, exchange.usage, dropped)
+
+    async def _stream(
+        self, request: web.Request, scene: Scene, fault: Fault | None
+    ) -> web.StreamResponse:
+        renderer = _RENDERERS[scene.exchange.dialect]
+        first, *rest = renderer.stream(scene)
+        response = web.StreamResponse(headers={"content-type": "text/event-stream"})
+        await response.prepare(request)
+        await response.write(first)
+        await self._clock.sleep(scene.answer.seconds)
+        await response.write(b"".join(rest[:-5] if fault else rest))
+        if fault and fault.stream == "error":
+            await response.write(renderer.stream_error(fault.message))
+        if fault and fault.stream == "hang":
+            await asyncio.Event().wait()
+        return response
+
+
+def _error(dialect: str, fault: Fault) -> web.Response:
+    body = error_body(dialect, fault.status, fault.message)
+    return web.json_response(body, status=fault.status, headers=fault.headers)

@@ -1,0 +1,59 @@
+"""What the lab's model says, and what the lab saw."""
+
+from collections.abc import Callable, Sequence
+from typing import Literal, TypeAlias
+
+import msgspec
+from msgspec import Struct
+
+from warmline.wire.messages import Json
+from warmline.wire.prompt import Prompt
+from warmline.wire.usage import Usage
+
+
+class Call(Struct, frozen=True):
+    name: str
+    arguments: Json | str
+    """A string is sent as it stands, even if it is not JSON."""
+
+    @property
+    def text(self) -> str:
+        given = self.arguments
+        return given if isinstance(given, str) else msgspec.json.encode(given).decode()
+
+
+class Answer(Struct, frozen=True):
+    text: str = ""
+    calls: Sequence[Call] = ()
+    reasoning: str = ""
+    stop: Literal["length", "refusal"] | None = None
+    seconds: float = 0
+    """How long the reply takes on the lab's clock, after its first event."""
+
+
+class Fault(Struct, frozen=True):
+    status: int = 500
+    message: str = "scripted failure"
+    headers: dict[str, str] = {}
+    stream: Literal["error", "cut", "hang"] | None = None
+    """Fail in this way after HTTP 200 and some output."""
+
+
+class Exchange(Struct):
+    """One request as the lab received it. The later fields are filled in as it is answered."""
+
+    dialect: str
+    headers: dict[str, str]
+    body: bytes
+    json: Json
+    prompt: Prompt
+    at: float
+    keepalive: bool
+    status: int = 200
+    rejection: str | None = None
+    """Why the real API would have refused it."""
+    usage: Usage | None = None
+
+
+Step: TypeAlias = Answer | Fault
+Script: TypeAlias = list[Step] | Callable[[Exchange], Step]
