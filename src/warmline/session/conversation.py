@@ -36,6 +36,7 @@ class Conversation:
         self.touched_at: float | None = None
         """When the last request that was answered began: a lifetime counts from there."""
         self.checkpoint: events.Summarised | None = None
+        self.unanswered_messages = 0
         self.started_calls: set[str] = set()
         self.running: list[str] = []
         """Jobs and background subagents whose end the model has not been told of."""
@@ -65,6 +66,7 @@ class Conversation:
                 self._on_result(event)
             case events.UserMessage():
                 history.add_content(*event.content)
+                self.unanswered_messages += 1
             case events.Note():
                 history.add_content(Text(event.text) if event.quotes else NoteText(event.text))
                 history.notes[event.topic] = self.topics[event.topic] = event.value
@@ -86,6 +88,7 @@ class Conversation:
                 self._on_compaction()
             case events.Withdrawn():
                 history.withdraw(event.text)
+                self.unanswered_messages = 0
                 self._restate_effort()
 
     def _on_request(self, request: RequestSent) -> None:
@@ -105,6 +108,7 @@ class Conversation:
             turns = len(self.history.turns)
             self.cached = Cached(turns, request.size, reply.usage, self.route.base_url)
             self.history.add_reply(reply.parts, real=True)
+            self.unanswered_messages = 0
             self.started_calls = set()
             self.checkpoint = None
 

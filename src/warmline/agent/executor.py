@@ -1,0 +1,149 @@
+"""Runs the model's calls. Modes, roles and permissions are enforced here, not in the tool list."""
+
+import asyncio
+from collections.abc import Callable, Mapping, Sequence
+from itertools import groupby
+from typing import Protocol
+
+import msgspec
+from msgspec.structs import replace
+
+from warmline.agent.questions import Ask, Question
+from warmline.agent.runtime import Runtime
+from warmline.errors import WarmlineError
+from warmline.session.events import ToolFinished, ToolStarted
+from warmline.session.live import Notice
+from warmline.session.log import LogWriteError
+from warmline.session.recorder import Recorder
+from warmline.text import one_line
+from warmline.tools.base import Action, Outcome, Tool, ToolContext, ToolError
+from warmline.tools.output import bound_output
+from warmline.wire.messages import ToolCall, ToolResult
+
+# These cannot disturb one another. Any other call waits for those before it.
+_CONCURRENT = frozenset({"agent", "discover", "glob", "grep", "read"})
+_NEVER_STARTED = "This call never started: {cause} first. Nothing was changed."
+_OUTCOME_UNKNOWN = (
+    "This call started, but {cause} before it finished, so its outcome is unknown. "
+    "Check what it did before you repeat it."
+)
+
+
+class Observer(Protocol):
+    """Told of each permitted call. Observers can refuse it or append notes, and nothing else."""
+
+    async def before(self, call: ToolCall, action: Action) -> None:
+        """Raise `ToolError` to refuse."""
+
+    async def after(self, call: ToolCall, action: Action, outcome: Outcome) -> None: ...
+
+
+class Executor:
+    def __init__(
+        self,
+        runtime: Runtime,
+        recorder: Recorder,
+        tools: Mapping[str, Tool],
+        context: Callable[[], ToolContext],
+        ask: Ask | None,
+    ) -> None:
+        self.observers: list[Observer] = []
+        self._runtime = runtime
+        self._recorder = recorder
+        self._tools = tools
+        self._context = context
+        self._ask = ask
+
+    async def run(self, calls: Sequence[ToolCall], *, cut_off: bool) -> None:
+        """`cut_off` says that the reply hit the output limit, so its last call may be partial."""
+        for concurrent, group in groupby(calls, lambda call: call.name in _CONCURRENT):
+            for batch in [list(group)] if concurrent else [[call] for call in group]:
+                try:
+                    async with asyncio.TaskGroup() as tasks:
+                        for call in batch:
+                            tasks.create_task(self._answer(call, cut_off and call is calls[-1]))
+                except ExceptionGroup as failures:
+                    raise failures.exceptions[0] from None
+
+    def close_open_calls(self, cause: str) -> None:
+        """A provider accepts no history in which a call lacks its result."""
+        conversation = self._recorder.conversation
+        for call_id in list(conversation.history.open_calls):
+            text = _OUTCOME_UNKNOWN if call_id in conversation.started_calls else _NEVER_STARTED
+            self._recorder.record(ToolFinished(ToolResult(call_id, text.format(cause=cause), True)))
+
+    async def _answer(self, call: ToolCall, cut_off: bool) -> None:
+        context = self._context()
+        try:
+            outcome = await self._carry_out(call, context, cut_off)
+        except LogWriteError:
+            raise
+        except (ToolError, WarmlineError, OSError) as error:
+            outcome = Outcome(str(error), is_error=True)
+        except Exception as error:
+            if self._runtime.strict:
+                raise
+            outcome = Outcome(f"{call.name} failed unexpectedly: {error!r}", is_error=True)
+        redact = self._runtime.redact
+        text = bound_output(redact(outcome.text), context.output_folder)
+        view = outcome.view
+        self._recorder.record(
+            ToolFinished(
+                ToolResult(call.id, text, outcome.is_error, outcome.images),
+                view=replace(view, text=redact(view.text)) if view and view.text else view,
+                diff=outcome.diff and redact(outcome.diff),
+                job=outcome.job,
+                ended_job=outcome.ended_job,
+            )
+        )
+
+    async def _carry_out(self, call: ToolCall, context: ToolContext, cut_off: bool) -> Outcome:
+        action = self._prepare(call, context, cut_off)
+        await self._authorise(call, action, context)
+        for observer in self.observers:
+            await observer.before(call, action)
+        self._recorder.record(ToolStarted(call.id, action.tool, action.subject))
+        if action.effect != "read":
+            self._recorder.log.sync()
+        outcome = await action.run()
+        for observer in self.observers:
+            await observer.after(call, action, outcome)
+        return outcome
+
+    def _prepare(self, call: ToolCall, context: ToolContext, cut_off: bool) -> Action:
+        if cut_off and (call.malformed or call.arguments == "{}"):
+            raise ToolError(
+                "Your reply hit the output limit in the middle of this call, so it was not run. "
+                "Make it again in smaller pieces."
+            )
+        if call.malformed:
+            raise ToolError(
+                f"The arguments are not a valid JSON object: {one_line(call.malformed, 200)}\n"
+                "Nothing was run. Make the call again with valid JSON."
+            )
+        if call.name not in self._tools:
+            names = ", ".join(spec.name for spec in self._recorder.conversation.head.tools)
+            raise ToolError(f"There is no tool {call.name!r} here. The tools are: {names}.")
+        return self._tools[call.name].prepare(msgspec.json.decode(call.arguments), context)
+
+    async def _authorise(self, call: ToolCall, action: Action, context: ToolContext) -> None:
+        permissions = self._runtime.permissions
+        verdict = permissions.decide(action, read_only=context.read_only)
+        approved = verdict.kind == "ask" and self._runtime.approve_all and not verdict.needs_person
+        if verdict.kind == "allow" or approved:
+            return
+        title = f"{action.tool} {action.subject}"
+        if verdict.kind == "ask" and self._ask:
+            answer = await self._ask(Question("approval", title, action.preview, call.id))
+            if answer.choice == "no":
+                raise ToolError(f"The user refused this call. {answer.reason}".strip())
+            if answer.choice == "always":
+                rule = permissions.allow_always(action)
+                self._recorder.show(Notice(f"Allowed until you leave: {rule}", "info"))
+            return
+        reason = fix = verdict.reason
+        if verdict.kind == "ask" and not verdict.needs_person:
+            reason = "it needs approval, and there is nobody to ask."
+            fix = "it needs approval. Pass --yes, or add an allow rule under [permissions]."
+        self._recorder.warn(f"Denied {one_line(title)}: {fix}")
+        raise ToolError(f"Denied: {reason}")

@@ -1,0 +1,175 @@
+"""What a run used and what it cost, gathered from its events."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Literal, TypeAlias
+
+from msgspec import Struct
+
+from warmline.cache.prices import Tariff
+from warmline.cache.rules import Rules
+from warmline.session import events
+from warmline.session.live import AnyEvent
+from warmline.wire.usage import Usage
+
+TariffLookup: TypeAlias = Callable[[str, float], Tariff | None]
+
+
+class Line(Struct, frozen=True):
+    """Tokens are as billed. Dollars are billed where the provider states them, else estimated."""
+
+    name: str
+    calls: int
+    usage: dict[str, int]
+    dollars: float | None
+
+
+class Loss(Struct, frozen=True):
+    """A break that Warmline made, or a miss that the server reported."""
+
+    source: Literal["declared", "undeclared", "server"]
+    kind: str
+    reason: str
+    tokens: int
+    dollars: float | None
+
+
+class Statement(Struct, frozen=True):
+    total: Line
+    lines: list[Line]
+    """The session's steps, summaries and keep-alives, then each subagent."""
+    dollars_are: Literal["billed", "estimated", "unpriced"]
+    hit_rate: float | None
+    """None where the server reported no cache usage."""
+    calls_without_usage: int
+    first_token_on_hits: float | None
+    first_token_on_misses: float | None
+    joules: float | None
+    writes_by_ttl: dict[str, int]
+    losses: list[Loss]
+    warnings: list[str]
+
+
+class _Call(Struct, frozen=True):
+    purpose: events.Purpose
+    route: events.Route
+    at: float
+    usage: Usage | None
+    first_token: float | None = None
+
+
+class Ledger:
+    def __init__(
+        self, name: str, route: events.Route, tariff: TariffLookup, rules: Callable[[str], Rules]
+    ) -> None:
+        self.name = name
+        self.subagents: list[Ledger] = []
+        self._route = route
+        self._tariff = tariff
+        self._rules = rules
+        self._calls: list[_Call] = []
+        self._losses: list[tuple[events.Break | events.Miss, events.Route]] = []
+
+    def add(self, event: AnyEvent) -> None:
+        match event:
+            case events.Replied():
+                call = _Call(event.purpose, self._route, event.at, event.usage, event.first_token)
+                self._calls.append(call)
+            case events.RequestFailed(usage=Usage()):
+                self._calls.append(_Call(event.purpose, self._route, event.at, event.usage))
+            case events.Break() | events.Miss():
+                self._losses.append((event, self._route))
+            case events.RouteChanged():
+                self._route = event.route
+
+    @property
+    def usage(self) -> Usage:
+        return _total(self._all_calls())
+
+    def spent(self) -> float:
+        return sum(self._dollars(call) or 0 for call in self._all_calls())
+
+    def statement(self) -> Statement:
+        calls = self._all_calls()
+        total = self._line("total", calls)
+        known = [call for call in calls if call.usage and call.usage.cache_reported]
+        cached = _total([call for call in known if call.purpose != "keepalive"])
+        billed = all(call.usage.dollars is not None for call in calls if call.usage)
+        return Statement(
+            total=total,
+            lines=list(self._lines()),
+            dollars_are="unpriced"
+            if total.dollars is None
+            else "billed"
+            if billed
+            else "estimated",
+            hit_rate=cached.cache_read / cached.prompt if cached.prompt else None,
+            calls_without_usage=sum(call.usage is None for call in calls),
+            first_token_on_hits=_first_token(known, hit=True),
+            first_token_on_misses=_first_token(known, hit=False),
+            joules=self.usage.joules,
+            writes_by_ttl=self.usage.writes_by_ttl,
+            losses=[self._loss(*loss) for ledger in self._family() for loss in ledger._losses],
+            warnings=list(dict.fromkeys(self._lifetime_warnings(calls))),
+        )
+
+    def _family(self) -> list["Ledger"]:
+        return [self, *(each for subagent in self.subagents for each in subagent._family())]
+
+    def _all_calls(self) -> list[_Call]:
+        return [call for ledger in self._family() for call in ledger._calls]
+
+    def _lines(self) -> Iterator[Line]:
+        names = {"step": "steps", "summary": "summaries", "keepalive": "keep-alives"}
+        for purpose, name in names.items():
+            if calls := [call for call in self._calls if call.purpose == purpose]:
+                yield self._line(name, calls)
+        for subagent in self._family()[1:]:
+            yield self._line(subagent.name, subagent._calls)
+
+    def _line(self, name: str, calls: Sequence[_Call]) -> Line:
+        amounts = [self._dollars(call) for call in calls if call.usage]
+        known = [amount for amount in amounts if amount is not None]
+        dollars = sum(known) if known and len(known) == len(amounts) else None
+        return Line(name, len(calls), _total(calls).counts(), dollars)
+
+    def _dollars(self, call: _Call) -> float | None:
+        if call.usage is None:
+            return None
+        if call.usage.dollars is not None:
+            return call.usage.dollars
+        tariff = self._tariff(call.route.model, call.at)
+        return tariff.cost(call.usage) if tariff else None
+
+    def _loss(self, event: events.Break | events.Miss, route: events.Route) -> Loss:
+        if isinstance(event, events.Break):
+            source: Literal["declared", "undeclared"] = (
+                "declared" if event.declared else "undeclared"
+            )
+            return Loss(source, event.kind, event.reason, event.tokens, event.dollars)
+        tariff = self._tariff(route.model, event.at)
+        dollars = tariff.rates(event.tokens).miss(event.tokens, route.ttl) if tariff else None
+        return Loss("server", event.kind, event.reason, event.tokens, dollars)
+
+    def _lifetime_warnings(self, calls: Sequence[_Call]) -> Iterator[str]:
+        for call in calls:
+            default = self._rules(call.route.model).default_ttl
+            asked = call.route.ttl or default
+            for billed in call.usage.writes_by_ttl if call.usage and default else ():
+                if billed not in (asked, call.route.head_ttl or default):
+                    yield f"A lifetime of {asked} was requested, but the server billed {billed}."
+
+
+def _total(calls: Sequence[_Call]) -> Usage:
+    return sum((call.usage for call in calls if call.usage), Usage())
+
+
+def _first_token(calls: Sequence[_Call], *, hit: bool) -> float | None:
+    """The median. A hit is a call that read at least half of its prompt from the cache."""
+    times = [
+        call.first_token
+        for call in calls
+        if call.usage
+        and call.first_token is not None
+        and (2 * call.usage.cache_read >= call.usage.prompt) == hit
+    ]
+    return sorted(times)[len(times) // 2] if times else None

@@ -1,0 +1,43 @@
+"""Notices when the server read less from its cache than it should have."""
+
+from warmline.cache.rules import Rules
+from warmline.session.conversation import Conversation
+from warmline.session.events import Miss
+from warmline.text import duration
+from warmline.wire.messages import Text, UserTurn
+from warmline.wire.usage import Usage
+
+# A few closing tokens of a prompt are always read again.
+_SLACK = 64
+
+
+def find_miss(
+    conversation: Conversation, rules: Rules, turns: int, usage: Usage, started: float
+) -> Miss | None:
+    """Asked before the reply is logged, while `cached` still describes the request before."""
+    cached = conversation.cached
+    if not (cached and cached.usage and usage.cache_reported) or turns < cached.turns:
+        return None
+    lost = min(cached.usage.prompt, usage.prompt) - usage.cache_read
+    if cached.usage.prompt < rules.min_tokens or lost <= _allowance(rules):
+        return None
+    idle = started - (conversation.touched_at or started)
+    lifetime = rules.seconds(conversation.route.ttl)
+    if lifetime and idle >= lifetime:
+        return Miss("expired", f"idle {duration(idle)}, past its {duration(lifetime)}", lost)
+    if cached.base_url != conversation.route.base_url:
+        return Miss("route", f"the base URL is now {conversation.route.base_url}", lost)
+    if not rules.keeps_reasoning and usage.cache_read and _user_spoke(conversation, cached.turns):
+        return Miss("thinking_dropped", "this model drops its reasoning at a user message", lost)
+    return Miss("unexplained", "the server missed, although the request extended the last", lost)
+
+
+def _allowance(rules: Rules) -> int:
+    """An automatic cache stores whole intervals, so it may never have held a prompt's end."""
+    interval = 0 if rules.caching in ("markers", "breakpoints") else 2 * rules.min_tokens
+    return max(_SLACK, rules.granularity, interval)
+
+
+def _user_spoke(conversation: Conversation, since: int) -> bool:
+    turns = [turn for turn in conversation.history.turns[since:] if isinstance(turn, UserTurn)]
+    return any(isinstance(part, Text) for turn in turns for part in turn.content)

@@ -1,0 +1,65 @@
+"""What an agent and all its subagents share."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from warmline.agent.learned import Learned
+from warmline.agent.questions import Ask
+from warmline.cache.price_list import tariff_for
+from warmline.cache.prices import Tariff
+from warmline.cache.rules import Rules, providers, rules_for
+from warmline.clock import Clock
+from warmline.config.places import Home
+from warmline.config.settings import Settings
+from warmline.tools.base import Tool
+from warmline.tools.permissions import Permissions
+from warmline.transport.http import Transport
+
+# Anything shorter is a placeholder, and may well be an ordinary word.
+_SHORTEST_SECRET = 12
+
+
+@dataclass(frozen=True)
+class Runtime:
+    home: Home
+    workspace: Path
+    settings: Settings
+    environ: Mapping[str, str]
+    clock: Clock
+    transport: Transport
+    permissions: Permissions
+    learned: Learned
+    extra_tools: Sequence[Tool]
+    ask: Ask | None
+    """None where there is nobody to ask."""
+    approve_all: bool
+    _rules: dict[str, Rules] = field(default_factory=dict)
+
+    @property
+    def strict(self) -> bool:
+        """Tests raise on a fault in Warmline that a user would only be told of."""
+        return bool(self.environ.get("WARMLINE_STRICT_CACHE"))
+
+    def rules(self, model: str) -> Rules:
+        if model not in self._rules:
+            self._rules[model] = rules_for(model, self.settings.models)
+        return self._rules[model]
+
+    def tariff(self, model: str, at: float | None = None) -> Tariff | None:
+        """The first call loads the price list: keep it off the path to the first request."""
+        return tariff_for(model, self.rules(model), self.clock.now() if at is None else at)
+
+    @cached_property
+    def key_variables(self) -> list[str]:
+        usual = [provider.key_variable for provider in providers().values()]
+        return [*usual, *filter(None, [self.settings.key_variable])]
+
+    def redact(self, text: str) -> str:
+        """Keep provider keys out of the log, whichever way they came."""
+        for variable in self.key_variables:
+            key = self.environ.get(variable, "").strip()
+            if len(key) >= _SHORTEST_SECRET:
+                text = text.replace(key, f"[{variable}]")
+        return text
