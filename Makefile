@@ -23,7 +23,8 @@ test-install: setup
 	UV=$(abspath $(UV)) $(BIN)/pytest -q -m install
 
 test-live: setup
-	$(BIN)/pytest -q -m live
+	@$(UV) sync --quiet --frozen --all-extras --group live
+	$(BIN)/pytest -q -m live -rP
 
 bench-%: setup
 	$(BIN)/python -m benchmarks.$*
