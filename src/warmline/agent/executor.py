@@ -3,12 +3,11 @@
 import asyncio
 from collections.abc import Callable, Mapping, Sequence
 from itertools import groupby
-from typing import Protocol
 
 import msgspec
 from msgspec.structs import replace
 
-from warmline.agent.questions import Ask, Question
+from warmline.agent.questions import Question
 from warmline.agent.runtime import Runtime
 from warmline.errors import WarmlineError
 from warmline.session.events import ToolFinished, ToolStarted
@@ -22,20 +21,12 @@ from warmline.wire.messages import ToolCall, ToolResult
 
 # These cannot disturb one another. Any other call waits for those before it.
 _CONCURRENT = frozenset({"agent", "discover", "glob", "grep", "read"})
+_WAITS: dict[str, str] = {"agent": "subagent", "job": "job"}
 _NEVER_STARTED = "This call never started: {cause} first. Nothing was changed."
 _OUTCOME_UNKNOWN = (
     "This call started, but {cause} before it finished, so its outcome is unknown. "
     "Check what it did before you repeat it."
 )
-
-
-class Observer(Protocol):
-    """Told of each permitted call. Observers can refuse it or append notes, and nothing else."""
-
-    async def before(self, call: ToolCall, action: Action) -> None:
-        """Raise `ToolError` to refuse."""
-
-    async def after(self, call: ToolCall, action: Action, outcome: Outcome) -> None: ...
 
 
 class Executor:
@@ -45,14 +36,15 @@ class Executor:
         recorder: Recorder,
         tools: Mapping[str, Tool],
         context: Callable[[], ToolContext],
-        ask: Ask | None,
+        awaiting: Callable[[str], None],
+        on_action: Callable[[Action], None],
     ) -> None:
-        self.observers: list[Observer] = []
         self._runtime = runtime
         self._recorder = recorder
         self._tools = tools
         self._context = context
-        self._ask = ask
+        self._awaiting = awaiting
+        self._on_action = on_action
 
     async def run(self, calls: Sequence[ToolCall], *, cut_off: bool) -> None:
         """`cut_off` says that the reply hit the output limit, so its last call may be partial."""
@@ -100,15 +92,12 @@ class Executor:
     async def _carry_out(self, call: ToolCall, context: ToolContext, cut_off: bool) -> Outcome:
         action = self._prepare(call, context, cut_off)
         await self._authorise(call, action, context)
-        for observer in self.observers:
-            await observer.before(call, action)
+        self._on_action(action)
         self._recorder.record(ToolStarted(call.id, action.tool, action.subject))
         if action.effect != "read":
             self._recorder.log.sync()
-        outcome = await action.run()
-        for observer in self.observers:
-            await observer.after(call, action, outcome)
-        return outcome
+        self._awaiting(_WAITS.get(action.tool, "tool"))
+        return await action.run()
 
     def _prepare(self, call: ToolCall, context: ToolContext, cut_off: bool) -> Action:
         if cut_off and (call.malformed or call.arguments == "{}"):
@@ -133,8 +122,9 @@ class Executor:
         if verdict.kind == "allow" or approved:
             return
         title = f"{action.tool} {action.subject}"
-        if verdict.kind == "ask" and self._ask:
-            answer = await self._ask(Question("approval", title, action.preview, call.id))
+        if verdict.kind == "ask" and (ask := self._runtime.ask):
+            self._awaiting("approval")
+            answer = await ask(Question("approval", title, action.preview, call.id))
             if answer.choice == "no":
                 raise ToolError(f"The user refused this call. {answer.reason}".strip())
             if answer.choice == "always":

@@ -15,8 +15,8 @@ from warmline.session.events import (
     UserMessage,
     Withdrawn,
 )
+from warmline.session.transcript import user_text
 from warmline.text import one_line
-from warmline.wire.messages import Text
 
 # In characters. Together they hold a checkpoint to about 10,000 tokens.
 _MOST_USER_TEXT = 16_000
@@ -79,8 +79,7 @@ def _user_messages(logged: Sequence[LoggedEvent]) -> list[str]:
     waiting: list[str] = []
     for event in logged:
         if isinstance(event, UserMessage):
-            parts = (part.text if isinstance(part, Text) else "[image]" for part in event.content)
-            waiting.append("\n".join(parts))
+            waiting.append(user_text(event))
         elif isinstance(event, Replied) and event.purpose == "step":
             answered, waiting = answered + waiting, []
         elif isinstance(event, Withdrawn):
@@ -107,7 +106,7 @@ def _quotable(logged: Sequence[LoggedEvent]) -> Iterator[str]:
     for event in logged:
         match event:
             case UserMessage():
-                yield from (part.text for part in event.content if isinstance(part, Text))
+                yield user_text(event)
             case Started():
                 yield from event.head.tiers
             case Note():

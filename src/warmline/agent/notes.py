@@ -1,6 +1,7 @@
 """The volatile tier: state that would break the cache in the head, appended when it changes."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator
 from datetime import date
 from pathlib import Path
@@ -8,11 +9,15 @@ from pathlib import Path
 from warmline.agent.instructions import folders_below, instructions_in, project_tier
 from warmline.agent.runtime import Runtime
 from warmline.config.places import git_folders, repository_root
+from warmline.config.settings import KINDS
 from warmline.session.events import Note
 from warmline.session.recorder import Recorder
+from warmline.text import one_line
+from warmline.tools.base import Action
 from warmline.wire.prompt import digest
 
 _NESTED = "instructions for "
+_MOST_WORDS = 50
 
 
 def note(topic: str, text: str, value: str | None = None, *, quotes: bool = False) -> Note:
@@ -35,9 +40,12 @@ class StateNotes:
             for topic in topics
             if topic.startswith(_NESTED)
         }
-        self.touch([runtime.workspace])
+        self._touch([runtime.workspace])
 
-    def touch(self, paths: Iterable[Path]) -> None:
+    def observe(self, action: Action) -> None:
+        self._touch(action.paths or _named_paths(action, self._runtime.workspace))
+
+    def _touch(self, paths: Iterable[Path]) -> None:
         """From now on, the instructions of the folders above these paths apply."""
         for path in paths:
             folders = folders_below(self._root, path)
@@ -58,7 +66,15 @@ class StateNotes:
         yield from self._while_set("git", _git_state(self._root), "Not a git repository.")
         yield note("mode", f"You are in {self.mode} mode.", self.mode)
         yield from self._while_set("role", self._role_prompt, "You no longer have a special role.")
+        yield from self._while_set("subagent roles", self._custom_roles(), "None but the usual.")
         yield from self._instructions()
+
+    def _custom_roles(self) -> str:
+        roles = self._runtime.settings.roles
+        custom = sorted(
+            name for name, role in roles.items() if role.get("prompt") and name not in KINDS
+        )
+        return "\n".join(f"{name}: {one_line(roles[name]['prompt'], 120)}" for name in custom)
 
     def _instructions(self) -> Iterator[Note]:
         tier = project_tier(self._root)
@@ -79,6 +95,16 @@ class StateNotes:
         """Nothing is said of what is absent, unless the model was told otherwise."""
         if text or topic in self._recorder.conversation.topics:
             yield note(topic, self._runtime.redact(text) or retraction)
+
+
+def _named_paths(action: Action, workspace: Path) -> list[Path]:
+    """A command touches, as far as can be told, the paths that it names."""
+    words = (
+        re.findall(r"(?<![\w./@+-])[\w./@+-]{1,200}", action.subject)
+        if action.tool == "shell"
+        else []
+    )
+    return [Path(os.path.normpath(workspace / word)) for word in words[:_MOST_WORDS]]
 
 
 def _git_state(root: Path) -> str:

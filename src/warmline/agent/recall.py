@@ -12,6 +12,7 @@ from warmline.session.events import (
     ToolStarted,
     UserMessage,
 )
+from warmline.session.transcript import user_text
 from warmline.tools.arguments import parse_arguments
 from warmline.tools.base import Action, Outcome, ToolContext, ToolError, tool_spec
 from warmline.wire.messages import Json, Text, ToolCall
@@ -71,8 +72,7 @@ class Recall:
         for number, event in enumerate(self._logged):
             match event:
                 case UserMessage():
-                    texts = [part.text for part in event.content if isinstance(part, Text)]
-                    yield number, "user", "\n".join(texts)
+                    yield number, "user", user_text(event)
                 case Note():
                     yield number, "note", event.text
                 case Replied(purpose="step"):

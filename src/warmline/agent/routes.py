@@ -20,7 +20,7 @@ def new_route(runtime: Runtime, model: str, base_url: str | None, role: str, kin
         base_url=chosen_base_url(runtime, model, base_url) or provider.base_url,
         capabilities=rules.capabilities,
         ttl=ttl,
-        head_ttl=_longest(rules, [ttl, *_configured_lifetimes(runtime)]),
+        head_ttl=longest_ttl(rules, [ttl, *_configured_lifetimes(runtime)]),
     )
 
 
@@ -100,7 +100,7 @@ def _configured_lifetimes(runtime: Runtime) -> list[str]:
     return [role["ttl"] for role in runtime.settings.roles.values() if "ttl" in role]
 
 
-def _longest(rules: Rules, lifetimes: list[str | None]) -> str | None:
+def longest_ttl(rules: Rules, lifetimes: list[str | None]) -> str | None:
     longer = [ttl for ttl in rules.lifetimes if ttl in lifetimes and ttl != rules.default_ttl]
     return max(longer, key=lambda ttl: rules.seconds(ttl) or 0, default=None)
 

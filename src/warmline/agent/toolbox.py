@@ -1,44 +1,54 @@
 """The tools of a session, and the surroundings that they run in."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
+from warmline.agent.background import Background
 from warmline.agent.instructions import project_tier
 from warmline.agent.prompts import prompt
+from warmline.agent.recall import Recall
 from warmline.agent.runtime import Runtime
+from warmline.agent.subagents import Subagents
 from warmline.config.places import repository_root
 from warmline.errors import InputError
 from warmline.session.recorder import Recorder
 from warmline.tools.base import Tool, ToolContext
+from warmline.tools.builtin import builtin_tools
 from warmline.tools.environment import scrubbed
-from warmline.wire.request import Head, ToolSpec
+from warmline.tools.use import Use
+from warmline.wire.request import Head
 
 
-def new_head(workspace: Path, specs: Sequence[ToolSpec]) -> Head:
+def new_head(runtime: Runtime) -> Head:
     """Nothing but the tools, the prompt file and the repository's instructions goes in here."""
-    names = [spec.name for spec in specs]
-    if repeated := sorted({name for name in names if names.count(name) > 1}):
-        raise InputError(f"Two tools are named {repeated[0]!r}. Rename your function.")
+    specs = [Subagents.spec, Background.spec, Use.spec]
+    for tool in (*builtin_tools(), *runtime.extra_tools):
+        if any(spec.name == tool.spec.name for spec in specs):
+            raise InputError(f"Two tools are named {tool.spec.name!r}. Rename your function.")
+        specs.append(tool.spec)
     tools = tuple(sorted(specs, key=lambda spec: spec.name))
-    return Head(tools, prompt("system"), project_tier(repository_root(workspace)))
+    return Head(tools, prompt("system"), project_tier(repository_root(runtime.workspace)))
 
 
-def by_name(tools: Sequence[Tool]) -> dict[str, Tool]:
+def session_tools(
+    runtime: Runtime, recorder: Recorder, subagents: Subagents, background: Background
+) -> dict[str, Tool]:
+    """A function that came after the head was frozen cannot join it, and is reached by `use`."""
+    declared = {spec.name for spec in recorder.conversation.head.tools}
+    late = [tool for tool in runtime.extra_tools if tool.spec.name not in declared]
+    use = Use({tool.spec.name: tool for tool in [Recall(recorder.log.events), *late]})
+    tools: list[Tool] = [*runtime.extra_tools, *builtin_tools(), subagents, background, use]
     return {tool.spec.name: tool for tool in tools}
 
 
-def tool_context(
-    runtime: Runtime, recorder: Recorder, jobs_folder: Path, *, read_only: bool
-) -> ToolContext:
-    # One folder for the project, so that a fork can read what its parent spilled.
-    output_folder = recorder.log.path.parent.parent / "output"
+def tool_context(runtime: Runtime, recorder: Recorder, *, read_only: bool) -> ToolContext:
+    output_folder = recorder.project_folder / "output"
     return ToolContext(
         workspace=runtime.workspace,
-        folders=tuple(resolved(runtime, folder) for folder in runtime.settings.folders),
-        readable=(output_folder, jobs_folder),
+        folders=tuple(resolved(runtime.workspace, name) for name in runtime.settings.folders),
+        readable=(output_folder,),
         protected=(runtime.home.config, runtime.home.state),
         output_folder=output_folder,
-        jobs_folder=jobs_folder,
+        jobs_folder=recorder.project_folder / "jobs",
         sandbox=runtime.settings.sandbox,
         environ=scrubbed(runtime.environ, runtime.key_variables),
         read_only=read_only,
@@ -48,5 +58,5 @@ def tool_context(
     )
 
 
-def resolved(runtime: Runtime, folder: str) -> Path:
-    return (runtime.workspace / Path(folder).expanduser()).resolve()
+def resolved(workspace: Path, folder: str) -> Path:
+    return (workspace / Path(folder).expanduser()).resolve()

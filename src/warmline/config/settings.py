@@ -7,6 +7,8 @@ from msgspec import Meta, Struct, convert, field
 from warmline.wire.messages import Json
 
 FORMAT = 1
+# The roles that say how an agent is run. Every other role takes its defaults from one of these.
+KINDS = ("interactive", "headless", "subagent")
 
 _Positive = Annotated[int, Meta(gt=0)]
 _Dollars = Annotated[float, Meta(ge=0)]

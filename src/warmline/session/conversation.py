@@ -36,6 +36,7 @@ class Conversation:
         self.touched_at: float | None = None
         """When the last request that was answered began: a lifetime counts from there."""
         self.checkpoint: events.Summarised | None = None
+        self.steps = 0
         self.unanswered_messages = 0
         self.started_calls: set[str] = set()
         self.running: list[str] = []
@@ -86,6 +87,8 @@ class Conversation:
                 self.checkpoint = event
             case events.Compacted():
                 self._on_compaction()
+            case events.Detached():
+                self.running = []
             case events.Withdrawn():
                 history.withdraw(event.text)
                 self.unanswered_messages = 0
@@ -109,6 +112,7 @@ class Conversation:
             self.cached = Cached(turns, request.size, reply.usage, self.route.base_url)
             self.history.add_reply(reply.parts, real=True)
             self.unanswered_messages = 0
+            self.steps += 1
             self.started_calls = set()
             self.checkpoint = None
 

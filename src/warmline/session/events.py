@@ -167,6 +167,10 @@ class Compacted(Event, frozen=True, tag="compacted"):
     """The latest checkpoint replaces the turns that it covers."""
 
 
+class Detached(Event, frozen=True, tag="detached"):
+    """Opens a forked subagent's own work. What its parent left running is not its concern."""
+
+
 class Withdrawn(Event, frozen=True, tag="withdrawn"):
     """The provider cannot take what was added since its last reply, so `text` stands in for it."""
 
@@ -189,5 +193,6 @@ LoggedEvent: TypeAlias = (
     | EffortChanged
     | Summarised
     | Compacted
+    | Detached
     | Withdrawn
 )

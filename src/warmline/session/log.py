@@ -93,6 +93,11 @@ def read_log(path: Path) -> tuple[Header, list[LoggedEvent]]:
     return header, events
 
 
+def read_header(path: Path) -> Header:
+    with path.open("rb") as file:
+        return _parse_header(file.readline(), path)
+
+
 def _parse(content: bytes, path: Path) -> tuple[Header, list[LoggedEvent], int]:
     """The header, the events, and the length of the part that they take up."""
     first, *lines = content.rstrip().split(b"\n")

@@ -1,5 +1,7 @@
 """The one way to change a session: log the event, fold it, then tell whoever listens."""
 
+from pathlib import Path
+
 from msgspec.structs import replace
 
 from warmline.clock import Clock
@@ -22,6 +24,11 @@ class Recorder:
     @property
     def id(self) -> str:
         return self.log.header.id
+
+    @property
+    def project_folder(self) -> Path:
+        """Jobs and spilled output are kept by project, so that a fork finds its parent's."""
+        return self.log.path.parent.parent
 
     def record(self, event: LoggedEvent) -> None:
         # Adding to a message that was sent would alter it, and a system message must be followed

@@ -9,7 +9,7 @@ from pathlib import Path
 from warmline.config.places import Home, repository_root
 from warmline.errors import InputError
 from warmline.session.events import FORMAT, Header, LoggedEvent
-from warmline.session.log import SessionLog
+from warmline.session.log import SessionLog, read_header
 
 
 def project_folder(home: Home, workspace: Path) -> Path:
@@ -52,6 +52,11 @@ def list_logs(home: Home, workspace: Path | None = None) -> list[Path]:
     project = project_folder(home, workspace).name if workspace else "*"
     paths = home.state.glob(f"projects/{project}/sessions/*.jsonl")
     return sorted(paths, key=lambda path: path.stat().st_mtime_ns, reverse=True)
+
+
+def subagent_logs(parent: Path) -> list[Path]:
+    paths = sorted(parent.parent.parent.glob("subagents/*.jsonl"), key=os.path.getmtime)
+    return [path for path in paths if read_header(path).parent == parent.stem]
 
 
 def latest_log(home: Home, workspace: Path) -> Path:

@@ -33,6 +33,8 @@ class HttpTransport:
         self._client = httpx2.AsyncClient(
             timeout=_TIMEOUT,
             headers={"content-type": "application/json", "user-agent": "warmline"},
+            # A server on this machine is never reached through HTTP_PROXY.
+            mounts={"all://127.0.0.1": None, "all://localhost": None},
         )
 
     async def exchange(

@@ -1,0 +1,145 @@
+"""The loop: send the history, run the calls that come back, and repeat until none do."""
+
+import asyncio
+from typing import Literal
+
+from warmline.agent import controls
+from warmline.agent.background import Background
+from warmline.agent.budget import Budget, LimitReachedError
+from warmline.agent.checkpoints import Checkpoints
+from warmline.agent.client import ModelClient
+from warmline.agent.executor import Executor
+from warmline.agent.fitting import Fitting
+from warmline.agent.keeper import Keeper
+from warmline.agent.ledger import Ledger
+from warmline.agent.notes import StateNotes
+from warmline.agent.place import Place
+from warmline.agent.result import Ending, Result
+from warmline.agent.runtime import Runtime
+from warmline.agent.subagents import Subagents
+from warmline.agent.toolbox import session_tools, tool_context
+from warmline.errors import InputError
+from warmline.session.events import Replied, UserMessage
+from warmline.session.log import SessionLog
+from warmline.session.recorder import Recorder
+from warmline.tools.base import ToolContext
+from warmline.wire.failures import ProviderError
+from warmline.wire.messages import AssistantTurn, Image, Text
+
+_ENDINGS: dict[str, Ending] = {"refusal": "refused", "length": "cut_off", "overflow": "cut_off"}
+
+
+class Agent:
+    """One session at work. A subagent is another of these, with a place under its parent."""
+
+    def __init__(self, runtime: Runtime, log: SessionLog, place: Place) -> None:
+        self.runtime = runtime
+        self.place = place
+        self.recorder = recorder = Recorder(log, runtime.clock)
+        self.conversation = recorder.conversation
+        self.role = runtime.settings.role(place.role, place.kind)
+        self.ledger = Ledger(
+            f"{place.role} {recorder.id}", self.conversation.route, runtime.tariff, runtime.rules
+        )
+        recorder.listeners.append(self.ledger.add)
+        self.budget = place.budget or Budget(runtime.settings.limits.dollars, self.ledger)
+        self.client = ModelClient(runtime, recorder, self.budget)
+        self.notes = StateNotes(runtime, recorder, place.briefing(self.role))
+        self.background = Background(recorder, runtime.redact)
+        self.checkpoints = Checkpoints(recorder, self.client, self.background.describe)
+        self.keeper = Keeper(self)
+        tools = session_tools(runtime, recorder, Subagents(self), self.background)
+        self.executor = Executor(
+            runtime, recorder, tools, self._tool_context, self.keeper.awaiting, self.notes.observe
+        )
+        self.last_words = ""
+
+    @property
+    def read_only(self) -> bool:
+        return self.notes.mode == "plan" or self.role.read_only or self.place.read_only
+
+    async def turn(self, *content: Text | Image) -> Ending:
+        """Work on a message or, given none, carry on from where the session was cut off."""
+        self.executor.close_open_calls("Warmline was stopped")
+        if content:
+            self.notes.append_changes()
+            self.recorder.record(UserMessage(tuple(map(self._redacted, content))))
+        elif not self.conversation.history.awaits_reply:
+            raise InputError("This session has nothing left to finish. Give it a prompt.")
+        try:
+            return await self._work()
+        except BaseException as error:
+            await self.background.cancel_subagents()
+            interrupted = isinstance(error, asyncio.CancelledError)
+            self.executor.close_open_calls(
+                "the user interrupted" if interrupted else "the run failed"
+            )
+            raise
+        finally:
+            self.keeper.awaiting("user")
+
+    async def _work(self) -> Ending:
+        steps = self.runtime.settings.limits.steps
+        for _ in range(steps):
+            replied = await self._step()
+            reply = AssistantTurn(replied.parts)
+            self.last_words = reply.text
+            if reply.calls:
+                await self.executor.run(reply.calls, cut_off=replied.stop in _ENDINGS)
+            elif self.background.has_subagents:
+                self.keeper.awaiting("subagent")
+                await self.background.wait_for_a_subagent()
+            else:
+                return _ENDINGS.get(replied.stop, "done")
+        raise LimitReachedError(
+            f"Stopped at the limit of {steps} steps. Go on with --continue, or raise --max-steps."
+        )
+
+    async def _step(self) -> Replied:
+        await self.keeper.end_wait()
+        await self.keeper.consider_handoff()
+        fitting = Fitting(self.recorder, self.client, self.checkpoints)
+        while True:
+            self.background.append_news()
+            self.notes.append_changes()
+            outgoing = self.client.prepare()
+            if await fitting.make_room(outgoing):
+                continue
+            try:
+                async with self.place.in_turn(self.client.rules) as on_start:
+                    self.keeper.begin_wait()
+                    return await self.client.send(outgoing, on_start)
+            except ProviderError as error:
+                await self.keeper.stop()
+                await fitting.mend(error, outgoing)
+
+    def set_mode(self, mode: Literal["build", "plan"]) -> None:
+        self.notes.mode = mode
+
+    def set_effort(self, effort: str) -> None:
+        controls.switch_effort(self.recorder, self.client, effort)
+
+    def set_model(self, model: str, base_url: str | None = None) -> None:
+        self.executor.close_open_calls("Warmline was stopped")
+        controls.switch_route(self.runtime, self.recorder, self.client, self.place, model, base_url)
+
+    def result(self, ending: Ending, error: str | None = None) -> Result:
+        statement = self.ledger.statement()
+        return Result(
+            self.recorder.id, self.last_words, statement.total.usage, ending, statement, error
+        )
+
+    async def close(self) -> None:
+        try:
+            await self.background.cancel_subagents()
+            await self.keeper.close()
+        finally:
+            self.recorder.log.close()
+
+    def _redacted(self, part: Text | Image) -> Text | Image:
+        if isinstance(part, Image):
+            return part
+        return Text(self.runtime.redact(part.text.encode(errors="replace").decode()))
+
+    def _tool_context(self) -> ToolContext:
+        return tool_context(self.runtime, self.recorder, read_only=self.read_only)

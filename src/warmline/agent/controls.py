@@ -1,0 +1,51 @@
+"""Switches of effort and model. Each is appended where it can be, and else priced and declared."""
+
+from msgspec.structs import replace
+
+from warmline.agent.client import ModelClient
+from warmline.agent.place import Place
+from warmline.agent.routes import check_effort, chosen_base_url, key_for, new_route
+from warmline.agent.runtime import Runtime
+from warmline.session.events import EffortChanged, RouteChanged
+from warmline.session.recorder import Recorder
+
+
+def switch_effort(recorder: Recorder, client: ModelClient, effort: str) -> None:
+    conversation = recorder.conversation
+    check_effort(client.rules, conversation.route.model, effort)
+    current = conversation.effort or client.rules.default_effort
+    if effort == current:
+        return
+    has_sent = conversation.ancestor is not None
+    appended = conversation.route.capabilities.appends_effort and bool(conversation.history.turns)
+    if has_sent and not appended:
+        reason = f"effort went from {current or 'the default'} to {effort}"
+        client.declare_break("parameter", reason, client.prepare().tokens)
+    recorder.record(EffortChanged(effort, appended))
+
+
+def switch_route(
+    runtime: Runtime,
+    recorder: Recorder,
+    client: ModelClient,
+    place: Place,
+    model: str,
+    base_url: str | None,
+) -> None:
+    conversation = recorder.conversation
+    current = conversation.route
+    key_for(runtime, model)
+    chosen = chosen_base_url(runtime, model, base_url)
+    if model == current.model:
+        if chosen and chosen != current.base_url:
+            recorder.record(RouteChanged(replace(current, base_url=chosen)))
+        return
+    same_provider = model.partition("/")[0] == current.model.partition("/")[0]
+    kept_url = current.base_url if same_provider else None
+    route = new_route(runtime, model, chosen or kept_url, place.role, place.kind)
+    if conversation.ancestor is not None:
+        reason = f"the model went from {current.model} to {model}"
+        client.declare_break("model", reason, client.prepare().tokens, model)
+    recorder.record(RouteChanged(route))
+    if conversation.effort and conversation.effort not in client.rules.efforts:
+        recorder.record(EffortChanged(client.rules.default_effort or "medium", appended=False))

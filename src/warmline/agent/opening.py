@@ -1,0 +1,164 @@
+"""Opens a session, new or resumed, with all that it needs."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from msgspec.structs import replace
+
+from warmline.agent.agent import Agent
+from warmline.agent.learned import Learned
+from warmline.agent.place import Place
+from warmline.agent.questions import Answer, Ask, Question
+from warmline.agent.routes import check_effort, key_for, new_route
+from warmline.agent.runtime import Runtime
+from warmline.agent.toolbox import new_head, resolved
+from warmline.clock import Clock, SystemClock
+from warmline.config.load import load_settings
+from warmline.config.places import Home, repository_root
+from warmline.config.settings import KINDS, Settings
+from warmline.errors import InputError
+from warmline.session.events import Started
+from warmline.session.live import Listener, Notice
+from warmline.session.log import SessionLog
+from warmline.session.store import create_log, find_log, latest_log, project_folder
+from warmline.tools.base import Tool
+from warmline.tools.permissions import Permissions
+from warmline.transport.http import HttpTransport, Transport
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """What flags and callers may choose. None leaves it to the session, or to the settings."""
+
+    workspace: Path = field(default_factory=Path.cwd)
+    model: str | None = None
+    base_url: str | None = None
+    resume: str | None = None
+    continue_latest: bool = False
+    mode: Literal["build", "plan"] | None = None
+    effort: str | None = None
+    role: str | None = None
+    kind: Literal["interactive", "headless"] = "headless"
+    folders: Sequence[str] = ()
+    max_steps: int | None = None
+    max_dollars: float | None = None
+    approve_all: bool = False
+    ask: Ask | None = None
+    tools: Sequence[Tool] = ()
+    environ: Mapping[str, str] = field(default_factory=lambda: dict(os.environ))
+    clock: Clock = field(default_factory=SystemClock)
+    transport: Transport | None = None
+
+
+@asynccontextmanager
+async def open_agent(options: Options, listener: Listener) -> AsyncIterator[Agent]:
+    runtime = _runtime(options, listener)
+    try:
+        resuming = options.resume is not None or options.continue_latest
+        log = _resumed_log(runtime, options) if resuming else _new_log(runtime, options)
+        try:
+            known = log.header.role in runtime.settings.roles and log.header.role not in KINDS
+            role = options.role or (log.header.role if known else options.kind)
+            agent = Agent(runtime, log, Place(role, options.kind))
+        except BaseException:
+            log.close()
+            raise
+        try:
+            agent.recorder.listeners.append(listener)
+            _apply_choices(agent, options)
+            yield agent
+        finally:
+            await agent.close()
+            runtime.learned.save()
+    finally:
+        if options.transport is None:
+            await runtime.transport.close()
+
+
+def _runtime(options: Options, listener: Listener) -> Runtime:
+    workspace = options.workspace.resolve()
+    if not workspace.is_dir():
+        raise InputError(f"The workspace {workspace} is not a folder.")
+    home = Home.find(options.environ)
+    root = repository_root(workspace)
+    loaded = load_settings(home, root, options.environ, lambda text: listener(Notice(text)))
+    settings = _with_flags(loaded, options)
+    if options.role and options.role not in settings.roles:
+        roles = ", ".join(settings.roles)
+        raise InputError(
+            f"There is no role {options.role!r}. Add it under [roles], or use {roles}."
+        )
+    for folder in settings.folders:
+        if not resolved(workspace, folder).is_dir():
+            raise InputError(f"{folder} cannot be added to the workspace: it is not a folder.")
+    return Runtime(
+        home=home,
+        workspace=workspace,
+        settings=settings,
+        environ=options.environ,
+        clock=options.clock,
+        permissions=Permissions(settings.permissions, workspace),
+        learned=Learned(home.state),
+        extra_tools=options.tools,
+        ask=options.ask and _one_at_a_time(options.ask),
+        approve_all=options.approve_all,
+        transport=options.transport or HttpTransport(),
+    )
+
+
+def _with_flags(settings: Settings, options: Options) -> Settings:
+    flags = {"steps": options.max_steps, "dollars": options.max_dollars}
+    limits = replace(settings.limits, **{k: v for k, v in flags.items() if v is not None})
+    return replace(settings, limits=limits, folders=(*settings.folders, *options.folders))
+
+
+def _one_at_a_time(ask: Ask) -> Ask:
+    """Parallel calls and subagents all ask the same person."""
+    lock = asyncio.Lock()
+
+    async def ask_in_turn(question: Question) -> Answer:
+        async with lock:
+            return await ask(question)
+
+    return ask_in_turn
+
+
+def _new_log(runtime: Runtime, options: Options) -> SessionLog:
+    model = options.model or runtime.settings.model
+    if not model:
+        raise InputError(
+            "No model is set. Pass --model PROVIDER/NAME, such as anthropic/claude-sonnet-5-5, or "
+            f"set `model` in {runtime.home.settings_file}. `warmline demo` needs neither."
+        )
+    role = options.role or options.kind
+    route = new_route(runtime, model, options.base_url, role, options.kind)
+    key_for(runtime, model)
+    effort = options.effort or runtime.settings.effort
+    check_effort(runtime.rules(model), model, effort)
+    now = runtime.clock.now()
+    started = Started(route, new_head(runtime), effort, at=now)
+    folder = project_folder(runtime.home, runtime.workspace) / "sessions"
+    return create_log(folder, [started], workspace=runtime.workspace, role=role, now=now)
+
+
+def _resumed_log(runtime: Runtime, options: Options) -> SessionLog:
+    if options.resume is not None:
+        return SessionLog(find_log(runtime.home, options.resume))
+    return SessionLog(latest_log(runtime.home, runtime.workspace))
+
+
+def _apply_choices(agent: Agent, options: Options) -> None:
+    """A resumed session keeps its model, effort and mode. Only an explicit choice changes them."""
+    if aside := agent.recorder.log.torn_line:
+        agent.recorder.warn(f"The log's last line was cut short by a crash. It is now in {aside}.")
+    model = options.model or agent.conversation.route.model
+    agent.set_model(model, options.base_url)
+    if options.effort:
+        agent.set_effort(options.effort)
+    if options.mode:
+        agent.set_mode(options.mode)

@@ -1,0 +1,20 @@
+"""How a turn ended."""
+
+from typing import Literal, TypeAlias
+
+from msgspec import Struct
+
+from warmline.agent.ledger import Statement
+
+Ending: TypeAlias = Literal["done", "refused", "cut_off", "failed", "interrupted"]
+
+
+class Result(Struct, frozen=True, tag="result", tag_field="type"):
+    session: str
+    text: str
+    """The model's last words."""
+    usage: dict[str, int]
+    """All that was billed since the session was opened, subagents and keep-alives included."""
+    ending: Ending
+    ledger: Statement
+    error: str | None = None

@@ -1,0 +1,141 @@
+"""`warmline sessions`"""
+
+import os
+import time
+from datetime import datetime
+from pathlib import Path
+
+import click
+import msgspec
+
+from warmline.agent.ledger import Ledger
+from warmline.cache.price_list import tariff_for
+from warmline.cache.rules import rules_for
+from warmline.cli.ledger import format_ledger
+from warmline.config.load import load_settings
+from warmline.config.places import Home, repository_root
+from warmline.config.settings import Settings
+from warmline.errors import InputError
+from warmline.session.conversation import Conversation
+from warmline.session.events import UserMessage
+from warmline.session.log import read_log
+from warmline.session.store import find_log, fork_log, list_logs, subagent_logs
+from warmline.session.transcript import as_markdown, user_text
+from warmline.text import one_line, printable
+
+_JSON = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+_ALL = click.option("--all", "everywhere", is_flag=True, help="Those of every repository.")
+
+
+class _Row(msgspec.Struct):
+    id: str
+    updated: str
+    workspace: str
+    model: str
+    parent: str | None
+    steps: int
+    title: str
+
+
+@click.group("sessions", invoke_without_command=True)
+@_ALL
+@_JSON
+@click.pass_context
+def command(context: click.Context, everywhere: bool, as_json: bool) -> None:
+    """List, show, fork and export sessions. An ID may be shortened."""
+    if context.invoked_subcommand is None:
+        context.invoke(list_sessions, everywhere=everywhere, as_json=as_json)
+
+
+@command.command("list")
+@_ALL
+@_JSON
+def list_sessions(everywhere: bool, as_json: bool) -> None:
+    """List this repository's sessions, the latest first."""
+    rows = []
+    for path in list_logs(Home.find(), None if everywhere else Path.cwd()):
+        try:
+            rows.append(_row(path))
+        except InputError as error:
+            click.echo(printable(f"warning: {error}"), err=True)
+    if as_json:
+        click.echo(msgspec.json.encode({"sessions": rows}))
+        return
+    for row in rows:
+        when = row.updated[:16].replace("T", " ")
+        place = f"{Path(row.workspace).name}  " if everywhere else ""
+        click.echo(printable(f"{row.id}  {when}  {row.steps:>4} steps  {place}{row.title}"))
+    if not rows:
+        click.echo("No sessions yet." if everywhere else "No sessions here. Try --all.", err=True)
+
+
+@command.command()
+@click.argument("session_id", metavar="ID")
+@_JSON
+def show(session_id: str, as_json: bool) -> None:
+    """Show a session in brief, with its ledger."""
+    home = Home.find()
+    path = find_log(home, session_id)
+    settings = load_settings(home, repository_root(Path.cwd()), os.environ, lambda _: None)
+    statement = _ledger(path, settings).statement()
+    if as_json:
+        totals = {"usage": statement.total.usage, "ledger": statement}
+        click.echo(msgspec.json.encode(msgspec.structs.asdict(_row(path)) | totals))
+    else:
+        click.echo(printable(as_markdown(read_log(path)[1], whole=False)))
+        click.echo(f"\n{format_ledger(statement)}")
+
+
+@command.command()
+@click.argument("session_id", metavar="ID")
+@_JSON
+def fork(session_id: str, as_json: bool) -> None:
+    """Copy a session and print the copy's id. Both go on from the same cached prefix."""
+    path = find_log(Home.find(), session_id)
+    log = fork_log(path, *read_log(path), time.time())
+    log.close()
+    ids = {"id": log.header.id, "parent": log.header.parent}
+    click.echo(msgspec.json.encode(ids) if as_json else log.header.id)
+
+
+@command.command()
+@click.argument("session_id", metavar="ID")
+@click.option("--json", "as_json", is_flag=True, help="Print the log itself, one event a line.")
+def export(session_id: str, as_json: bool) -> None:
+    """Print a whole session as Markdown."""
+    header, logged = read_log(find_log(Home.find(), session_id))
+    if as_json:
+        click.echo(msgspec.json.Encoder().encode_lines([header, *logged]), nl=False)
+    else:
+        click.echo(printable(f"# Session {header.id}\n\n{as_markdown(logged, whole=True)}"))
+
+
+def _row(path: Path) -> _Row:
+    header, logged = read_log(path)
+    conversation = Conversation(logged)
+    first = next((user_text(event) for event in logged if isinstance(event, UserMessage)), "")
+    updated = datetime.fromtimestamp(max(logged[-1].at, header.created)).astimezone()
+    return _Row(
+        id=header.id,
+        updated=updated.isoformat(timespec="seconds"),
+        workspace=header.workspace,
+        model=conversation.route.model,
+        parent=header.parent,
+        steps=conversation.steps,
+        title=one_line(first, 60),
+    )
+
+
+def _ledger(path: Path, settings: Settings) -> Ledger:
+    """What a fork inherited was paid for by its parent."""
+    header, logged = read_log(path)
+    ledger = Ledger(
+        f"{header.role} {header.id}",
+        Conversation(logged[: header.inherited or 1]).route,
+        lambda model, at: tariff_for(model, rules_for(model, settings.models), at),
+        lambda model: rules_for(model, settings.models),
+    )
+    for event in logged[header.inherited :]:
+        ledger.add(event)
+    ledger.subagents += [_ledger(child, settings) for child in subagent_logs(path)]
+    return ledger

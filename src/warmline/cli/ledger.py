@@ -1,0 +1,56 @@
+"""The ledger, as text."""
+
+from collections.abc import Iterator
+
+from warmline.agent.ledger import Line, Statement
+from warmline.text import dollars, plural, printable
+
+_COLUMNS = ("calls", "uncached", "cache write", "cache read", "output", "dollars")
+_LOSSES = {"declared": "Break", "undeclared": "UNDECLARED BREAK", "server": "Miss"}
+
+
+def format_ledger(statement: Statement, *, simulated: bool = False) -> str:
+    lines = statement.lines if len(statement.lines) > 1 else []
+    rows = [("", *_COLUMNS), *map(_row, [*lines, statement.total])]
+    widths = [max(len(row[column]) for row in rows) for column in range(len(rows[0]))]
+    table = [
+        "  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])])
+        for name, *cells in rows
+    ]
+    return printable("\n".join([*table, *_remarks(statement, simulated)]))
+
+
+def _row(line: Line) -> tuple[str, ...]:
+    counts = (f"{count:,}" for count in (line.calls, *line.usage.values()))
+    return (line.name, *counts, dollars(line.dollars))
+
+
+def _remarks(statement: Statement, simulated: bool) -> Iterator[str]:
+    rate = statement.hit_rate
+    facts = ["unknown (the server reported no cache usage)" if rate is None else f"{rate:.1%}"]
+    times = {"hits": statement.first_token_on_hits, "misses": statement.first_token_on_misses}
+    if known := [f"{time:.2f}s on {name}" for name, time in times.items() if time is not None]:
+        facts.append(f"first token {', '.join(known)}")
+    if statement.writes_by_ttl:
+        facts.append(f"written for {' and '.join(statement.writes_by_ttl)}")
+    if statement.joules is not None:
+        facts.append(f"{statement.joules:,.1f} J measured")
+    yield f"Hit rate {'; '.join(facts)}."
+    yield _provenance(statement, simulated)
+    for loss in statement.losses:
+        cost = f"about {loss.tokens:,} tokens, {dollars(loss.dollars)}"
+        yield f"{_LOSSES[loss.source]} ({loss.kind}): {loss.reason}; {cost}."
+    if not statement.losses:
+        yield "No cache breaks."
+    yield from statement.warnings
+
+
+def _provenance(statement: Statement, simulated: bool) -> str:
+    money = {
+        "billed": "dollars are as billed",
+        "estimated": "dollars are estimated from list prices",
+        "unpriced": "there is no price for this model (set `prices` under [models])",
+    }[statement.dollars_are]
+    missing = statement.calls_without_usage
+    gap = f" {plural(missing, 'call')} reported no usage." if missing else ""
+    return f"Tokens are {'simulated' if simulated else 'as billed'}; {money}.{gap}"

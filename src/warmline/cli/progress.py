@@ -1,0 +1,70 @@
+"""Shows a headless run: as JSON lines, or as progress on standard error and then the answer."""
+
+import sys
+
+import click
+import msgspec
+
+from warmline.agent.result import Result
+from warmline.cli.ledger import format_ledger
+from warmline.session import events
+from warmline.session.live import AnyEvent, Notice, SubagentEvent
+from warmline.text import dollars, one_line, printable
+from warmline.wire.messages import AssistantTurn
+
+
+class JsonLines:
+    def show(self, event: AnyEvent | Result) -> None:
+        if isinstance(event, Notice) and event.level == "warning":
+            _warn(event.text)
+        click.echo(msgspec.json.encode(event))
+
+    def finish(self, result: Result) -> None:
+        self.show(result)
+
+
+class Progress:
+    def __init__(self, *, simulated: bool = False) -> None:
+        self._simulated = simulated
+
+    def show(self, event: AnyEvent, indent: str = "") -> None:
+        match event:
+            case SubagentEvent():
+                self.show(event.event, f"{indent}  {event.role} │ ")
+            case Notice(level="warning"):
+                _warn(event.text)
+            case Notice():
+                _dim(indent + event.text)
+            case events.Replied(purpose="step"):
+                reply = AssistantTurn(event.parts)
+                if reply.calls and reply.text.strip():
+                    click.echo(indent + printable(reply.text.strip()), err=True)
+            case events.ToolStarted():
+                _dim(f"{indent}▸ {event.name} {one_line(event.subject, 100)}")
+            case events.ToolFinished() if event.result.is_error:
+                lines = event.result.text.strip().splitlines()
+                telling = lines[-1] if lines[-1].startswith("[") else lines[0]
+                _dim(f"{indent}  ✗ {one_line(telling, 160)}")
+            case events.Break() if event.declared:
+                _dim(f"{indent}Cache break, about {dollars(event.dollars)}: {event.reason}.")
+            case events.Break():
+                _warn(
+                    f"Warmline broke the cache without meaning to: {event.reason}. This is a bug."
+                )
+
+    def finish(self, result: Result) -> None:
+        if result.text and result.ending in ("done", "refused", "cut_off"):
+            click.echo(printable(result.text))
+            sys.stdout.flush()
+        if result.ledger.total.calls:
+            _dim("\n" + format_ledger(result.ledger, simulated=self._simulated))
+        if not self._simulated:
+            _dim(f"Session {result.session}; go on with `warmline run --resume {result.session}`.")
+
+
+def _dim(text: str) -> None:
+    click.secho(printable(text), dim=True, err=True)
+
+
+def _warn(text: str) -> None:
+    click.secho(printable(f"warning: {text}"), fg="yellow", err=True)
