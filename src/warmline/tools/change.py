@@ -8,6 +8,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from warmline.session.events import FileView
+from warmline.text import plural
 from warmline.tools.arguments import parse_arguments
 from warmline.tools.base import Action, Outcome, ToolContext, ToolError, tool_spec
 from warmline.tools.diffs import lines_of, unified_diff
@@ -75,12 +76,20 @@ class Write:
         if before:
             if context.seen.last_digest(str(path)) is None:
                 raise ToolError(f"{name} exists and you have not read it. Read it first.")
-            mark = codecs.BOM_UTF8 if before.startswith(codecs.BOM_UTF8) else b""
-            after = mark + with_line_end(wanted.content, line_end_near(before, 0))
-        report = f"Wrote {len(lines_of(after))} lines to {name}."
+            after = _in_form_of(before, wanted.content)
+        report = f"Wrote {plural(len(lines_of(after)), 'line')} to {name}."
         return _action(
             "write", wanted.path, context, before, after, report, view_of_written(path, after)
         )
+
+
+def _in_form_of(before: bytes, text: str) -> bytes:
+    """Read shows no byte-order mark and no CR, so the model cannot be expected to write them."""
+    if "\ufffd" in text and "\ufffd" not in before.decode(errors="ignore"):
+        raise ToolError("\ufffd stands for a byte that is not UTF-8 and would be lost. Use edit.")
+    if before.startswith(codecs.BOM_UTF8):
+        text = "\ufeff" + text.removeprefix("\ufeff")
+    return text.encode() if "\r\n" in text else with_line_end(text, line_end_near(before, 0))
 
 
 def _require_readable(path: Path, name: str, context: ToolContext) -> None:

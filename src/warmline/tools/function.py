@@ -23,10 +23,13 @@ class FunctionTool:
         if not re.fullmatch(r"[A-Za-z0-9_]{1,64}", name):
             raise InputError(f"A tool must be a function with a plain name, not {function!r}.")
         self._function = function
-        self._arguments = _arguments_type(function)
-        _, schemas = msgspec.json.schema_components(
-            [self._arguments], ref_template="#/$defs/{name}"
-        )
+        try:
+            self._arguments = _arguments_type(function)
+            _, schemas = msgspec.json.schema_components(
+                [self._arguments], ref_template="#/$defs/{name}"
+            )
+        except (NameError, TypeError) as error:
+            raise InputError(f"The parameters of {name} have no JSON form: {error}") from error
         parameters = schemas.pop(self._arguments.__name__)
         del parameters["title"]
         if schemas:

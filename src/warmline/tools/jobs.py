@@ -3,6 +3,7 @@
 import itertools
 import shutil
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
@@ -26,15 +27,15 @@ class Job(Process):
 
     @property
     def title(self) -> str:
-        known = (self.folder / "job.json").exists()
-        return f"Job {self.id} ({one_line(self.details.command)})" if known else f"Job {self.id}"
+        command = one_line(self.details.command)
+        return f"Job {self.id} ({command})" if command else f"Job {self.id}"
 
     @property
     def state(self) -> str:
         return {
             None: "is running",
             "killed": "was killed",
-            "lost": "was lost: its process is gone, and its outcome is unknown",
+            "lost": "was lost: its supervisor is gone, and its outcome is unknown",
         }.get(ending := self.ending, f"exited with code {ending}")
 
     def report(self) -> str:
@@ -59,9 +60,11 @@ def find_job(folder: Path, job_id: str) -> Job | None:
 def make_job(process: Process) -> Job:
     """Give a command the next number. A rename onto a folder in use fails, so none repeats."""
     jobs = list_jobs(process.folder.parent)
-    for old in jobs[:-1]:
-        if not old.is_running and time.time() - old.folder.stat().st_mtime > _KEPT_SECONDS:
-            shutil.rmtree(old.folder, ignore_errors=True)
+    # The last job stays, for its number. A killed agent leaves its command's folder behind.
+    for old in (*jobs[:-1], *map(Process, process.folder.parent.glob("command-*"))):
+        with suppress(FileNotFoundError):
+            if not old.is_running and time.time() - old.folder.stat().st_mtime > _KEPT_SECONDS:
+                shutil.rmtree(old.folder, ignore_errors=True)
     for number in itertools.count(int(jobs[-1].id) + 1 if jobs else 1):
         folder = process.folder.with_name(str(number))
         try:
@@ -118,9 +121,12 @@ class JobTool:
 
 def _send(job: Job, text: str) -> None:
     line = (text.removesuffix("\n") + "\n").encode()
+    refusal = "{0.title} {0.state} and is not reading input."
+    if not job.is_running:
+        raise ToolError(refusal.format(job))
     try:
         taken = job.send_input(line)
     except OSError as error:
-        raise ToolError(f"{job.title} {job.state} and is not reading input.") from error
+        raise ToolError(refusal.format(job)) from error
     if taken < len(line):
         raise ToolError(f"{job.title} took only the first {taken} bytes. Send the rest later.")

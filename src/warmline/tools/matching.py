@@ -6,25 +6,32 @@ from warmline.tools.base import ToolError
 from warmline.tools.diffs import lines_of
 
 _MOST_HINT_LINES = 30
+# Comparing lines takes quadratic time, so only their starts are compared.
+_COMPARED_CHARACTERS = 300
+_ANY_LINE_END = rb"(?:\r\n|(?<!\r)\n)"
 
 
 def replaced(content: bytes, old: str, new: str, *, everywhere: bool) -> tuple[bytes, int]:
     """The model sees and writes LF, so any line end matches, and new lines get the local one."""
-    pattern = rb"\r?\n".join(map(re.escape, _with_lf(old).split(b"\n")))
-    matches = list(re.finditer(pattern, content))
-    if not matches:
-        raise ToolError(_hint(lines_of(content), lines_of(old.encode())))
-    if len(matches) > 1 and not everywhere:
-        lines = ", ".join(str(content.count(b"\n", 0, match.start()) + 1) for match in matches[:10])
+    pattern = _ANY_LINE_END.join(map(re.escape, _with_lf(old).split(b"\n")))
+    # A look-ahead, so that matches which overlap count too.
+    starts = [match.start() for match in re.finditer(b"(?=%b)" % pattern, content)]
+    if not starts:
+        raise ToolError(f"`old` was not found. {_hint(lines_of(content), old)}")
+    if len(starts) > 1 and not everywhere:
+        lines = ", ".join(str(content.count(b"\n", 0, start) + 1) for start in starts[:10])
         raise ToolError(
-            f"`old` occurs {len(matches)} times (lines {lines}). "
+            f"`old` occurs {len(starts)} times (lines {lines}). "
             "Add surrounding lines to make it unique, or pass all=true."
         )
 
     def replacement(match: re.Match[bytes]) -> bytes:
-        return with_line_end(new, line_end_near(content, match.start()))
+        own_ends = dict(re.findall(rb"(?m)^(.*?)(\r?\n)", match[0]))
+        local_end = line_end_near(content, match.start())
+        *lines, rest = _with_lf(new).split(b"\n")
+        return b"".join(line + own_ends.get(line, local_end) for line in lines) + rest
 
-    return re.sub(pattern, replacement, content), len(matches)
+    return re.subn(pattern, replacement, content)
 
 
 def line_end_near(content: bytes, position: int) -> bytes:
@@ -42,21 +49,28 @@ def _with_lf(text: str) -> bytes:
     return text.replace("\r\n", "\n").encode()
 
 
-def _hint(lines: list[str], wanted: list[str]) -> str:
+def _hint(lines: list[str], old: str) -> str:
+    wanted = lines_of(old.encode())
+    if all(re.match(r"\s*\d+\t", line) for line in wanted):
+        return "Leave out the line numbers that read adds."
+    if "\ufffd" in old:
+        return "\ufffd stands for a byte that is not UTF-8. Match the text beside it, or use shell."
+    start = _most_alike(lines, wanted)
+    if start is None:
+        return "Nothing is like it. Read the file, and copy the text exactly."
+    found = lines[start : start + len(wanted)]
+    same_words = "".join("".join(found).split()) == "".join(old.split())
+    difference = "only in white space" if same_words else "slightly"
+    numbered = [f"{number}\t{line}" for number, line in enumerate(found, start + 1)]
+    quote = "\n".join(numbered[:_MOST_HINT_LINES])
+    return f"These lines differ {difference}; copy them exactly:\n{quote}"
+
+
+def _most_alike(lines: list[str], wanted: list[str]) -> int | None:
+    """Where `wanted` would begin, going by its longest line."""
     from difflib import get_close_matches
 
-    if all(re.match(r"\s*\d+\t", line) for line in wanted):
-        return "`old` was not found. Leave out the line numbers that read adds."
     anchor = max(wanted, key=lambda line: len(line.strip()))
-    bare = [line.strip() for line in lines]
-    close = get_close_matches(anchor.strip()[:300], [line[:300] for line in bare], n=1)
-    if not close:
-        return (
-            "`old` was not found, nor anything like it. Read the file, and copy the text exactly."
-        )
-    start = max([line[:300] for line in bare].index(close[0]) - wanted.index(anchor), 0)
-    found = lines[start : start + min(len(wanted), _MOST_HINT_LINES)]
-    same_words = "".join("".join(found).split()) == "".join("".join(wanted).split())
-    difference = "only in white space" if same_words else "slightly"
-    numbered = "\n".join(f"{number}\t{line}" for number, line in enumerate(found, start + 1))
-    return f"`old` was not found. These lines differ {difference}; copy them exactly:\n{numbered}"
+    bare = [line.strip()[:_COMPARED_CHARACTERS] for line in lines]
+    close = get_close_matches(anchor.strip()[:_COMPARED_CHARACTERS], bare, n=1)
+    return max(bare.index(close[0]) - wanted.index(anchor), 0) if close else None

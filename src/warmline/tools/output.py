@@ -14,7 +14,8 @@ _TAIL = 16_000
 
 
 def bound_output(text: str, folder: Path) -> str:
-    text = text.encode(errors="replace").decode()
+    # With a NUL in it, `read` would take the saved whole for a binary file.
+    text = text.encode(errors="replace").decode().replace("\0", "\\0")
     if len(text) <= MOST_CHARACTERS:
         return text if text.strip() else "(no output)"
     path = folder / f"{os.urandom(5).hex()}.txt"

@@ -4,6 +4,7 @@ import os
 from hashlib import sha256
 from pathlib import Path
 
+from warmline.config.places import git_folders
 from warmline.tools.base import ToolContext, ToolError
 
 _MOST_FILE_BYTES = 20_000_000
@@ -18,8 +19,11 @@ def readable_path(name: str, context: ToolContext) -> Path:
 
 def writable_path(name: str, context: ToolContext) -> Path:
     path, root = _inside(name, context, (context.workspace, *context.folders))
+    # The guarded names may be links or pointers to folders with other names.
+    targets = [Path(os.path.realpath(root / guarded)) for guarded in _GUARDED_NAMES]
     is_ours = any(
-        path.is_relative_to(folder) and folder.is_relative_to(root) for folder in context.protected
+        path.is_relative_to(folder) and folder.is_relative_to(root)
+        for folder in (*context.protected, *targets, *git_folders(root))
     )
     parts = (*path.relative_to(root).parts, *Path(os.path.normpath(name)).parts[-2:])
     if is_ours or any(part.lower() in _GUARDED_NAMES for part in parts):

@@ -1,8 +1,8 @@
 """Allow, ask and deny rules. Deny beats ask, which beats allow."""
 
 import glob
+import os
 import re
-from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Literal
@@ -32,16 +32,26 @@ class _Rule(Struct, frozen=True):
     text: str
     tool: str
     pattern: str
+    path_patterns: tuple[str, ...] = ()
 
     def covers(self, tool: str) -> bool:
         return fnmatchcase(tool, self.tool) or {tool, self.tool} == {"edit", "write"}
 
+    def holds(self, path: str) -> bool:
+        return any(fnmatchcase(path, pattern) for pattern in self.path_patterns)
+
+    def holds_in_any_case(self, path: str) -> bool:
+        """For rules that restrict: on macOS, `.ENV` opens `.env`."""
+        return any(fnmatchcase(path.lower(), pattern.lower()) for pattern in self.path_patterns)
+
 
 class Permissions:
     def __init__(self, rules: PermissionRules, workspace: Path) -> None:
-        self._allow, self._ask, self._deny = map(_parsed, (rules.allow, rules.ask, rules.deny))
+        self._allow = [_parsed(text, workspace) for text in rules.allow]
+        self._ask = [_parsed(text, workspace) for text in rules.ask]
+        self._deny = [_parsed(text, workspace) for text in rules.deny]
         self._workspace = workspace
-        self._approved: list[_Rule] = []
+        self._approved: set[tuple[str, str]] = set()
 
     def decide(self, action: Action, *, read_only: bool) -> Verdict:
         if rule := self._restricting(self._deny, action):
@@ -51,27 +61,24 @@ class Permissions:
                 return Verdict("deny", "nothing may be changed in plan mode or a read-only role.")
             reason = "in plan mode or a read-only role, a command needs a sandbox or a person."
             return Verdict("ask", reason, needs_person=True)
-        if self._allows(self._approved, action):
+        if (action.tool, action.subject) in self._approved:
             return Verdict("allow")
         if self._restricting(self._ask, action):
             return Verdict("ask")
-        allowed = action.effect == "read" or action.vouched or self._allows(self._allow, action)
+        allowed = action.effect == "read" or action.vouched or self._allows(action)
         return Verdict("allow" if allowed else "ask")
 
     def may_read(self, path: Path) -> bool:
         rules = (rule for rule in (*self._deny, *self._ask) if rule.covers("read"))
-        return not any(self._matches_path(rule, path) for rule in rules)
+        return not any(rule.holds_in_any_case(name) for rule in rules for name in self._names(path))
 
     def allow_always(self, action: Action) -> str:
-        """For as long as this process lives: that very command or read, or any edit."""
-        if action.effect == "write":
-            rule = _Rule(action.tool, action.tool, "*")
-        else:
-            rule = _Rule(
-                f"{action.tool}({action.subject})", action.tool, glob.escape(action.subject)
-            )
-        self._approved.append(rule)
-        return rule.text
+        """While this process lives: any edit that no rule asks about, or this very call."""
+        if action.effect == "write" and not self._restricting(self._ask, action):
+            self._allow.append(_Rule(action.tool, action.tool, "*"))
+            return action.tool
+        self._approved.add((action.tool, action.subject))
+        return f"{action.tool}({action.subject})"
 
     def _restricting(self, rules: list[_Rule], action: Action) -> _Rule | None:
         """A rule that matches any part of the action."""
@@ -79,21 +86,25 @@ class Permissions:
         if action.tool == "shell":
             commands = _commands(action.subject)
             subjects += commands + [_LEADING_WORDS.sub("", command) for command in commands]
+        names = [name for path in action.paths for name in self._names(path)]
         for rule in rules:
             if rule.covers(action.tool) and (
                 any(fnmatchcase(subject, rule.pattern) for subject in subjects)
-                or any(self._matches_path(rule, path) for path in action.paths)
+                or any(map(rule.holds_in_any_case, names))
             ):
                 return rule
         return None
 
-    def _allows(self, rules: list[_Rule], action: Action) -> bool:
+    def _allows(self, action: Action) -> bool:
         """Every part of the action must be matched: `git status*` allows no `git status; rm`."""
-        rules = [rule for rule in rules if rule.covers(action.tool)]
+        rules = [rule for rule in self._allow if rule.covers(action.tool)]
         if any(rule.pattern in ("*", glob.escape(action.subject)) for rule in rules):
             return True
         if action.paths:
-            return all(any(self._matches_path(r, path) for r in rules) for path in action.paths)
+            return all(
+                any(rule.holds(name) for rule in rules for name in self._names(path))
+                for path in action.paths
+            )
         subjects = [action.subject]
         if action.tool == "shell":
             plain = _HARMLESS_REDIRECTIONS.sub("", action.subject)
@@ -101,29 +112,34 @@ class Permissions:
         matched = (any(fnmatchcase(each, rule.pattern) for rule in rules) for each in subjects)
         return bool(subjects) and all(matched)
 
-    def _matches_path(self, rule: _Rule, path: Path) -> bool:
-        """As in .gitignore, a bare name matches at any depth, and a folder covers its contents."""
-        pattern = re.sub(r"^~(?=/)", lambda _: str(Path.home()), rule.pattern)
-        pattern = pattern.removeprefix("./").removesuffix("/").removeprefix("**/")
-        name = str(path) if pattern.startswith("/") else shown(path, self._workspace)
-        anywhere = "/" not in pattern or rule.pattern.startswith("**/")
-        starts = ("", "*/") if anywhere else ("",)
-        forms = {pattern, pattern.replace("/**/", "/")}
-        return any(
-            fnmatchcase(name, a + form + z) for a in starts for form in forms for z in ("", "/*")
+    def _names(self, path: Path) -> tuple[str, str]:
+        """The absolute one, and one in which the folders above the workspace match nothing."""
+        return str(path), f"./{shown(path, self._workspace)}"
+
+
+def _parsed(text: str, workspace: Path) -> _Rule:
+    if not (match := _RULE.fullmatch(text.strip())):
+        raise InputError(
+            f"{text!r} under [permissions] is not a rule. "
+            "Write a tool, or a tool and a pattern: edit, read(.env), shell(git status*)."
         )
+    tool, pattern = match[1], match[2] or "*"
+    return _Rule(text, tool, pattern, () if tool == "shell" else _path_patterns(pattern, workspace))
 
 
-def _parsed(texts: Iterable[str]) -> list[_Rule]:
-    rules = []
-    for text in texts:
-        if not (match := _RULE.fullmatch(text.strip())):
-            raise InputError(
-                f"{text!r} under [permissions] is not a rule. "
-                "Write a tool, or a tool and a pattern: edit, read(.env), shell(git status*)."
-            )
-        rules.append(_Rule(text, match[1], match[2] or "*"))
-    return rules
+def _path_patterns(pattern: str, workspace: Path) -> tuple[str, ...]:
+    """As in .gitignore, a bare name matches at any depth, and a folder covers its contents."""
+    pattern = os.path.expanduser(pattern).rstrip("/") or "/"  # noqa: PTH111
+    if "/" not in pattern or pattern.startswith("**/"):
+        pattern = pattern.removeprefix("**/")
+        forms = [f"./**/{pattern}"]
+    else:
+        forms = []
+    # Paths arrive with their links resolved, so the pattern's own are resolved too.
+    target = os.path.realpath(workspace / pattern)
+    forms.append(target.replace(str(workspace), glob.escape(str(workspace)), 1))
+    forms += [form.replace("/**/", "/") for form in forms]
+    return tuple({form + contents for form in forms for contents in ("", "/*")})
 
 
 def _commands(line: str) -> list[str]:

@@ -11,7 +11,9 @@ from pathlib import Path
 import msgspec
 
 from warmline.config.places import make_private_folder
+from warmline.errors import InputError
 
+FORMAT = 1
 _SUPERVISOR = Path(__file__).with_name("supervisor.py")
 # macOS does not always signal that a FIFO's last writer has gone.
 _RECHECK_SECONDS = 0.25
@@ -19,8 +21,8 @@ _RECHECK_SECONDS = 0.25
 
 class Details(msgspec.Struct, frozen=True):
     format: int
-    command: str
-    started: float
+    command: str = ""
+    started: float = 0.0
 
 
 class Process:
@@ -29,7 +31,16 @@ class Process:
 
     @property
     def details(self) -> Details:
-        return msgspec.json.decode((self.folder / "job.json").read_bytes(), type=Details)
+        """Empty where a crash or a full disk has lost them."""
+        try:
+            details = msgspec.json.decode((self.folder / "job.json").read_bytes(), type=Details)
+        except (FileNotFoundError, msgspec.DecodeError):
+            return Details(FORMAT)
+        if details.format > FORMAT:
+            raise InputError(
+                f"The job in {self.folder} is from a newer Warmline. Upgrade this one."
+            )
+        return details
 
     @property
     def is_running(self) -> bool:
@@ -117,9 +128,11 @@ class Launched(Process):
         (folder / "job.json").write_bytes(msgspec.json.encode(details))
         for name in ("alive", "control", "input") if takes_input else ("alive", "control"):
             os.mkfifo(folder / name, 0o600)
-        source = "input" if takes_input else os.devnull
-        with self._opened("alive", os.O_RDWR) as alive:
-            arguments = [str(alive), str(workspace), source, str(leftover or ""), *command]
+        # Both are opened here, so that the job is alive and takes input from its first moment.
+        source = folder / "input" if takes_input else Path(os.devnull)
+        with self._opened("alive", os.O_RDWR) as alive, source.open("r+b", buffering=0) as stdin:
+            descriptors = [alive, stdin.fileno()]
+            arguments = [*map(str, descriptors), str(workspace), str(leftover or ""), *command]
             self._supervisor = subprocess.Popen(
                 [sys.executable, "-I", "-S", _SUPERVISOR, *arguments],
                 cwd=folder,
@@ -127,7 +140,7 @@ class Launched(Process):
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
-                pass_fds=[alive],
+                pass_fds=descriptors,
                 start_new_session=True,
             )
 

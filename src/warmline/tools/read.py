@@ -72,20 +72,23 @@ def _read(path: Path, name: str, wanted: _Arguments, earlier: Sequence[FileView]
     more = f"\n[Lines {first}-{last} of {len(lines)}. Go on with offset={last + 1}.]"
     footer = more if last < len(lines) else ""
     full = "\n".join(f"{number}\t{line}" for number, line in enumerate(page, first))
-    same_window = [view for view in earlier if view.window == window]
-    short = _short_answer(name, page, digest, same_window) if wanted.offset is None else None
+    short = _short_answer(name, page, digest, window, earlier) if wanted.offset is None else None
     if short and len(short) < len(full):
         return Outcome(short + footer, view=FileView(str(path), digest, window))
     view = FileView(str(path), digest, window, "\n".join(page))
     return Outcome((full or "(empty file)") + footer, view=view)
 
 
-def _short_answer(name: str, page: list[str], digest: str, views: list[FileView]) -> str | None:
+def _short_answer(
+    name: str, page: list[str], digest: str, window: tuple[int, int], earlier: Sequence[FileView]
+) -> str | None:
     """Always against one full text, so that the model never has to add diffs together."""
+    views = [view for view in earlier if view.window == window]
     base = next((view.text for view in reversed(views) if view.text is not None), None)
     if base is None:
         return None
-    if views[-1].digest == digest:
+    # After an edit that something else undid, the file is not as the model last knew it.
+    if views[-1].digest == earlier[-1].digest == digest:
         return f"{name} is unchanged since you last read or wrote it. {_FOR_FULL_TEXT}"
     if diff := unified_diff(name, base.split("\n"), page):
         return f"{name} differs from the last full text that you saw. {_FOR_FULL_TEXT}\n{diff}"

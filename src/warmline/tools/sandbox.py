@@ -26,7 +26,7 @@ _PACKAGE_CACHES = (
     "go/pkg",
 )
 # A process namespace of its own also hides the agent's environment, and its keys, in /proc.
-_BASE = ("--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "--unshare-pid")
+_BASE = ("--dev", "/dev", "--proc", "/proc", "--unshare-pid")
 
 
 def why_unavailable(context: ToolContext) -> str | None:
@@ -39,16 +39,27 @@ def why_unavailable(context: ToolContext) -> str | None:
 
 def confine(command: list[str], context: ToolContext) -> tuple[list[str], Path | None]:
     """The command to run instead, and an empty folder to remove when it has ended."""
-    wrapper = [str(_program(context)), *_BASE, "--die-with-parent", "--cap-drop", "ALL"]
+    mounts = {path.resolve(): writable for path, writable in _mounts(context) if path.exists()}
+    # First, so that a home folder or a workspace at / does not cover /dev and /proc.
+    everything = ["--bind" if mounts.pop(Path("/"), False) else "--ro-bind", "/", "/"]
+    wrapper = [
+        str(_program(context)),
+        *everything,
+        *_BASE,
+        "--die-with-parent",
+        "--cap-drop",
+        "ALL",
+    ]
     if os.geteuid() == 0:
         # Root in a container often works on a checkout that another user owns.
         wrapper += ["--cap-add", "CAP_DAC_OVERRIDE"]
     if not context.sandbox.network:
         wrapper.append("--unshare-net")
-    mounts = {path.resolve(): writable for path, writable in _mounts(context) if path.exists()}
     # Deeper mounts come later, so they win: a workspace in /tmp, a git config in a workspace.
     for path in sorted(mounts, key=lambda path: len(path.parts)):
-        wrapper += ["--bind" if mounts[path] else "--ro-bind", str(path), str(path)]
+        wrapper += ["--bind" if mounts[path] else "--ro-bind-try", str(path), str(path)]
+    # A read-only mount still lets a command write to a FIFO, such as another job's input.
+    wrapper += ["--tmpfs", str(context.jobs_folder)]
     if stand_in := _missing_settings_folder(context):
         wrapper += ["--ro-bind", str(_ignored_folder(context)), str(stand_in)]
     return [*wrapper, "--chdir", str(context.workspace), "--", *command], stand_in
@@ -62,7 +73,9 @@ def _program(context: ToolContext) -> str | None:
 def _start_failure(program: str) -> str | None:
     """Containers and some distributions forbid the namespaces that bubblewrap needs."""
     trial = subprocess.run(
-        [program, *_BASE, "/bin/sh", "-c", ":"], capture_output=True, check=False
+        [program, "--ro-bind", "/", "/", *_BASE, "/bin/sh", "-c", ":"],
+        capture_output=True,
+        check=False,
     )
     complaint = trial.stderr.decode(errors="replace").strip()
     return f"bubblewrap cannot start here ({complaint})" if trial.returncode else None
@@ -76,15 +89,17 @@ def _mounts(context: ToolContext) -> Iterator[tuple[Path, bool]]:
         yield Path(name), True
     yield from ((folder, True) for folder in _package_caches(home, context))
     root = repository_root(context.workspace)
-    git = git_folders(root)
     added = [context.workspace / Path(name).expanduser() for name in context.sandbox.writable]
-    yield root, False
-    for folder in (context.workspace, *context.folders, *added, *git):
-        yield folder, not context.read_only
-    for folder in git:
-        yield from ((path, False) for path in _git_controls(folder))
-    if (root / ".git").is_file():
-        yield root / ".git", False
+    folders = [path.resolve() for path in (context.workspace, *context.folders, *added)]
+    if not any(map(root.is_relative_to, folders)):
+        yield root, False
+    yield from ((folder, not context.read_only) for folder in folders)
+    for checkout in (root, *context.folders):
+        for folder in git_folders(checkout):
+            yield folder, not context.read_only
+            yield from ((path, False) for path in _git_controls(folder))
+        if (checkout / ".git").is_file():
+            yield checkout / ".git", False
     for path in (root / ".warmline", root / ".mcp.json", *context.protected):
         yield path, False
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import shutil
 from collections.abc import Callable
 from contextlib import suppress
@@ -9,6 +10,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from warmline.config.places import repository_root
 from warmline.tools.arguments import parse_arguments
 from warmline.tools.base import Action, Outcome, ToolContext, ToolError, tool_spec
 from warmline.tools.paths import readable_path, shown
@@ -17,16 +19,11 @@ from warmline.wire.messages import Json
 _MOST_RESULTS = 200
 _LONGEST_MATCH = 300
 _MOST_OUTPUT_BYTES = 32_000_000
+# After the line number, ripgrep puts a colon and git a NUL.
+_MATCH = re.compile(rb"(?m)^([^\0\n]+)\0(\d+)[:\0](.*)")
 _RIPGREP = ("rg", "--no-config", "--hidden", "--glob=!.git", "--null", "--no-messages")
-_GIT_GREP = (
-    "git",
-    "grep",
-    "--no-index",
-    "--exclude-standard",
-    "--null",
-    "--no-color",
-    "--no-column",
-)
+_GIT = ("git", "--literal-pathspecs", "-c", "grep.fullName=false", "-c", "grep.column=false")
+_GIT_GREP = (*_GIT, "grep", "--no-index", "--exclude-standard", "--null", "--no-color")
 
 
 class _GlobArguments(Struct, forbid_unknown_fields=True):
@@ -82,11 +79,12 @@ class Grep:
 
         async def run() -> Outcome:
             matches = _matcher(wanted.glob or "*")
+            folder = target if target.is_dir() else target.parent
             lines = [
                 f"{shown(path, context.workspace)}:{number}:{text}"
                 for path, number, text in sorted(await _matches(wanted.pattern, target, context))
                 if context.may_read(path)
-                and (matches(shown(path, target)) or matches(shown(path, context.workspace)))
+                and (matches(shown(path, folder)) or matches(shown(path, context.workspace)))
             ]
             return _listing(lines, "No matches.")
 
@@ -121,13 +119,17 @@ def _matcher(pattern: str) -> Callable[[str], bool]:
         raise ToolError(f"The glob cannot be used: {error}") from error
 
 
-def _has_ripgrep(context: ToolContext) -> bool:
-    return shutil.which("rg", path=context.environ.get("PATH")) is not None
+def _ripgrep(folder: Path, context: ToolContext) -> list[str] | None:
+    if not shutil.which("rg", path=context.environ.get("PATH")):
+        return None
+    # Only outside a repository: inside one, the flag would bring in ignore files from above it.
+    in_repository = (repository_root(folder) / ".git").exists()
+    return [*_RIPGREP] if in_repository else [*_RIPGREP, "--no-require-git"]
 
 
 async def _files(folder: Path, context: ToolContext) -> list[str]:
-    if _has_ripgrep(context):
-        command = [*_RIPGREP, "--files"]
+    if ripgrep := _ripgrep(folder, context):
+        command = [*ripgrep, "--files"]
     else:
         # Files that lack an impossible match: unlike ls-files, this works outside a repository.
         command = [*_GIT_GREP, "--files-without-match", "--text", "-E", "-e", "a^"]
@@ -139,20 +141,30 @@ async def _matches(pattern: str, target: Path, context: ToolContext) -> list[tup
     folder, name = (target, ".") if target.is_dir() else (target.parent, target.name)
     if "\0" in pattern:
         raise ToolError("A pattern cannot hold a NUL character.")
-    if _has_ripgrep(context):
-        command = [*_RIPGREP, "--line-number", "--with-filename", "--no-heading"]
+    if ripgrep := _ripgrep(folder, context):
+        command = [*ripgrep, "--crlf", "--line-number", "--with-filename", "--no-heading"]
+        output = await _output_of([*command, "-e", pattern, "--", f"./{name}"], folder, context)
     else:
-        command = [*_GIT_GREP, "--line-number", "-I", "--perl-regexp"]
-        command += ["--no-exclude-standard"] * target.is_file()
-    output = await _output_of([*command, "-e", pattern, "--", name], folder, context)
+        output = await _git_grep(pattern, folder, name, context)
     found = []
-    for line in output.split(b"\n"):
-        file, _, rest = line.partition(b"\0")
-        number = rest[: len(rest) - len(rest.lstrip(b"0123456789"))]
-        if number:
-            text = rest[len(number) + 1 :].decode(errors="replace").rstrip("\r")
-            found.append((folder / os.fsdecode(file), int(number), text[:_LONGEST_MATCH]))
+    for file, number, line in _MATCH.findall(output):
+        text = line.decode(errors="replace").rstrip("\r")
+        found.append((folder / os.fsdecode(file), int(number), text[:_LONGEST_MATCH]))
     return found
+
+
+async def _git_grep(pattern: str, folder: Path, name: str, context: ToolContext) -> bytes:
+    command = [*_GIT_GREP, "--line-number", "-I"]
+    if name != ".":
+        command.append("--no-exclude-standard")
+    try:
+        perl = ["-P", "-e", f"(*ANYCRLF){pattern}"]
+        return await _output_of([*command, *perl, "--", name], folder, context)
+    except ToolError as error:
+        # Some builds of git, Apple's among them, have no Perl expressions.
+        if "USE_LIBPCRE" not in str(error):
+            raise
+    return await _output_of([*command, "-E", "-e", pattern, "--", name], folder, context)
 
 
 async def _output_of(command: list[str], folder: Path, context: ToolContext) -> bytes:

@@ -11,11 +11,13 @@ from warmline.tools import sandbox
 from warmline.tools.arguments import parse_arguments
 from warmline.tools.base import Action, Outcome, ToolContext, ToolError, tool_spec
 from warmline.tools.jobs import make_job
-from warmline.tools.process import Details, Launched
+from warmline.tools.process import FORMAT, Details, Launched
 from warmline.wire.messages import Json
 
 # After this a command with no timeout of its own carries on as a job, and the model gets a say.
 DEFAULT_SECONDS = 600
+# Linux passes no argument longer than 128 KiB.
+_LONGEST_COMMAND = 130_000
 
 
 class _Arguments(Struct, forbid_unknown_fields=True):
@@ -41,6 +43,8 @@ class Shell:
         wanted = parse_arguments(arguments, _Arguments)
         if "\0" in wanted.command:
             raise ToolError("A command cannot hold a NUL character.")
+        if len(wanted.command.encode()) > _LONGEST_COMMAND:
+            raise ToolError(f"The command is over {_LONGEST_COMMAND:,} bytes. Write it to a file.")
         unavailable = sandbox.why_unavailable(context)
         if unavailable:
             context.warn(f"Commands run without a sandbox: {unavailable}.")
@@ -57,13 +61,18 @@ def _launch(wanted: _Arguments, context: ToolContext, *, confined: bool) -> Laun
     command, leftover = sandbox.confine(command, context) if confined else (command, None)
     return Launched(
         context.jobs_folder / f"command-{os.urandom(5).hex()}",
-        Details(1, wanted.command, time.time()),
+        Details(FORMAT, wanted.command, time.time()),
         command,
         workspace=context.workspace,
         environ=context.environ,
         takes_input=wanted.background,
         leftover=leftover,
     )
+
+
+def _described(ending: str | None) -> str:
+    others = {"killed": "killed", "lost": "its supervisor died, so its outcome is unknown"}
+    return others.get(str(ending), f"exit code {ending}")
 
 
 async def _run(process: Launched, wanted: _Arguments) -> Outcome:
@@ -80,7 +89,7 @@ async def _run(process: Launched, wanted: _Arguments) -> Outcome:
         output, _ = process.output_from(0)
         if process.ending == "0":
             return Outcome(output)
-        ending = f"exit code {process.ending}" if ended else f"timed out after {seconds:g}s: killed"
+        ending = _described(process.ending) if ended else f"timed out after {seconds:g}s: killed"
         return Outcome(f"{output.rstrip()}\n[{ending}]".lstrip(), is_error=True)
     finally:
         if job is None:

@@ -1,8 +1,8 @@
 """Owns one command, so that the command can outlive the agent. Run as a script, in its job folder.
 
 It imports nothing of Warmline's, which keeps its start to a few milliseconds. Its arguments are
-the descriptor that it holds open as a sign of life, the workspace, the command's input, an empty
-folder to remove afterwards or "", and the command.
+the descriptor that it holds open as a sign of life, that of the command's input, the workspace,
+an empty folder to remove afterwards or "", and the command.
 
 Standard input is a pipe from the agent. If that closes before a byte arrives, the agent has gone
 or given up, and the command is ended. After a byte the command is a job, and carries on.
@@ -10,6 +10,7 @@ or given up, and the command is ended. After a byte the command is a job, and ca
 
 # Paths are plain strings here, because importing pathlib would double the start-up time.
 
+import fcntl
 import os
 import select
 import signal
@@ -41,9 +42,8 @@ class _Output:
             return
 
 
-def _start(workspace: str, input_path: str, command: list[str]) -> tuple[int, int]:
+def _start(workspace: str, source: int, command: list[str]) -> tuple[int, int]:
     reading, writing = os.pipe()
-    source = os.open(input_path, os.O_RDWR)
     if pid := os.fork():
         os.close(writing)
         os.close(source)
@@ -83,8 +83,8 @@ def _watch(pid: int, pipe: int, control: int, child_ended: int) -> str:
                 sources.remove(source)
             if source == pipe:
                 output.write(data)
-            elif source == control or (from_agent and not data):
-                kill_at = kill_at or time.monotonic() + _GRACE_SECONDS
+            elif not kill_at and (source == control or (from_agent and not data)):
+                kill_at = time.monotonic() + _GRACE_SECONDS
                 _signal_group(pid, signal.SIGTERM)
     _signal_group(pid, signal.SIGKILL)
     # Bounded, since a process that left the group may still hold the pipe and write for ever.
@@ -95,23 +95,44 @@ def _watch(pid: int, pipe: int, control: int, child_ended: int) -> str:
     return "killed" if kill_at else str(os.waitstatus_to_exitcode(ended[1]))
 
 
-def main(alive: str, workspace: str, input_path: str, leftover: str, *command: str) -> None:
+def _lock(descriptor: int, kind: int) -> bool:
+    """False only if another holds it. Where a file system has no locks, nobody does."""
+    try:
+        fcntl.flock(descriptor, kind)
+    except OSError as error:
+        return not isinstance(error, BlockingIOError)
+    return True
+
+
+def _remove_if_empty(folder: str) -> None:
+    try:
+        os.rmdir(folder)
+    except OSError:
+        return
+
+
+def main(alive: str, source: str, workspace: str, leftover: str, *command: str) -> None:
     if os.fork():
         # The agent reaps this process at once, and the system adopts the other.
         os._exit(0)
-    os.set_inheritable(int(alive), False)
+    for descriptor in (alive, source):
+        os.set_inheritable(int(descriptor), False)
     control = os.open("control", os.O_RDWR)
     child_ended, wake = os.pipe()
     os.set_blocking(wake, False)
     signal.set_wakeup_fd(wake)
     signal.signal(signal.SIGCHLD, lambda *_: None)
     signal.signal(signal.SIGTERM, lambda *_: os.write(control, b"k"))
-    pid, pipe = _start(workspace, input_path, list(command))
+    # Commands share the leftover, and removing it would undo the others' mounts on it.
+    sharers = os.open(workspace, os.O_RDONLY) if leftover else None
+    if sharers:
+        _lock(sharers, fcntl.LOCK_SH)
+    pid, pipe = _start(workspace, int(source), list(command))
     ending = _watch(pid, pipe, control, child_ended)
     with open("ending", "w") as file:
         file.write(ending)
-    if leftover and os.path.isdir(leftover) and not os.listdir(leftover):
-        os.rmdir(leftover)
+    if sharers and _lock(sharers, fcntl.LOCK_EX | fcntl.LOCK_NB):
+        _remove_if_empty(leftover)
 
 
 if __name__ == "__main__":
