@@ -141,3 +141,11 @@ async def test_a_job_in_a_newer_format_is_refused(bench):
     bench.put(bench.context.jobs_folder / "1/job.json", '{"format": 2}')
     with pytest.raises(InputError, match="newer Warmline"):
         await bench.call("job", id="1", action="output")
+
+
+async def test_a_program_that_is_ended_gets_time_to_clean_up(either):
+    either.put("tidy.sh", "trap 'sleep 0.05; rm lock; exit' TERM; touch lock; sleep 90 & wait")
+    await either.call("shell", command="sh tidy.sh; touch after", background=True)
+    await until((either.workspace / "lock").exists)
+    await either.call("job", id="1", action="kill")
+    assert [path.name for path in either.workspace.iterdir()] == ["tidy.sh"]

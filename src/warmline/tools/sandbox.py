@@ -26,7 +26,7 @@ _PACKAGE_CACHES = (
     "go/pkg",
 )
 # A process namespace of its own also hides the agent's environment, and its keys, in /proc.
-_BASE = ("--dev", "/dev", "--proc", "/proc", "--unshare-pid")
+_BASE = ("--dev", "/dev", "--proc", "/proc", "--unshare-pid", "--new-session")
 
 
 def why_unavailable(context: ToolContext) -> str | None:

@@ -18,6 +18,8 @@ from warmline.wire.messages import Json
 DEFAULT_SECONDS = 600
 # Linux passes no argument longer than 128 KiB.
 _LONGEST_COMMAND = 130_000
+# All is killed once the shell has gone. With a trap, it first lets its program clean up.
+_WAIT_ON_SIGTERM = "trap exit TERM; "
 
 
 class _Arguments(Struct, forbid_unknown_fields=True):
@@ -57,7 +59,7 @@ class Shell:
 
 def _launch(wanted: _Arguments, context: ToolContext, *, confined: bool) -> Launched:
     shell = shutil.which("bash", path=context.environ.get("PATH")) or "/bin/sh"
-    command = [shell, "-c", wanted.command]
+    command = [shell, "-c", _WAIT_ON_SIGTERM + wanted.command]
     command, leftover = sandbox.confine(command, context) if confined else (command, None)
     return Launched(
         context.jobs_folder / f"command-{os.urandom(5).hex()}",

@@ -68,6 +68,18 @@ def _signal_group(pid: int, number: int) -> None:
         return
 
 
+def _sandboxed_group(pid: int) -> int | None:
+    """Bubblewrap answers SIGTERM by killing all inside it, so the signal has to go past it."""
+    try:
+        with (
+            open(f"/proc/{pid}/comm", "rb") as name,
+            open(f"/proc/{pid}/task/{pid}/children") as children,
+        ):
+            return int(children.read()) if name.read() == b"bwrap\n" else None
+    except (OSError, ValueError):
+        return None
+
+
 def _watch(pid: int, pipe: int, control: int, child_ended: int) -> str:
     """Copy output until the command ends, and say how it ended."""
     output = _Output()
@@ -85,7 +97,7 @@ def _watch(pid: int, pipe: int, control: int, child_ended: int) -> str:
                 output.write(data)
             elif not kill_at and (source == control or (from_agent and not data)):
                 kill_at = time.monotonic() + _GRACE_SECONDS
-                _signal_group(pid, signal.SIGTERM)
+                _signal_group(_sandboxed_group(pid) or pid, signal.SIGTERM)
     _signal_group(pid, signal.SIGKILL)
     # Bounded, since a process that left the group may still hold the pipe and write for ever.
     for _ in range(32):
