@@ -14,7 +14,7 @@ def marked_turns(
         case "cache_control":
             # Four markers at most: the two tiers, the tail, and a bridge to the last entry.
             tail = len(turns) - 1
-            if last_entry is None:
+            if last_entry is None or last_entry >= tail:
                 return frozenset({tail})
             return frozenset({_bridge(turns, last_entry, look_back), tail})
         case "breakpoint":
@@ -30,7 +30,9 @@ def _bridge(turns: Sequence[Turn], last_entry: int, look_back: int) -> int:
     Usually the bridge is the last entry itself. It moves up to the latest earlier turn that still
     reaches it, which is where an interrupted request ended, or where sibling forks part ways.
     """
-    bridge, distance = last_entry, 0
+    entry_turn = turns[last_entry]
+    # An effort switch may stand after its turn's marker.
+    bridge, distance = last_entry, int(isinstance(entry_turn, UserTurn) and bool(entry_turn.effort))
     for index in range(last_entry + 1, len(turns) - 1):
         turn = turns[index]
         distance += _blocks(turn)
@@ -44,5 +46,6 @@ def _bridge(turns: Sequence[Turn], last_entry: int, look_back: int) -> int:
 def _blocks(turn: Turn) -> int:
     # Some routes count a run of calls as one block. Counting each is right for all of them.
     if isinstance(turn, UserTurn):
-        return len(turn.results) + len(turn.content) + bool(turn.effort)
+        images = sum(len(result.images) for result in turn.results)
+        return len(turn.results) + images + len(turn.content) + bool(turn.effort)
     return len(turn.parts)

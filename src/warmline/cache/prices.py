@@ -10,7 +10,10 @@ _PerMillion = Annotated[float, Meta(ge=0)]
 
 
 class Prices(Struct, frozen=True, forbid_unknown_fields=True):
-    """As a user states them: dollars per million tokens. A missing cache price equals input."""
+    """As a user states them: dollars per million tokens.
+
+    Unless given, a read costs as much as input, and a write its lifetime's multiple of that.
+    """
 
     input: _PerMillion
     output: _PerMillion

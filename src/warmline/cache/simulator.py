@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from itertools import accumulate, islice
 
 import msgspec
+from msgspec.structs import replace
 
 from warmline.cache.rules import Rules
 from warmline.wire.prompt import Block, Prompt
@@ -17,6 +18,7 @@ BYTES_PER_TOKEN = 4
 _MOST_ENTRIES = 100_000
 # Anthropic keeps the tools and the system prompt cached when one of these changes.
 _MESSAGE_PARAMETERS = ("output_config", "thinking", "tool_choice")
+_SPOKEN = ("text", "image")
 
 
 class Entry(msgspec.Struct):
@@ -46,6 +48,8 @@ class Simulator:
     ) -> Usage:
         """Bill a request that starts now. What it writes can be read from `readable_at` on."""
         self._trim(now)
+        if not rules.keeps_reasoning:
+            prompt = _without_earlier_reasoning(prompt)
         request = _Request(prompt, rules, now, now if readable_at is None else readable_at)
         if rules.caching in ("markers", "breakpoints"):
             return self._bill_marked(request)
@@ -67,9 +71,11 @@ class Simulator:
                 ttl = max((writes[i] for i in writes if i >= at), key=request.seconds)
                 written[ttl] = written.get(ttl, 0) + ends[at] - done
                 done = ends[at]
-            self._touch(request, at, writes[at])
+                self._write(request, at, writes[at])
+            else:
+                self._renew(request, at, writes[at])
         if hit >= 0:
-            self._touch(request, hit, None)
+            self._renew(request, hit, None)
         return Usage(request.tokens - done, done - read, read, writes_by_ttl=written)
 
     def _is_credited(self, request: "_Request", at: int, writes: dict[int, str]) -> bool:
@@ -77,7 +83,9 @@ class Simulator:
         entry = self._entries.get(request.keys[at])
         if entry is None or not entry.is_live(request.now):
             return False
-        later = (request.seconds(ttl) for place, ttl in writes.items() if place > at)
+        # With a longer lifetime at the entry itself, Anthropic reads it and OpenAI rewrites it.
+        first = at + 1 if request.rules.caching == "markers" else at
+        later = (request.seconds(ttl) for place, ttl in writes.items() if place >= first)
         return all(seconds <= request.seconds(entry.ttl) for seconds in later)
 
     def _bill_automatic(self, request: "_Request") -> Usage:
@@ -92,21 +100,30 @@ class Simulator:
             stored = [at for at in (hit, parting, len(keys) - 1) if at >= 0]
             self._seen |= dict.fromkeys(keys)
         for at in stored:
-            self._touch(request, at, None)
+            self._write(request, at, None)
         read = request.ends[hit] if hit >= 0 and request.ends[hit] >= rules.min_tokens else 0
+        if read and rules.caching == "prefix":
+            # The last token is always computed, since the reply starts from it.
+            read = min(read, request.tokens - 1)
         read -= read % rules.granularity
         return Usage(uncached=request.tokens - read, cache_read=read)
 
-    def _touch(self, request: "_Request", at: int, ttl: str | None) -> None:
-        """Write an entry, or renew it. A lifetime counts from the start of the request."""
-        entry = self._entries.pop(request.keys[at], None)
-        if entry is None or entry.expires_at <= request.now:
-            entry = Entry(ttl, request.readable_at, request.now + request.seconds(ttl))
-        else:
-            # Anthropic renews an entry's own lifetime; OpenAI, the one that the reader asks for.
-            renewed = entry.ttl if request.rules.caching == "markers" else ttl
-            entry.expires_at = max(entry.expires_at, request.now + request.seconds(renewed))
+    def _write(self, request: "_Request", at: int, ttl: str | None) -> None:
+        """A lifetime counts from the start of the request. Of two writes, the better one stands."""
+        entry = Entry(ttl, request.readable_at, request.now + request.seconds(ttl))
+        earlier = self._entries.pop(request.keys[at], None)
+        if earlier and earlier.expires_at > request.now:
+            entry.ttl = max(ttl, earlier.ttl, key=request.seconds)
+            entry.readable_at = min(entry.readable_at, earlier.readable_at)
+            entry.expires_at = max(entry.expires_at, earlier.expires_at)
         self._entries[request.keys[at]] = entry
+
+    def _renew(self, request: "_Request", at: int, ttl: str | None) -> None:
+        """Anthropic renews an entry's own lifetime; OpenAI, the one that the reader asks for."""
+        entry = self._entries.get(request.keys[at])
+        if request.rules.caching == "markers" and entry and entry.is_live(request.now):
+            ttl = entry.ttl
+        self._write(request, at, ttl)
 
     def _trim(self, now: float) -> None:
         if len(self._entries) + len(self._seen) > _MOST_ENTRIES:
@@ -134,6 +151,15 @@ class _Request:
 
     def seconds(self, ttl: str | None) -> float:
         return self.rules.seconds(ttl) or math.inf
+
+
+def _without_earlier_reasoning(prompt: Prompt) -> Prompt:
+    """What is left once the server has dropped the reasoning before the user's latest words."""
+    blocks = prompt.blocks
+    spoken = (at for at, b in enumerate(blocks) if b.role == "user" and b.type in _SPOKEN)
+    latest = max(spoken, default=0)
+    earlier = [block for block in blocks[:latest] if block.type != "reasoning"]
+    return replace(prompt, blocks=earlier + blocks[latest:])
 
 
 def _partitions(prompt: Prompt, rules: Rules) -> tuple[bytes, bytes]:

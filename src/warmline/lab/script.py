@@ -1,17 +1,20 @@
 """What the lab's model says, and what the lab saw."""
 
 from collections.abc import Callable, Sequence
-from typing import Literal, TypeAlias
+from typing import Annotated, Literal, TypeAlias
 
 import msgspec
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from warmline.wire.messages import Json
 from warmline.wire.prompt import Prompt
 from warmline.wire.usage import Usage
 
+_HeaderName = Annotated[str, Meta(pattern=r"\A[A-Za-z0-9-]+\Z")]
+_HeaderValue = Annotated[str, Meta(pattern=r"\A[ -~]*\Z")]
 
-class Call(Struct, frozen=True):
+
+class Call(Struct, frozen=True, forbid_unknown_fields=True):
     name: str
     arguments: Json | str
     """A string is sent as it stands, even if it is not JSON."""
@@ -22,19 +25,19 @@ class Call(Struct, frozen=True):
         return given if isinstance(given, str) else msgspec.json.encode(given).decode()
 
 
-class Answer(Struct, frozen=True):
+class Answer(Struct, frozen=True, forbid_unknown_fields=True):
     text: str = ""
     calls: Sequence[Call] = ()
     reasoning: str = ""
     stop: Literal["length", "refusal"] | None = None
-    seconds: float = 0
+    seconds: Annotated[float, Meta(ge=0)] = 0
     """How long the reply takes on the lab's clock, after its first event."""
 
 
-class Fault(Struct, frozen=True):
-    status: int = 500
+class Fault(Struct, frozen=True, forbid_unknown_fields=True):
+    status: Annotated[int, Meta(ge=400, le=599)] = 500
     message: str = "scripted failure"
-    headers: dict[str, str] = {}
+    headers: dict[_HeaderName, _HeaderValue] = {}
     stream: Literal["error", "cut", "hang"] | None = None
     """Fail in this way after HTTP 200 and some output."""
 

@@ -108,7 +108,7 @@ def _block(part: ReplyPart | NoteText | Image | ToolResult) -> Json:
             arguments = msgspec.Raw(part.arguments)
             return {"type": "tool_use", "id": part.id, "name": part.name, "input": arguments}
         case ToolResult():
-            content = [{"type": "text", "text": part.text}, *map(_block, part.images)]
+            content = [_block(each) for each in part.parts]
             block: Json = {"type": "tool_result", "tool_use_id": part.call_id, "content": content}
             return block | {"is_error": True} if part.is_error else block
         case Reasoning():

@@ -47,7 +47,10 @@ def encode(request: Request) -> Json:
     }
     if request.effort:
         body["reasoning_effort"] = request.effort
-    if request.max_output:
+    if request.keepalive:
+        # The dialect has no request that generates nothing.
+        body["max_tokens"] = 1
+    elif request.max_output:
         body["max_tokens"] = request.max_output
     if request.capabilities.cache_key_field:
         body[request.capabilities.cache_key_field] = request.cache_key
@@ -74,7 +77,7 @@ def _messages(request: Request) -> Iterator[Json]:
 def _user_messages(turn: UserTurn, capabilities: Capabilities) -> Iterator[Json]:
     content, notes = turn.split(capabilities.system_notes)
     for result in turn.results:
-        yield _message("tool", [Text(result.text)], capabilities) | {"tool_call_id": result.call_id}
+        yield _message("tool", result.parts[:1], capabilities) | {"tool_call_id": result.call_id}
     # A tool message holds text alone, so its images follow as the user's.
     content[:0] = [image for result in turn.results for image in result.images]
     if content:
@@ -127,12 +130,21 @@ def read_usage(raw: Json) -> Usage:
     prompt = int(raw.get("prompt_tokens") or 0)
     # Gemini leaves thinking out of the completion count, but not out of the total.
     output = max(raw.get("completion_tokens") or 0, (raw.get("total_tokens") or 0) - prompt)
+    hits = raw.get("prompt_cache_hit_tokens")
     return inclusive_usage(
         prompt,
         int(output),
-        read=raw.get("prompt_cache_hit_tokens", details.get("cached_tokens")),
-        written=details.get("cache_write_tokens", details.get("created_cache_tokens")),
+        read=details.get("cached_tokens") if hits is None else hits,
+        written=details.get("cache_write_tokens") or details.get("created_cache_tokens"),
         dollars=raw.get("cost"),
+    )
+
+
+def _read_timings(timings: Json) -> Usage:
+    """llama.cpp sends these even to a client that did not ask for usage."""
+    read = timings["cache_n"]
+    return inclusive_usage(
+        read + timings["prompt_n"], timings["predicted_n"], read=read, written=None
     )
 
 
@@ -144,9 +156,11 @@ class Parser(ReplyParser):
         self._reasoning: Json = {}
         self._calls: list[Json] = []
         self._raw_usage: Json | None = None
+        self._timings: Json = {}
 
     def _read_event(self, event: Json) -> Iterator[Delta]:
         self._raw_usage = event.get("usage") or self._raw_usage
+        self._timings = event.get("timings") or self._timings
         if event.get("error"):
             raise stream_failure(event["error"])
         for choice in event.get("choices") or ():
@@ -159,6 +173,10 @@ class Parser(ReplyParser):
                 self._stop = "refusal" if self._refused else _STOPS.get(reason, usual)
 
     def _read_whole(self, body: Json) -> None:
+        for choice in body.get("choices") or ():
+            # Only streamed calls are numbered, and not every server gives them ids.
+            for index, call in enumerate(choice["message"].get("tool_calls") or ()):
+                call["index"] = index
         list(self._read_event(body))
 
     def _extend(self, delta: Json) -> Iterator[Delta]:
@@ -211,4 +229,6 @@ class Parser(ReplyParser):
             yield ToolCall(call["id"], call["name"], call["arguments"], call["native"])
 
     def _usage(self) -> Usage | None:
-        return read_usage(self._raw_usage) if self._raw_usage else None
+        if self._raw_usage:
+            return read_usage(self._raw_usage)
+        return _read_timings(self._timings) if "cache_n" in self._timings else None

@@ -86,23 +86,34 @@ class ProviderError(WarmlineError):
 def http_failure(status: int, body: bytes) -> ProviderError:
     text = body.decode(errors="replace")
     try:
-        message = _message(msgspec.json.decode(body))
-    except msgspec.DecodeError:
+        message = _message(msgspec.json.decode(text))
+    except (msgspec.DecodeError, RecursionError):
         message = text
-    by_status = _STATUSES.get(status, "transient" if status >= 500 else "rejected")
-    kind = by_status if status == 401 else _kind_by_phrase(text) or by_status
-    return ProviderError(kind, f"HTTP {status}: {one_line(message, 400)}", status)
+    said = one_line(message, 400) or "no message"
+    return ProviderError(_kind(status, text), f"HTTP {status}: {said}", status)
 
 
 def stream_failure(error: object) -> ProviderError:
     """An error that arrived after HTTP 200."""
     text = str(error)
-    fallback: FailureKind = "rejected" if "invalid_" in text else "transient"
-    return ProviderError(_kind_by_phrase(text) or fallback, one_line(_message(error), 400))
+    # OpenRouter and self-hosted servers state the status that they would have sent.
+    status = error.get("code") if isinstance(error, dict) else None
+    if not isinstance(status, int):
+        status = 400 if "invalid_" in text else 500
+    return ProviderError(_kind(status, text), one_line(_message(error), 400))
 
 
 def cut_stream() -> ProviderError:
     return ProviderError("transient", "the stream ended before the reply was complete")
+
+
+def _kind(status: int, text: str) -> FailureKind:
+    by_status = _STATUSES.get(status, "transient" if status >= 500 else "rejected")
+    by_phrase = _kind_by_phrase(text)
+    # A rate limit also speaks of too many tokens, and is no reason to compact.
+    if status == 401 or (status == 429 and by_phrase != "quota"):
+        return by_status
+    return by_phrase or by_status
 
 
 def _kind_by_phrase(text: str) -> FailureKind | None:

@@ -50,6 +50,11 @@ class ToolResult(Part, frozen=True, tag="tool_result"):
     is_error: bool = False
     images: tuple[Image, ...] = ()
 
+    @property
+    def parts(self) -> tuple[Text, *tuple[Image, ...]]:
+        """Claude refuses a blank text block, on any route, and a marker needs a block to sit on."""
+        return Text(self.text if self.text.strip() else "(no output)"), *self.images
+
 
 class NoteText(Part, frozen=True, tag="note"):
     """Words from Warmline itself: a system message where the route has them, else user text."""

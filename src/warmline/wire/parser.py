@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TypeVar
 
 import msgspec
 from msgspec.structs import replace
@@ -13,6 +14,15 @@ from warmline.wire.sse import EventDecoder
 from warmline.wire.usage import Usage
 
 _decode_object = msgspec.json.Decoder(Json).decode
+_Parsed = TypeVar("_Parsed", Reply, Usage)
+_WRONG_SHAPE = (
+    msgspec.DecodeError,
+    AttributeError,
+    LookupError,
+    RecursionError,
+    TypeError,
+    ValueError,
+)
 
 
 class ReplyParser(ABC):
@@ -47,13 +57,13 @@ class ReplyParser(ABC):
         """What has been reported so far, even of a reply that then failed."""
         with _readable():
             usage = self._usage()
-        return usage and replace(usage, joules=self._joules)
+            return usage and _checked(replace(usage, joules=self._joules))
 
     def finish(self) -> Reply:
         if self._stop is None:
             raise cut_stream()
         with _readable():
-            return Reply(tuple(self._parts()), self._stop, self.usage)
+            return _checked(Reply(tuple(self._parts()), self._stop, self.usage))
 
     def _read_energy(self, energy: Json | None) -> None:
         if energy and energy.get("energy_joules") is not None:
@@ -72,10 +82,15 @@ class ReplyParser(ABC):
     def _usage(self) -> Usage | None: ...
 
 
+def _checked(parsed: _Parsed) -> _Parsed:
+    """Structs take any value when they are built, and a log that holds a wrong one cannot open."""
+    return msgspec.convert(msgspec.to_builtins(parsed), type(parsed), strict=False)
+
+
 @contextmanager
 def _readable() -> Iterator[None]:
     """Parsers index freely into the server's JSON; a wrong shape is the server's failure."""
     try:
         yield
-    except (msgspec.DecodeError, AttributeError, LookupError, TypeError, ValueError) as error:
+    except _WRONG_SHAPE as error:
         raise ProviderError("transient", f"the reply is not in this dialect ({error})") from error

@@ -79,8 +79,8 @@ def _user_items(turn: UserTurn, request: Request, *, marked: bool) -> list[Json]
     as_parts = request.capabilities.markers == "breakpoint"
     items: list[Json] = []
     for result in turn.results:
-        parts = [_part(Text(result.text)), *map(_part, result.images)]
-        output = parts if as_parts or result.images else result.text
+        parts = [_part(part) for part in result.parts]
+        output = parts if as_parts or result.images else result.parts[0].text
         items.append({"type": "function_call_output", "call_id": result.call_id, "output": output})
     if content:
         items.append(_message("user", [_part(part) for part in content]))

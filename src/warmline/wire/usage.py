@@ -56,7 +56,7 @@ def inclusive_usage(
     read: int | None,
     written: int | None,
     writes_by_ttl: dict[str, int] | None = None,
-    dollars: float | None = None,
+    dollars: object = None,
 ) -> Usage:
     """From an API whose prompt count includes the cached tokens."""
     return Usage(
@@ -66,7 +66,8 @@ def inclusive_usage(
         output=output,
         cache_reported=read is not None,
         writes_by_ttl={ttl: count for ttl, count in (writes_by_ttl or {}).items() if count},
-        dollars=dollars,
+        # Some gateways put an object of their own under the same name.
+        dollars=dollars if isinstance(dollars, int | float) else None,
     )
 
 

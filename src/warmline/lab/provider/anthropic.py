@@ -38,15 +38,23 @@ def _blocks(scene: Scene) -> Iterator[Json]:
         yield {"type": "text", "text": answer.text}
     for number, call in enumerate(answer.calls):
         call_id = f"toolu_{scene.id}_{number}"
-        yield {
-            "type": "tool_use",
-            "id": call_id,
-            "name": call.name,
-            "input": msgspec.Raw(call.text),
-        }
+        yield {"type": "tool_use", "id": call_id, "name": call.name, "input": call.text}
 
 
 def _whole(scene: Scene) -> Json:
+    message = _message(scene)
+    for block in message["content"]:
+        if block["type"] == "tool_use":
+            try:
+                block["input"] = msgspec.json.decode(block["input"], type=Json)
+            except msgspec.DecodeError:
+                # Only a stream can carry arguments that are not JSON.
+                block["input"] = {}
+    return message
+
+
+def _message(scene: Scene) -> Json:
+    """The reply, with each call's arguments still as text."""
     message = {
         "id": f"msg_{scene.id}",
         "type": "message",
@@ -65,7 +73,7 @@ def _whole(scene: Scene) -> Json:
 
 
 def _stream(scene: Scene) -> Iterator[bytes]:
-    message = _whole(scene)
+    message = _message(scene)
     usage = message["usage"] | {"output_tokens": 1}
     opening: Json = message | {"content": [], "stop_reason": None, "usage": usage}
     yield event({"type": "message_start", "message": opening})
@@ -92,7 +100,7 @@ def _split(block: Json) -> tuple[Json, list[Json]]:
         case "text":
             return {"text": ""}, [{"type": "text_delta", "text": p} for p in pieces(block["text"])]
         case _:
-            parts = pieces(bytes(block["input"]).decode())
+            parts = pieces(block["input"])
             return {"input": {}}, [{"type": "input_json_delta", "partial_json": p} for p in parts]
 
 

@@ -29,10 +29,8 @@ def _anthropic(exchange: Exchange, rules: Rules) -> Iterator[str]:
     betas = exchange.headers.get("anthropic-beta", "")
     if "max_tokens" not in body or not body.get("messages"):
         yield "max_tokens and at least one message are required"
-    if exchange.keepalive and (
-        body.get("stream") or body.get("thinking", {}).get("type") == "enabled"
-    ):
-        yield "max_tokens: 0 cannot be combined with stream or a thinking budget"
+    if exchange.keepalive and _demands_output(body):
+        yield "max_tokens: 0 cannot go with stream, a thinking budget, a format or a forced tool"
     yield from _markers(exchange, rules)
     yield from _anthropic_pairs(body["messages"])
     yield from _anthropic_roles(body["messages"], rules, betas)
@@ -47,6 +45,15 @@ def _anthropic(exchange: Exchange, rules: Rules) -> Iterator[str]:
     elif rules.binds_reasoning:
         for block in signatures.unbound(blocks):
             yield f"{block.path}: this `thinking` block is bound to a different conversation"
+
+
+def _demands_output(body: Json) -> bool:
+    return bool(
+        body.get("stream")
+        or (body.get("thinking") or {}).get("type") == "enabled"
+        or (body.get("output_config") or {}).get("format")
+        or (body.get("tool_choice") or {}).get("type") in ("any", "tool")
+    )
 
 
 def _markers(exchange: Exchange, rules: Rules) -> Iterator[str]:
@@ -71,6 +78,8 @@ def _anthropic_pairs(messages: list[Json]) -> Iterator[str]:
                 if block["tool_use_id"] not in waiting:
                     yield f"messages.{index}: unexpected `tool_use_id` {block['tool_use_id']}"
                 waiting.remove(block["tool_use_id"])
+                if {"type": "text", "text": ""} in _listed(block.get("content")):
+                    yield f"messages.{index}: text content blocks must be non-empty"
             elif waiting and message["role"] != "assistant":
                 yield f"messages.{index}: `tool_use` ids lack `tool_result` blocks: {waiting}"
             elif block["type"] == "tool_use":
@@ -80,6 +89,10 @@ def _anthropic_pairs(messages: list[Json]) -> Iterator[str]:
                 waiting.append(block["id"])
         if waiting and (message["role"] != "assistant" or index == len(messages) - 1):
             yield f"messages.{index}: `tool_use` ids lack `tool_result` blocks: {waiting}"
+
+
+def _listed(content: object) -> list[Json]:
+    return content if isinstance(content, list) else []
 
 
 def _anthropic_roles(messages: list[Json], rules: Rules, betas: str) -> Iterator[str]:
@@ -103,7 +116,7 @@ def _anthropic_roles(messages: list[Json], rules: Rules, betas: str) -> Iterator
 
 
 def _responses(exchange: Exchange, rules: Rules) -> Iterator[str]:
-    items = exchange.json["input"] if isinstance(exchange.json["input"], list) else []
+    items = _listed(exchange.json["input"])
     kinds = [item.get("type", "message") for item in items]
     calls = [
         item["call_id"] for item, kind in zip(items, kinds, strict=True) if kind.endswith("_call")
@@ -111,8 +124,11 @@ def _responses(exchange: Exchange, rules: Rules) -> Iterator[str]:
     outputs = [item["call_id"] for item in items if item.get("type", "").endswith("_call_output")]
     if sorted(calls) != sorted(outputs) or len(set(calls)) < len(calls):
         yield f"calls and outputs do not pair up: {sorted(set(calls) ^ set(outputs))}"
-    if rules.markers != "breakpoint" and any(b.marker is not None for b in exchange.prompt.blocks):
+    markers = {block.marker for block in exchange.prompt.blocks} - {None}
+    if markers and rules.markers != "breakpoint":
         yield "prompt_cache_breakpoint is not supported with this model"
+    for ttl in (markers | {exchange.prompt.implicit_marker}) - {None, "", *rules.lifetimes}:
+        yield f"this model has no cache lifetime {ttl!r}"
     for item, following in zip(items, [*items[1:], {"role": "user"}], strict=False):
         if item.get("type") == "reasoning":
             if not str(item.get("encrypted_content")).startswith("sealed-"):

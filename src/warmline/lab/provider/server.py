@@ -3,7 +3,8 @@
 import asyncio
 import math
 import os
-from collections.abc import Mapping
+import re
+from collections.abc import Callable, Mapping
 from typing import Self
 
 import msgspec
@@ -29,13 +30,24 @@ _RENDERERS = {
 }
 _USUAL_PROVIDERS = {"anthropic": "anthropic", "responses": "openai", "chat": "chat"}
 _MOST_BYTES = 64_000_000
+_IMAGE = re.compile(rb'"type":\s*"(?:image|input_image|image_url)"')
+_MALFORMED = (
+    msgspec.DecodeError,
+    AttributeError,
+    LookupError,
+    RecursionError,
+    TypeError,
+    UnicodeError,
+)
 _BEFORE_FAULT = Answer("This reply will never be", [Call("read", {"path": "never-finished"})])
 
 
 class LabProvider:
-    """`provider` names whose rules apply, where the dialect does not say. `key` is then required.
+    """A context manager that serves `script` on loopback and keeps every exchange.
 
-    `overrides` is a `[models]` table.
+    `provider` names whose rules apply, where the dialect does not say, and `overrides` is a
+    `[models]` table. Given a `key`, it refuses any other. A model named `*unknown*` is not found.
+    `on_exchange` is handed each exchange, once it is billed or refused, in place of `exchanges`.
     """
 
     def __init__(
@@ -47,6 +59,7 @@ class LabProvider:
         overrides: Mapping[str, Json] | None = None,
         provider: str | None = None,
         port: int = 0,
+        on_exchange: Callable[[Exchange], None] | None = None,
     ) -> None:
         self.script = script
         self.exchanges: list[Exchange] = []
@@ -55,6 +68,7 @@ class LabProvider:
         self._key = key
         self._overrides = overrides
         self._provider = provider
+        self._on_exchange = on_exchange
         self._readers = {name: PromptReader(name) for name in _RENDERERS}
         application = web.Application(client_max_size=_MOST_BYTES)
         application.router.add_post("/{path:.*}", self._handle)
@@ -80,25 +94,33 @@ class LabProvider:
             provider = self._provider or _USUAL_PROVIDERS[dialect]
             rules = rules_for(f"{provider}/{exchange.prompt.model}", self._overrides)
             refusal = self._refusal(exchange, rules)
-        except (msgspec.DecodeError, AttributeError, LookupError, TypeError) as error:
+        except _MALFORMED as error:
             return _error(dialect, Fault(400, f"malformed request: {error!r}"))
-        self.exchanges.append(exchange)
+        if not self._on_exchange:
+            self.exchanges.append(exchange)
         step = refusal or self._next_step(exchange)
-        if isinstance(step, Fault) and not step.stream:
+        if isinstance(step, Fault) and not (step.stream and exchange.json.get("stream")):
             exchange.status = step.status
+            self._report(exchange)
             return _error(dialect, step)
         scene = self._bill(
             exchange, provider, rules, step if isinstance(step, Answer) else _BEFORE_FAULT
         )
+        self._report(exchange)
         if exchange.json.get("stream"):
             return await self._stream(request, scene, step if isinstance(step, Fault) else None)
         await self._clock.sleep(scene.answer.seconds)
         body = msgspec.json.encode(_RENDERERS[dialect].whole(scene))
         return web.Response(body=body, content_type="application/json")
 
+    def _report(self, exchange: Exchange) -> None:
+        if self._on_exchange:
+            self._on_exchange(exchange)
+
     def _receive(self, dialect: str, headers: Mapping[str, str], body: bytes) -> Exchange:
         json = msgspec.json.decode(body)
         prewarm = (json.get("prompt_cache_options") or {}).get("prewarm")
+        least_output = 1 if dialect == "chat" else 0
         return Exchange(
             dialect=dialect,
             headers={name.lower(): value for name, value in headers.items()},
@@ -106,7 +128,7 @@ class LabProvider:
             json=json,
             prompt=self._readers[dialect].read(body),
             at=self._clock.now(),
-            keepalive=bool(prewarm or json.get("max_tokens") == 0),
+            keepalive=bool(prewarm or json.get("max_tokens") == least_output),
         )
 
     def _refusal(self, exchange: Exchange, rules: Rules) -> Fault | None:
@@ -119,6 +141,10 @@ class LabProvider:
         if reason := checks.rejection(exchange, rules):
             exchange.rejection = reason
             return Fault(400, reason)
+        if len(exchange.body) > rules.max_request_bytes:
+            return Fault(413, f"the request exceeds {rules.max_request_bytes} bytes")
+        if len(_IMAGE.findall(exchange.body)) > rules.max_images:
+            return Fault(400, f"too many images: the most is {rules.max_images}")
         tokens = sum(map(tokens_of, exchange.prompt.blocks))
         if tokens > rules.context_window:
             overflow = _RENDERERS[exchange.dialect].overflow
@@ -127,7 +153,7 @@ class LabProvider:
 
     def _next_step(self, exchange: Exchange) -> Step:
         if exchange.keepalive:
-            return Answer(stop="length" if exchange.dialect == "anthropic" else None)
+            return Answer(stop=None if exchange.dialect == "responses" else "length")
         if callable(self.script):
             return self.script(exchange)
         return self.script.pop(0) if self.script else Fault(400, "the lab's script has run out")
