@@ -43,7 +43,9 @@ def llama_server(size="360M"):
         *("--temp", "0", "--n-predict", "64"),
     ]
     with tempfile.TemporaryFile() as log:
-        server = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+        # Threads that spin while they wait make a busy machine crawl.
+        patient = os.environ | {"OMP_WAIT_POLICY": "PASSIVE"}
+        server = subprocess.Popen(command, env=patient, stdout=log, stderr=log)
         try:
             _wait_until_healthy(server, f"http://127.0.0.1:{port}/health", log)
             yield f"http://127.0.0.1:{port}/v1"

@@ -10,6 +10,7 @@ from warmline.lab.provider import signatures
 from warmline.lab.script import Exchange
 from warmline.wire.messages import Json
 
+_MOST_MARKERS = 4
 _EFFORT_BETA = "mid-conversation-output-config"
 _BINDING_BETA = "thinking-binding-controls"
 
@@ -32,6 +33,7 @@ def _anthropic(exchange: Exchange, rules: Rules) -> Iterator[str]:
     if exchange.keepalive and _demands_output(body):
         yield "max_tokens: 0 cannot go with stream, a thinking budget, a format or a forced tool"
     yield from _markers(exchange, rules)
+    yield from _automatic_marker(exchange)
     yield from _anthropic_pairs(body["messages"])
     yield from _anthropic_roles(body["messages"], rules, betas)
     for block in blocks:
@@ -58,7 +60,7 @@ def _demands_output(body: Json) -> bool:
 
 def _markers(exchange: Exchange, rules: Rules) -> Iterator[str]:
     marked = [block for block in exchange.prompt.blocks if block.marker is not None]
-    if len(marked) > 4:
+    if len(marked) > _MOST_MARKERS:
         yield f"a maximum of 4 blocks with cache_control may be provided; found {len(marked)}"
     for block in marked:
         if block.type == "reasoning" or block.marker not in ("", "5m", "1h"):
@@ -66,6 +68,18 @@ def _markers(exchange: Exchange, rules: Rules) -> Iterator[str]:
     for earlier, later in pairwise(marked):
         if later.marker == "1h" and earlier.marker != "1h":
             yield f"{later.path}: a ttl='1h' cache_control must not come after a ttl='5m' one"
+
+
+def _automatic_marker(exchange: Exchange) -> Iterator[str]:
+    """The prompt shows it in place of the last block's own marker, which counts all the same."""
+    automatic = exchange.json.get("cache_control")
+    content = _listed(exchange.json["messages"][-1].get("content"))
+    if not (automatic and content and (own := content[-1].get("cache_control"))):
+        return
+    if sum(block.marker is not None for block in exchange.prompt.blocks) == _MOST_MARKERS:
+        yield "a maximum of 4 blocks with cache_control leaves no room for the top-level one"
+    if own.get("ttl", "5m") != automatic.get("ttl", "5m"):
+        yield "the last block's cache_control has another ttl than the top-level one"
 
 
 def _anthropic_pairs(messages: list[Json]) -> Iterator[str]:

@@ -116,9 +116,14 @@ def _deltas(item: Json) -> Iterator[Json]:
     yield {"type": f"response.{part_name}.done", "part": part} | place
 
 
+def _stream_error(message: str) -> bytes:
+    failure = {"type": "error", "code": "server_error", "message": message, "param": None}
+    return event(failure | {"sequence_number": 0})
+
+
 RENDERER = Renderer(
     whole=_whole,
     stream=_stream,
-    stream_error=lambda text: event({"type": "error", "code": "server_error", "message": text}),
+    stream_error=_stream_error,
     overflow="context_length_exceeded: {tokens} tokens, and the window is {window}",
 )

@@ -11,7 +11,7 @@ def sign(text: str, before: Sequence[Block]) -> str:
     prefix, previous = "", ""
     for block in before:
         if block.type == "reasoning":
-            previous = _signature(block).partition(".")[0]
+            previous = digest(_signature(block).encode())
         else:
             prefix = digest(prefix.encode(), block.digest.encode())
     return f"{digest(text.encode())}.{prefix}.{previous}"
@@ -32,12 +32,12 @@ def unbound(blocks: Sequence[Block]) -> Iterator[Block]:
         if block.type != "reasoning":
             prefix = digest(prefix.encode(), block.digest.encode())
             continue
-        own, _, binding = _signature(block).partition(".")
-        signed_prefix, _, signed_previous = binding.partition(".")
+        signature = _signature(block)
+        signed_prefix, _, signed_previous = signature.partition(".")[2].partition(".")
         if signed_prefix != prefix or previous not in (None, signed_previous):
             yield block
         else:
-            previous = own
+            previous = digest(signature.encode())
 
 
 def _signature(block: Block) -> str:
