@@ -10,6 +10,7 @@ from warmline.agent.checkpoints import Checkpoints
 from warmline.agent.client import ModelClient
 from warmline.agent.executor import Executor
 from warmline.agent.fitting import Fitting
+from warmline.agent.handoffs import Handoffs
 from warmline.agent.keeper import Keeper
 from warmline.agent.ledger import Ledger
 from warmline.agent.notes import StateNotes
@@ -47,7 +48,18 @@ class Agent:
         self.notes = StateNotes(runtime, recorder, place.briefing(self.role))
         self.background = Background(recorder, runtime.redact)
         self.checkpoints = Checkpoints(recorder, self.client, self.background.describe)
-        self.keeper = Keeper(self)
+        self.keeper = Keeper(
+            runtime, recorder, self.client, self.checkpoints, place.role, self.role
+        )
+        self.handoffs = Handoffs(
+            recorder,
+            self.client,
+            self.checkpoints,
+            self.keeper,
+            self.background,
+            self.role.checkpoint,
+            runtime.ask,
+        )
         tools = session_tools(runtime, recorder, Subagents(self), self.background)
         self.executor = Executor(
             runtime, recorder, tools, self._tool_context, self.keeper.awaiting, self.notes.observe
@@ -85,6 +97,7 @@ class Agent:
             reply = AssistantTurn(replied.parts)
             self.last_words = reply.text
             if reply.calls:
+                self.keeper.awaiting("tool")
                 await self.executor.run(reply.calls, cut_off=replied.stop in _ENDINGS)
             elif self.background.has_subagents:
                 self.keeper.awaiting("subagent")
@@ -96,8 +109,8 @@ class Agent:
         )
 
     async def _step(self) -> Replied:
+        await self.handoffs.consider()
         await self.keeper.end_wait()
-        await self.keeper.consider_handoff()
         fitting = Fitting(self.recorder, self.client, self.checkpoints)
         while True:
             self.background.append_news()
@@ -107,7 +120,7 @@ class Agent:
                 continue
             try:
                 async with self.place.in_turn(self.client.rules) as on_start:
-                    self.keeper.begin_wait()
+                    self.keeper.begin_wait(outgoing.tokens)
                     return await self.client.send(outgoing, on_start)
             except ProviderError as error:
                 await self.keeper.stop()
@@ -132,7 +145,10 @@ class Agent:
     async def close(self) -> None:
         try:
             await self.background.cancel_subagents()
-            await self.keeper.close()
+            # Only a person can leave a wait unanswered. Any other run has simply ended.
+            if self.place.kind == "interactive":
+                await self.keeper.end_wait(returned=False)
+            await self.keeper.stop()
         finally:
             self.recorder.log.close()
 

@@ -5,11 +5,13 @@ from dataclasses import replace
 
 import msgspec
 
+from warmline.agent.checkpoint_text import compose
 from warmline.agent.client import ModelClient
-from warmline.agent.handoff import compose
 from warmline.agent.prompts import prompt
 from warmline.agent.replies import EMPTY_REPLY
+from warmline.cache.handoff import CHECKPOINT_TOKENS
 from warmline.cache.markers import marked_turns
+from warmline.errors import WarmlineError
 from warmline.session.events import Compacted, Summarised
 from warmline.session.live import Notice
 from warmline.session.recorder import Recorder
@@ -37,28 +39,34 @@ class Checkpoints:
         turns = self._conversation.history.turns[turn:]
         return self._client.tokens_in(len(msgspec.json.encode(turns)))
 
-    def tokens_after(self, checkpoint: Summarised) -> int:
-        """The size of the prompt once the checkpoint is swapped in."""
-        text = self._client.tokens_in(len(checkpoint.text))
-        return self._client.head_tokens + text + self.tokens_from(checkpoint.covers)
+    def tokens_after(self) -> int:
+        """The size of the prompt with the checkpoint swapped in, or with one written now."""
+        if written := self._conversation.checkpoint:
+            text, covers = self._client.tokens_in(len(written.text)), written.covers
+        else:
+            text, covers = CHECKPOINT_TOKENS, self._conversation.history.accepted - 1
+        return self._client.head_tokens + text + self.tokens_from(covers)
 
-    async def write(self) -> Summarised | None:
-        """Write one that may never be needed. None, with the reason shown, if it is unsound."""
+    async def write(self) -> bool:
+        """Write one that the work can do without. A failure is shown, and fails nothing else."""
         history = self._conversation.history
-        summary = await self._summarise(max(history.sent, history.accepted))
-        handoff = compose(summary, self._recorder.log.events, self._describe_running())
-        if handoff.problem:
-            text = (
-                f"Keeping the full history: the checkpoint failed its check, as {handoff.problem}."
+        try:
+            summary = await self._summarise(max(history.sent, history.accepted))
+        except WarmlineError as error:
+            self._recorder.show(
+                Notice(f"Keeping the full history: no checkpoint was written. {error}")
             )
-            self._recorder.show(Notice(text))
-            return None
-        return self._record(handoff.text, history.accepted - 1)
+            return False
+        draft = compose(summary, self._recorder.log.events, self._describe_running())
+        if draft.problem:
+            reason = f"the checkpoint failed its recall check, as {draft.problem}"
+            self._recorder.show(Notice(f"Keeping the full history: {reason}."))
+            return False
+        self._record(draft.text, history.accepted - 1)
+        return True
 
     def swap_in(self, reason: str) -> None:
-        checkpoint = self._conversation.checkpoint
-        assert checkpoint
-        rewritten = self.tokens_after(checkpoint) - self._client.head_tokens
+        rewritten = self.tokens_after() - self._client.head_tokens
         self._client.declare_break("compaction", reason, rewritten)
         self._recorder.record(Compacted())
 
@@ -75,16 +83,14 @@ class Checkpoints:
                 if error.kind not in ("overflow", "too_large") or shown <= 2:
                     raise
                 shown = max(min(shown, history.accepted) // 4 * 2, 2)
-        handoff = compose(summary, self._recorder.log.events, self._describe_running())
-        if handoff.problem:
-            self._recorder.show(Notice(f"The summary is doubtful, as {handoff.problem}."))
-        self._record(handoff.text, min(shown, history.accepted) - 1)
+        draft = compose(summary, self._recorder.log.events, self._describe_running())
+        if draft.problem:
+            self._recorder.show(Notice(f"The summary is doubtful, as {draft.problem}."))
+        self._record(draft.text, min(shown, history.accepted) - 1)
         self.swap_in(reason)
 
-    def _record(self, text: str, covers: int) -> Summarised:
-        checkpoint = Summarised(text, covers, tuple(self._conversation.running))
-        self._recorder.record(checkpoint)
-        return checkpoint
+    def _record(self, text: str, covers: int) -> None:
+        self._recorder.record(Summarised(text, covers, tuple(self._conversation.running)))
 
     async def _summarise(self, shown: int) -> str:
         """The request is the first `shown` turns and an instruction, so it is a cache read."""

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from warmline.agent.questions import Question
 from warmline.agent.runtime import Runtime
+from warmline.cache.waits import WaitKind
 from warmline.errors import WarmlineError
 from warmline.session.events import ToolFinished, ToolStarted
 from warmline.session.live import Notice
@@ -21,7 +22,7 @@ from warmline.wire.messages import ToolCall, ToolResult
 
 # These cannot disturb one another. Any other call waits for those before it.
 _CONCURRENT = frozenset({"agent", "discover", "glob", "grep", "read"})
-_WAITS: dict[str, str] = {"agent": "subagent", "job": "job"}
+_WAITS: dict[str, WaitKind] = {"agent": "subagent", "job": "job"}
 _NEVER_STARTED = "This call never started: {cause} first. Nothing was changed."
 _OUTCOME_UNKNOWN = (
     "This call started, but {cause} before it finished, so its outcome is unknown. "
@@ -36,7 +37,7 @@ class Executor:
         recorder: Recorder,
         tools: Mapping[str, Tool],
         context: Callable[[], ToolContext],
-        awaiting: Callable[[str], None],
+        awaiting: Callable[[WaitKind], None],
         on_action: Callable[[Action], None],
     ) -> None:
         self._runtime = runtime

@@ -36,7 +36,7 @@ class Loss(Struct, frozen=True):
 class Statement(Struct, frozen=True):
     total: Line
     lines: list[Line]
-    """The session's steps, summaries and keep-alives, then each subagent."""
+    """The session's steps, checkpoints and keep-alives, then each subagent."""
     dollars_are: Literal["billed", "estimated", "unpriced"]
     hit_rate: float | None
     """None where the server reported no cache usage."""
@@ -119,7 +119,7 @@ class Ledger:
         return [call for ledger in self._family() for call in ledger._calls]
 
     def _lines(self) -> Iterator[Line]:
-        names = {"step": "steps", "summary": "summaries", "keepalive": "keep-alives"}
+        names = {"step": "steps", "summary": "checkpoints", "keepalive": "keep-alives"}
         for purpose, name in names.items():
             if calls := [call for call in self._calls if call.purpose == purpose]:
                 yield self._line(name, calls)

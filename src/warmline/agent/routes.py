@@ -2,6 +2,7 @@
 
 from urllib.parse import urlsplit
 
+from warmline.agent.lifetimes import head_ttl, role_ttl
 from warmline.agent.runtime import Runtime
 from warmline.cache.rules import Provider, Rules, providers, split_model
 from warmline.errors import InputError
@@ -20,22 +21,8 @@ def new_route(runtime: Runtime, model: str, base_url: str | None, role: str, kin
         base_url=chosen_base_url(runtime, model, base_url) or provider.base_url,
         capabilities=rules.capabilities,
         ttl=ttl,
-        head_ttl=longest_ttl(rules, [ttl, *_configured_lifetimes(runtime)]),
+        head_ttl=head_ttl(runtime, model, ttl),
     )
-
-
-def role_ttl(runtime: Runtime, model: str, role: str, kind: str) -> str | None:
-    """None for the provider's default, which needs no word on the wire."""
-    rules = runtime.rules(model)
-    ttl = runtime.settings.role(role, kind).ttl
-    if ttl == "auto" or not rules.lifetimes:
-        return None
-    if ttl not in rules.lifetimes:
-        raise InputError(
-            f'Role {role} asks for ttl = "{ttl}", which {model} does not sell. '
-            f'Use "auto" or one of {", ".join(rules.lifetimes)}.'
-        )
-    return None if ttl == rules.default_ttl else ttl
 
 
 def chosen_base_url(runtime: Runtime, model: str, flag: str | None) -> str | None:
@@ -94,15 +81,6 @@ def _settings_cover(runtime: Runtime, model: str) -> bool:
     """An endpoint set for one provider must not be sent another provider's key."""
     configured = runtime.settings.endpoint_provider
     return configured is None or configured == split_model(model)[0]
-
-
-def _configured_lifetimes(runtime: Runtime) -> list[str]:
-    return [role["ttl"] for role in runtime.settings.roles.values() if "ttl" in role]
-
-
-def longest_ttl(rules: Rules, lifetimes: list[str | None]) -> str | None:
-    longer = [ttl for ttl in rules.lifetimes if ttl in lifetimes and ttl != rules.default_ttl]
-    return max(longer, key=lambda ttl: rules.seconds(ttl) or 0, default=None)
 
 
 def _checked(url: str) -> str:

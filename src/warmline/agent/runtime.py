@@ -49,7 +49,10 @@ class Runtime:
 
     def tariff(self, model: str, at: float | None = None) -> Tariff | None:
         """The first call loads the price list: keep it off the path to the first request."""
-        return tariff_for(model, self.rules(model), self.clock.now() if at is None else at)
+        tariff = tariff_for(model, self.rules(model), self.clock.now() if at is None else at)
+        if tariff:
+            self.learned.observe_rates(model, tariff.rates(0))
+        return tariff
 
     @cached_property
     def key_variables(self) -> list[str]:

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
+from warmline.agent.lifetimes import longest_ttl, role_ttl
 from warmline.agent.place import Place, Siblings
-from warmline.agent.routes import longest_ttl, role_ttl
 from warmline.config.settings import KINDS
 from warmline.errors import WarmlineError
 from warmline.session import events

@@ -11,6 +11,7 @@ from warmline.session import events
 from warmline.session.live import AnyEvent, Notice, SubagentEvent
 from warmline.text import dollars, one_line, printable
 from warmline.wire.messages import AssistantTurn
+from warmline.wire.usage import Usage
 
 
 class JsonLines:
@@ -39,6 +40,10 @@ class Progress:
                 reply = AssistantTurn(event.parts)
                 if reply.calls and reply.text.strip():
                     click.echo(indent + printable(reply.text.strip()), err=True)
+            case events.Replied(purpose="keepalive", usage=Usage() as usage):
+                _dim(f"{indent}Keep-alive: {usage.cache_read:,} tokens read from the cache.")
+            case events.Summarised():
+                _dim(f"{indent}Wrote a checkpoint.")
             case events.ToolStarted():
                 _dim(f"{indent}▸ {event.name} {one_line(event.subject, 100)}")
             case events.ToolFinished() if event.result.is_error:

@@ -120,6 +120,8 @@ def _explain(problem: str, kind: type) -> str:
         names = [field.name for field in expected.fields]
         close = get_close_matches(unknown[1], names, n=1)
         fix = f"Did you mean `{close[0]}`?" if close else f"The settings are {', '.join(names)}."
+        if kind is Rules and unknown[1][:1].isdigit():
+            fix = "A model name with a dot in it goes in quotes."
         return f"unknown setting `{'.'.join([*keys, unknown[1]])}`. {fix}"
     if isinstance(expected, msgspec.inspect.LiteralType):
         complaint += f"; use one of {', '.join(map(repr, expected.values))}"

@@ -30,13 +30,13 @@ _OPENING = (
 )
 
 
-class Handoff(Struct, frozen=True):
+class Draft(Struct, frozen=True):
     text: str
     problem: str | None
     """Why the recall check failed, if it did."""
 
 
-def compose(summary: str, logged: Sequence[LoggedEvent], jobs: Sequence[str]) -> Handoff:
+def compose(summary: str, logged: Sequence[LoggedEvent], jobs: Sequence[str]) -> Draft:
     """`logged` is the whole log, so that nothing fades from one checkpoint to the next."""
     messages = _user_messages(logged)
     carried, complete = _within_bound(messages)
@@ -61,7 +61,7 @@ def compose(summary: str, logged: Sequence[LoggedEvent], jobs: Sequence[str]) ->
         "Running in the background": "\n".join(jobs),
     }
     body = "\n\n".join(f"# {title}\n{text}" for title, text in sections.items() if text)
-    return Handoff(f'<note topic="checkpoint">{_OPENING}\n\n{body}\n</note>', problem)
+    return Draft(f'<note topic="checkpoint">{_OPENING}\n\n{body}\n</note>', problem)
 
 
 def _marked_if_false(line: re.Match[str], false: list[str]) -> str:

@@ -1,0 +1,42 @@
+"""The cache lifetimes that a session asks for. None is the provider's default, and goes unsaid."""
+
+from collections.abc import Iterable
+
+from warmline.agent.runtime import Runtime
+from warmline.cache.lifetime import choose_ttl
+from warmline.cache.rules import Rules
+from warmline.config.settings import KINDS
+from warmline.errors import InputError
+
+
+def role_ttl(runtime: Runtime, model: str, role: str, kind: str) -> str | None:
+    rules = runtime.rules(model)
+    ttl = _wanted(runtime, model, role, kind)
+    if rules.lifetimes and ttl not in rules.lifetimes:
+        raise InputError(
+            f'Role {role} asks for ttl = "{ttl}", which {model} does not sell. '
+            f'Use "auto" or one of {", ".join(rules.lifetimes)}.'
+        )
+    return longest_ttl(rules, [ttl])
+
+
+def head_ttl(runtime: Runtime, model: str, own: str | None) -> str | None:
+    """Every role reads the same two tiers, so they last as long as any role's history."""
+    roles = runtime.settings.roles
+    wanted = [
+        _wanted(runtime, model, role, role if role in KINDS else "subagent") for role in roles
+    ]
+    return longest_ttl(runtime.rules(model), [own, *wanted])
+
+
+def longest_ttl(rules: Rules, lifetimes: Iterable[str | None]) -> str | None:
+    longer = set(rules.lifetimes).intersection(lifetimes) - {rules.default_ttl}
+    return max(longer, key=lambda ttl: rules.seconds(ttl) or 0, default=None)
+
+
+def _wanted(runtime: Runtime, model: str, role: str, kind: str) -> str | None:
+    settings, learned = runtime.settings.role(role, kind), runtime.learned
+    if settings.ttl != "auto":
+        return settings.ttl
+    allowed = settings.keepalive == "auto"
+    return choose_ttl(learned.waits(role), runtime.rules(model), learned.rates(model), allowed)
