@@ -1,0 +1,160 @@
+"""What the agent adds to a bare HTTP client: at start-up, at each step, and on resuming.
+
+Each pair is measured in turns, in one run, against a server that does no work.
+"""
+
+import asyncio
+import os
+import re
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import httpx2
+import msgspec
+
+from warmline.agent.agent import Agent
+from warmline.agent.opening import Options, open_agent
+from warmline.session import events
+from warmline.wire.messages import Text, ToolCall, ToolResult
+
+MODEL = "anthropic/claude-sonnet-5-5"
+BARE_SCRIPT = "import httpx2, sys; httpx2.post(sys.argv[1], json={'messages': []})"
+
+# It prints the time at which a request to /start arrives, and answers that one when told to.
+SERVER = r"""
+import http.server, json, sys, time
+EVENTS = [
+    {"type": "message_start", "message": {}},
+    {"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": "ok"}},
+    {"type": "message_stop"},
+]
+REPLY = "".join(f"data: {json.dumps(event)}\n\n" for event in EVENTS).encode()
+class Handler(http.server.BaseHTTPRequestHandler):
+    protocol_version, wbufsize, log_message = "HTTP/1.1", -1, lambda *_: None
+    def do_POST(self):
+        self.rfile.read(int(self.headers["content-length"]))
+        if self.path.startswith("/start"):
+            print(time.monotonic(), flush=True)
+            sys.stdin.readline()
+        self.send_response(200)
+        self.send_header("content-length", len(REPLY))
+        self.end_headers()
+        self.wfile.write(REPLY)
+server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+print(server.server_port, flush=True)
+server.serve_forever()
+"""
+
+
+@contextmanager
+def idle_server() -> Iterator[tuple[subprocess.Popen[str], str]]:
+    pipe = subprocess.PIPE
+    with subprocess.Popen(
+        [sys.executable, "-c", SERVER], stdin=pipe, stdout=pipe, text=True
+    ) as server:
+        try:
+            yield server, f"http://127.0.0.1:{server.stdout.readline().strip()}"
+        finally:
+            server.kill()
+
+
+def to_first_request(command, server, environ, workspace) -> tuple[float, float]:
+    """Seconds from starting the process, and its peak megabytes by then."""
+    quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
+    started = time.monotonic()
+    with subprocess.Popen(command, env=environ, cwd=workspace, **quiet) as process:
+        seconds = float(server.stdout.readline()) - started
+        peak = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())
+        print(file=server.stdin, flush=True)
+    return seconds, int(peak[1]) / 1024
+
+
+def start_up(server, url, environ, workspace) -> None:
+    warmline = Path(sys.executable).with_name("warmline")
+    commands = [
+        [sys.executable, "-c", BARE_SCRIPT, f"{url}/start"],
+        [warmline, "run", "--model", MODEL, "--base-url", f"{url}/start", "hello"],
+    ]
+    rounds = [
+        [to_first_request(c, server, environ, workspace) for c in commands] for _ in range(21)
+    ]
+    bare, ours = (statistics.median(each[side][0] for each in rounds[1:]) for side in (0, 1))
+    megabytes = max(each[1][1] for each in rounds[1:])
+    print(
+        f"start to first request: {ours * 1e3:.0f} ms, bare {bare * 1e3:.0f} ms: {ours / bare:.2f}x"
+    )
+    print(f"peak memory by then: {megabytes:.0f} MB")
+
+
+def add_steps(agent: Agent, count: int, result_size: int) -> None:
+    """Four events a step, as a real one logs."""
+    record = agent.recorder.record
+    for _ in range(count):
+        call = ToolCall(os.urandom(8).hex(), "read", '{"path":"src/module.py"}')
+        text = (f'    value = lookup("{call.id}", default=None)\n' * result_size)[:result_size]
+        record(events.RequestSent("step", 0, MODEL, {}, agent.conversation.steps * 3, ("a",) * 3))
+        record(events.Replied("step", (Text("Reading the next file."), call), "tool_calls", None))
+        record(events.ToolStarted(call.id, "read", "src/module.py"))
+        record(events.ToolFinished(ToolResult(call.id, text)))
+    agent.conversation.ancestor = None
+
+
+async def step(options: Options) -> None:
+    async with open_agent(options, lambda _: None) as agent, httpx2.AsyncClient() as client:
+        agent.recorder.record(events.UserMessage((Text("Read everything."),)))
+        add_steps(agent, 200, 3700)
+        await agent.turn()
+        bare, ours = [], []
+        for _ in range(60):
+            started = time.perf_counter()
+            await agent.turn(Text("Go on."))
+            ours.append(time.perf_counter() - started)
+            body = msgspec.json.decode(encoded := agent.client.prepare().body)
+            started = time.perf_counter()
+            await client.post(options.base_url, json=body)
+            bare.append(time.perf_counter() - started)
+    bare_ms, ours_ms = statistics.median(bare) * 1e3, statistics.median(ours) * 1e3
+    size = f"{len(encoded) // 4000}k tokens"
+    print(f"a step at {size}: {ours_ms:.1f} ms, bare {bare_ms:.1f} ms: {ours_ms / bare_ms:.2f}x")
+
+
+async def resume(choices) -> None:
+    for count in (2_500, 5_000, 10_000, 20_000):
+        async with open_agent(Options(**choices), lambda _: None) as agent:
+            agent.recorder.record(events.UserMessage((Text("Read everything."),)))
+            add_steps(agent, count // 4, 400)
+        times = []
+        for _ in range(7):
+            started = time.process_time()
+            async with open_agent(
+                Options(**choices, resume=agent.recorder.id), lambda _: None
+            ) as again:
+                again.client.prepare()
+                times.append(time.process_time() - started)
+        took = statistics.median(times)
+        print(
+            f"resume {count:>6,} events: {took * 1e3:.0f} ms, {took / count * 1e6:.1f} µs an event"
+        )
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as scratch, idle_server() as (server, url):
+        workspace = Path(scratch, "repository")
+        subprocess.run(["git", "init", "-q", workspace], check=True)
+        (workspace / "AGENTS.md").write_text("Use tabs.\n")
+        environ = {"PATH": os.environ["PATH"], "HOME": scratch, "ANTHROPIC_API_KEY": "dummy"}
+        start_up(server, url, environ, workspace)
+        environ["WARMLINE_HOME"] = f"{scratch}/home"
+        choices = {"model": MODEL, "base_url": url, "workspace": workspace, "environ": environ}
+        asyncio.run(step(Options(**choices)))
+        asyncio.run(resume(choices))
+
+
+if __name__ == "__main__":
+    main()
