@@ -25,8 +25,8 @@ def situation(**changes):
     return replace(usual, **changes)
 
 
-def history(kind, *lengths, **fields):
-    return WaitHistory().adding(Wait(kind, seconds, **fields) for seconds in lengths)
+def history(kind, *lengths, tokens=380_000, **fields):
+    return WaitHistory().adding(Wait(kind, each, tokens=tokens, **fields) for each in lengths)
 
 
 def play(now, seconds=math.inf):
@@ -100,6 +100,23 @@ def test_recorded_waits_outweigh_the_prior():
     assert play(lunch, 1800) == (["keepalive"] * 6, True)
     gone = history("user", *[math.inf] * 50, returned=False)
     assert play(situation(kind="user", history=gone))[0] == []
+
+
+def test_returns_that_rewrote_the_history_do_not_count():
+    rewritten = history("user", *[400] * 50, reused=0.02)
+    assert play(situation(kind="user", history=rewritten))[0] == []
+
+
+def test_waits_at_this_size_of_context_count_most():
+    past = history("user", *[400] * 30).adding([Wait("user", math.inf, False, 20_000)] * 900)
+    assert decide(situation(kind="user", history=past)).action == "keepalive"
+    assert decide(situation(kind="user", history=past, tokens=20_000)).action == "nothing"
+
+
+def test_a_running_command_is_kept_whole_before_any_checkpoint():
+    build = situation(checkpoint="allowed", tokens_after=8_000)
+    assert play(build, 20 * 60) == (["keepalive"] * 4, True)
+    assert play(build, 90 * 60) == (["keepalive"] * 11 + ["checkpoint"], False)
 
 
 def test_sessions_that_were_closed_at_once_do_not_count_against_pings():

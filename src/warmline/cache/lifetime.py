@@ -37,7 +37,7 @@ def _cost(history: WaitHistory, rules: Rules, rates: Rates, ttl: str, can_ping: 
     most_pings = break_even_pings(rates, ttl) if can_ping else 0
     waiting = sum(
         _cheapest_waiting(lengths, lifetime, most_pings, rates.read, rates.miss(1, ttl))
-        for lengths in history.kinds.values()
+        for lengths in history.groups
     )
     return history.count * new_share * rates.write_for(ttl) + waiting
 

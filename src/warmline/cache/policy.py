@@ -10,8 +10,9 @@ import math
 from typing import Literal, TypeAlias
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from warmline.cache.handoff import restart_cost, writing_cost
+from warmline.cache.handoff import handoff_cost, writing_cost
 from warmline.cache.prices import Rates
 from warmline.cache.rules import Rules
 from warmline.cache.waits import WaitHistory, WaitKind
@@ -24,7 +25,9 @@ CERTAIN: frozenset[WaitKind] = frozenset({"tool", "job", "subagent", "reply"})
 # Break-even comes first wherever a read costs 2% of a write or more. This bounds free reads.
 _MOST_PINGS = 60
 # The prior counts for this many recorded waits, among those that lasted as long as this one.
+# It fades as long waits are recorded, but still decides alone where none has lasted so long.
 _PRIOR_WEIGHT = 2
+_PRIOR_HALVED_BY = 10
 
 
 class Situation(Struct, frozen=True, kw_only=True):
@@ -92,7 +95,12 @@ def decide(situation: Situation) -> Decision:
         return Decision("nothing", "the cache has expired")
 
     pings, limit = _pings_left(situation, rates)
-    action = _first_step(situation, rates, _outlook(situation, lifetime, pings + 2))
+    outlook = _outlook(situation, lifetime, pings + 2)
+    action = _first_step(situation, rates, outlook)
+    if action == "checkpoint" and situation.kind in CERTAIN:
+        # Work that is certain to go on keeps its whole history for as long as that pays.
+        lossless = _first_step(replace(situation, checkpoint="off"), rates, outlook)
+        action = "keepalive" if lossless == "keepalive" else action
     if action == "checkpoint":
         return Decision(action, "a checkpoint now costs less than a cold return", interval)
     if action == "keepalive":
@@ -125,17 +133,18 @@ class _Moment(Struct, frozen=True):
 
 def _outlook(situation: Situation, lifetime: float, moments: int) -> list[_Moment]:
     """The recorded waits of this kind and the prior, together."""
-    lengths = situation.history.of(situation.kind)
+    lengths = situation.history.like(situation.kind, situation.tokens)
     interval = ping_interval(lifetime)
     last_touch = max(situation.waited - situation.since_touch, 0)
+    weight = _PRIOR_WEIGHT / (1 + lengths.waiting_at(interval) / _PRIOR_HALVED_BY)
     outlook = []
     for step in range(moments):
         touch = last_touch + step * interval
         waiting, late = _prior(situation.kind, last_touch / interval, step)
         outlook.append(
             _Moment(
-                lengths.waiting_at(touch + interval) + _PRIOR_WEIGHT * waiting,
-                lengths.returning_after(touch + lifetime) + _PRIOR_WEIGHT * late,
+                lengths.waiting_at(touch + interval) + weight * waiting,
+                lengths.returning_after(touch + lifetime) + weight * late,
             )
         )
     return outlook
@@ -159,7 +168,7 @@ def _first_step(situation: Situation, rates: Rates, outlook: list[_Moment]) -> A
     ping = situation.tokens * rates.read
     writing = writing_cost(situation.tokens, rates)
     rewrite = rates.miss(situation.tokens, situation.ttl)
-    restart = max(restart_cost(situation.tokens_after, rates, situation.ttl) - ping, 0)
+    restart = max(handoff_cost(situation.tokens_after, rates, situation.ttl) - ping, 0)
     if situation.checkpoint == "written":
         rewrite = min(rewrite, restart)
 

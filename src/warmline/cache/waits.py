@@ -5,7 +5,7 @@ gap that the cache sees.
 """
 
 import math
-from collections import Counter, defaultdict
+from bisect import bisect
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from itertools import accumulate
@@ -19,6 +19,10 @@ WaitKind: TypeAlias = Literal["tool", "job", "subagent", "approval", "user", "re
 # So a record stays small, and no number of short waits can push a long one out.
 _BUCKETS_PER_DOUBLING = 8
 _LAST_BUCKET = 160
+# Waits are also kept apart by the size of the context: in the public traces, a large one is left
+# for good more often. Waits at other sizes still count a little, for when there are few.
+_SIZE_LIMITS = (64_000, 128_000, 256_000)
+_WEIGHT_OF_OTHER_SIZES = 0.1
 # Past this many waits every count is halved, so that old habits fade.
 _MOST_WAITS = 50_000
 
@@ -35,6 +39,8 @@ class Wait(Struct, frozen=True):
     """The prompt of the request before the wait."""
     added: int = 0
     """The part of that prompt that was new, whether or not the rest was still cached."""
+    reused: float = 1
+    """The share of that prompt that the next request began with. Keeping the rest was useless."""
 
 
 class Lengths(Struct, frozen=True, dict=True, omit_defaults=True):
@@ -60,47 +66,70 @@ class Lengths(Struct, frozen=True, dict=True, omit_defaults=True):
         return _tail(self.returned, self.abandoned)
 
 
-class WaitHistory(Struct, frozen=True, omit_defaults=True):
-    kinds: dict[WaitKind, Lengths] = {}
+class WaitHistory(Struct, frozen=True, dict=True, omit_defaults=True):
+    kinds: dict[WaitKind, dict[int, Lengths]] = {}
+    """By kind, then by class of context size."""
     tokens: _Amount = 0
     added: _Amount = 0
     """The sums of those two fields over the waits."""
 
     @property
-    def count(self) -> float:
-        return sum(lengths.waiting_at(0) for lengths in self.kinds.values())
+    def groups(self) -> list[Lengths]:
+        return [lengths for sizes in self.kinds.values() for lengths in sizes.values()]
 
-    def of(self, kind: WaitKind) -> Lengths:
-        return self.kinds.get(kind, _NO_LENGTHS)
+    @property
+    def count(self) -> float:
+        return sum(lengths.waiting_at(0) for lengths in self.groups)
+
+    def like(self, kind: WaitKind, tokens: int) -> Lengths:
+        """The waits of this kind, weighted towards those at this size of context."""
+        size = bisect(_SIZE_LIMITS, tokens)
+        if (kind, size) not in self._blends:
+            self._blends[kind, size] = _blend(
+                (lengths, 1 if its_size == size else _WEIGHT_OF_OTHER_SIZES)
+                for its_size, lengths in self.kinds.get(kind, {}).items()
+            )
+        return self._blends[kind, size]
 
     def adding(self, waits: Iterable[Wait]) -> "WaitHistory":
         scale = 0.5 if self.count > _MOST_WAITS else 1
         tokens, added = self.tokens * scale, self.added * scale
-        new: defaultdict[tuple[WaitKind, bool], Counter[int]] = defaultdict(Counter)
+        kinds = {
+            kind: {size: _blend([(lengths, scale)]) for size, lengths in sizes.items()}
+            for kind, sizes in self.kinds.items()
+        }
         for wait in waits:
-            new[wait.kind, wait.returned][int(_position(wait.seconds))] += 1
+            sizes = kinds.setdefault(wait.kind, {})
+            _count_in(sizes.setdefault(bisect(_SIZE_LIMITS, wait.tokens), Lengths()), wait)
             tokens += wait.tokens
             added += wait.added
-        kinds = {
-            kind: Lengths(
-                _merged(self.of(kind).returned, scale, new[kind, True]),
-                _merged(self.of(kind).abandoned, scale, new[kind, False]),
-            )
-            for kind in sorted({*self.kinds, *(kind for kind, _ in new)})
-        }
         return WaitHistory(kinds, tokens, added)
 
+    @cached_property
+    def _blends(self) -> dict[tuple[WaitKind, int], Lengths]:
+        return {}
 
-_NO_LENGTHS = Lengths()
+
+def _count_in(lengths: Lengths, wait: Wait) -> None:
+    bucket = int(_position(wait.seconds))
+    useful = round(min(max(wait.reused, 0), 1), 2) if wait.returned else 0
+    for counts, share in (lengths.returned, useful), (lengths.abandoned, 1 - useful):
+        if share:
+            counts[bucket] = round(counts.get(bucket, 0) + share, 2)
+
+
+def _blend(parts: Iterable[tuple[Lengths, float]]) -> Lengths:
+    blend = Lengths()
+    for part, weight in parts:
+        for total, counts in (blend.returned, part.returned), (blend.abandoned, part.abandoned):
+            for bucket, count in counts.items():
+                total[bucket] = total.get(bucket, 0) + count * weight
+    return blend
 
 
 def _position(seconds: float) -> float:
     """The bucket, and after the point how far into it."""
     return min(math.log2(seconds) * _BUCKETS_PER_DOUBLING, _LAST_BUCKET) if seconds > 1 else 0
-
-
-def _merged(old: _Counts, scale: float, new: Counter[int]) -> _Counts:
-    return {bucket: old.get(bucket, 0) * scale + new[bucket] for bucket in sorted({*old, *new})}
 
 
 def _tail(*counts: Mapping[int, float]) -> list[float]:
