@@ -15,6 +15,7 @@ BlockType: TypeAlias = Literal[
 
 # An image is billed by its pixels, at about 1,600 tokens, whatever the length of its base64.
 IMAGE_SIZE = 6_400
+ATTRIBUTION = b"x-anthropic-billing-header"
 
 
 class Block(Struct, frozen=True):
@@ -24,7 +25,8 @@ class Block(Struct, frozen=True):
     role: str
     type: BlockType
     content: bytes
-    """The text of a text block; compact JSON in its original key order for any other."""
+    """The text of a text block. Compact JSON for any other, with keys sorted only where their
+    order never reaches the model."""
     digest: str
     """Equal for two blocks exactly when the provider takes them for the same."""
     size: int
@@ -41,6 +43,10 @@ class Prompt(Struct, frozen=True):
     blocks: list[Block]
     implicit_marker: str | None = ""
     """The lifetime of the marker that OpenAI adds by itself; None where it was told not to."""
+    attribution: Block | None = None
+    """Claude Code's billing line. It is not among the blocks, since Anthropic drops it."""
+    held_history: str | None = None
+    """The field that points to history which the server holds, and the body therefore lacks."""
 
 
 def digest(*pieces: bytes) -> str:
