@@ -1,0 +1,101 @@
+"""`warmline proxy`"""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import click
+
+from warmline.errors import InputError
+
+
+@click.command("proxy", context_settings={"allow_interspersed_args": False})
+@click.argument("client", nargs=-1, metavar="[-- COMMAND...]")
+@click.option("--upstream", metavar="URL", help="The provider's base URL.")
+@click.option("--port", type=click.IntRange(0, 65535), default=0, help="Any free one if unset.")
+@click.option("--capture", type=click.Path(path_type=Path), help="Record to this file.")
+@click.option("--hashes-only", is_flag=True, help="Store no text in the capture.")
+@click.option("--provider", help="Whose cache rules apply, such as llamacpp. Guessed if unset.")
+@click.option("--json", "as_json", is_flag=True, help="Print each call, then the report, as JSON.")
+def command(
+    client: tuple[str, ...],
+    upstream: str | None,
+    port: int,
+    capture: Path | None,
+    hashes_only: bool,
+    provider: str | None,
+    as_json: bool,
+) -> None:
+    """Record and explain any client's requests.
+
+    With a COMMAND, runs it with its base-URL variables set, and reports when it exits.
+    """
+    import msgspec
+
+    from warmline.cli.overrides import model_overrides, warn
+    from warmline.profiler.calls import Call
+    from warmline.profiler.explain import live_line
+    from warmline.profiler.gate import Tally
+    from warmline.profiler.proxy import Proxy
+    from warmline.profiler.proxy.launch import client_variables, usual_upstream
+
+    if hashes_only and not capture:
+        raise InputError("--hashes-only describes a capture. Add --capture FILE.")
+    upstream = upstream or usual_upstream(os.environ if client else {})
+    tally = Tally()
+    # Lines would tear the screen of a client that draws on this terminal.
+    shares_terminal = bool(client) and sys.stdin.isatty() and sys.stderr.isatty()
+
+    def on_call(call: Call) -> None:
+        tally.add(call)
+        if as_json and not client:
+            click.echo(msgspec.json.encode(call))
+        elif not shares_terminal:
+            click.echo(live_line(call), err=True)
+
+    proxy = Proxy(
+        upstream,
+        on_call,
+        port=port,
+        capture=capture,
+        hashes_only=hashes_only,
+        provider=provider,
+        overrides=model_overrides(),
+        warn=warn,
+    )
+    variables = client_variables(proxy.url, upstream)
+    with proxy:
+        status = _run(client, variables) if client else _serve(proxy.url, upstream, variables)
+        proxy.settle()
+    click.echo(msgspec.json.encode(tally.as_json()) if as_json else f"\n{tally.as_text()}")
+    if client and not tally.calls:
+        warn(f"{client[0]} sent nothing through the proxy. Does it read {', '.join(variables)}?")
+    sys.exit(status)
+
+
+def _serve(url: str, upstream: str, variables: dict[str, str]) -> int:
+    stopped = threading.Event()
+    signal.signal(signal.SIGTERM, lambda *_: stopped.set())
+    exports = " ".join(f"{name}={to}" for name, to in variables.items() if name.endswith("_URL"))
+    try:
+        click.echo(f"Listening on {url}, for {upstream}. Ctrl-C prints the report.", err=True)
+        click.echo(f"  export {exports}", err=True)
+        stopped.wait()
+    except KeyboardInterrupt:
+        return 130
+    return 0
+
+
+def _run(client: tuple[str, ...], variables: dict[str, str]) -> int:
+    try:
+        process = subprocess.Popen(client, env=os.environ | variables)
+    except OSError as error:
+        raise InputError(f"Cannot run {client[0]}: {error.strerror}.") from error
+    # The terminal sends Ctrl-C to the client as well, and it decides whether that ends it.
+    signal.signal(signal.SIGINT, lambda *_: None)
+    signal.signal(signal.SIGTERM, lambda *_: process.terminate())
+    status = process.wait()
+    return 128 - status if status < 0 else status

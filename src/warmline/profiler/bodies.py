@@ -1,0 +1,150 @@
+"""Takes in a stranger's request body: its dialect, its limits, and what is wrong with it."""
+
+import io
+import re
+import zlib
+from urllib.parse import unquote
+
+import msgspec
+from msgspec.structs import replace
+
+from warmline.errors import InputError
+from warmline.wire.dialects import dialect_at
+from warmline.wire.layout import PromptReader
+from warmline.wire.messages import Json
+from warmline.wire.prompt import Prompt
+
+# Twice Anthropic's limit on a request, and ten times the depth of an elaborate tool schema.
+MOST_BYTES = 64_000_000
+MOST_DEPTH = 200
+TOO_LARGE = f"larger than {MOST_BYTES // 1_000_000} MB"
+
+# These APIs name the model in the URL.
+_MODEL_PATHS = {
+    "gemini": re.compile(r"/models/([^/]+):(?:streamG|g)enerateContent$"),
+    "converse": re.compile(r"/model/(.+)/converse(?:-stream)?$"),
+    "anthropic": re.compile(r"/models/([^/]+):(?:streamR|r)awPredict$"),
+}
+_ONLY_IN_CHAT = re.compile(
+    rb'"(?:tool_calls|tool_call_id|image_url|reasoning_content|reasoning_effort|stream_options'
+    rb'|max_completion_tokens|prompt_cache_key)"\s*:|"type"\s*:\s*"function"'
+)
+_ONLY_IN_ANTHROPIC = re.compile(
+    rb'"(?:input_schema|tool_use_id|anthropic_version)"\s*:'
+    rb'|"type"\s*:\s*"(?:tool_use|thinking|image)"'
+)
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
+_BRACES_AS_BRACKETS = bytes.maketrans(b"{}", b"[]")
+
+
+class UnreadableError(InputError):
+    """The message completes the sentence "The body is ..."."""
+
+
+def endpoint_at(path: str) -> tuple[str, str] | None:
+    """The dialect and, where the URL holds it, the model. None for any other kind of request."""
+    for dialect, pattern in _MODEL_PATHS.items():
+        if match := pattern.search(path):
+            return dialect, unquote(match[1])
+    # The Assistants API has a /threads/ID/messages of its own.
+    named = None if "/threads/" in path else dialect_at(path)
+    return (named, "") if named else None
+
+
+def detect_dialect(body: bytes) -> str | None:
+    """None for plain messages, which Anthropic and Chat Completions write alike."""
+    fields = _parse(body)
+    if "contents" in fields:
+        return "gemini"
+    if "input" in fields or "instructions" in fields:
+        return "responses"
+    if not isinstance(messages := fields.get("messages"), list):
+        raise UnreadableError("not a model request: it has no `messages`, `input` or `contents`")
+    contents = [message.get("content") for message in messages if isinstance(message, dict)]
+    parts = [part for content in contents if isinstance(content, list) for part in content]
+    untyped = any(isinstance(part, dict) and "type" not in part for part in parts)
+    if untyped or fields.keys() & {"modelId", "toolConfig", "inferenceConfig"}:
+        return "converse"
+    if "system" in fields:
+        return "anthropic"
+    if _ONLY_IN_CHAT.search(body):
+        return "chat"
+    if _ONLY_IN_ANTHROPIC.search(body) or str(fields.get("model")).startswith("claude"):
+        return "anthropic"
+    return None
+
+
+def read_prompt(reader: PromptReader, body: bytes, model: str = "") -> Prompt:
+    _check_limits(body)
+    try:
+        prompt = reader.read(body)
+    except msgspec.ValidationError as error:
+        raise UnreadableError(f"unreadable: not a model request ({error})") from error
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise UnreadableError(f"unreadable: not valid JSON ({error})") from error
+    except (AttributeError, LookupError, TypeError) as error:
+        raise UnreadableError("unreadable: a message or tool has the wrong shape") from error
+    if not (prompt.blocks or prompt.held_history):
+        raise UnreadableError("unreadable: it holds no prompt")
+    if not all(isinstance(block.marker or "", str) for block in prompt.blocks):
+        raise UnreadableError("unreadable: a marker's ttl is not a string")
+    return replace(prompt, model=model or prompt.model)
+
+
+def decompressed(body: bytes, encoding: str) -> bytes:
+    """Undoes a Content-Encoding, stopping at the size limit. A cut body gives what it holds."""
+    import brotli  # type: ignore[import-untyped]
+    import zstandard
+
+    most = MOST_BYTES + 1
+    try:
+        match encoding.strip().lower():
+            case "" | "identity":
+                plain = body
+            case "gzip" | "deflate":
+                plain = zlib.decompressobj(zlib.MAX_WBITS | 32).decompress(body, most)
+            case "br":
+                plain = brotli.Decompressor().process(body, output_buffer_limit=most)
+            case "zstd":
+                decompressor = zstandard.ZstdDecompressor()
+                plain = decompressor.stream_reader(io.BytesIO(body), read_across_frames=True).read(
+                    most
+                )
+            case _:
+                raise UnreadableError("unreadable: its Content-Encoding is unknown")
+    except (zlib.error, brotli.error, zstandard.ZstdError) as error:
+        raise UnreadableError("unreadable: it does not decompress") from error
+    if len(plain) > MOST_BYTES:
+        raise UnreadableError(TOO_LARGE)
+    return plain
+
+
+def _parse(body: bytes) -> Json:
+    _check_limits(body)
+    try:
+        return msgspec.json.decode(body, type=Json)
+    except msgspec.ValidationError as error:
+        raise UnreadableError(f"not a model request ({error})") from error
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise UnreadableError(f"not valid JSON ({error})") from error
+
+
+def _check_limits(body: bytes) -> None:
+    if len(body) > MOST_BYTES:
+        raise UnreadableError(TOO_LARGE)
+    if _depth_exceeds(body, MOST_DEPTH):
+        raise UnreadableError(f"nested more than {MOST_DEPTH} levels deep")
+
+
+def _depth_exceeds(body: bytes, limit: int) -> bool:
+    """Peels one level of brackets at a time, so that no byte is looked at from Python."""
+    structure = body.replace(b"\\\\", b"").replace(b'\\"', b"")
+    structure = structure.translate(_BRACES_AS_BRACKETS, _NOT_STRUCTURE)
+    brackets = b"".join(structure.split(b'"')[::2])
+    if b"[" * (limit + 1) in brackets:
+        return True
+    for _ in range(limit):
+        if b"[]" not in brackets:
+            return False
+        brackets = brackets.replace(b"[]", b"")
+    return b"[]" in brackets

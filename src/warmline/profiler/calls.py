@@ -1,0 +1,54 @@
+"""What the proxy learned about each request. Captures store these, so fields are only added."""
+
+from typing import Literal, TypeAlias
+
+from msgspec import Struct
+
+from warmline.cache.breaks import Break, Payback
+from warmline.cache.kinds import Kind
+from warmline.wire.messages import Json
+from warmline.wire.usage import Usage
+
+Outcome: TypeAlias = Literal["first", "extends", "branches", "breaks", "skipped"]
+
+
+class Verdict(Struct, frozen=True, omit_defaults=True):
+    outcome: Outcome
+    """How the request stands to its predecessor. It `branches` where it leaves an earlier prompt
+    without rewriting it, as a fork, a rewind or a new session with the same head does."""
+    predecessor: int | None = None
+    kind: Kind | None = None
+    """Why tokens were not read from the cache. A request that extends can have one too."""
+    detail: str = ""
+    broke: Break | None = None
+    predicted_read: int | None = None
+    """Simulated from the rules, and scaled to the reported size of the prompt."""
+    lost_tokens: int = 0
+    lost_dollars: float | None = None
+    """Estimated: what the lost tokens cost over reading them."""
+    payback: Payback | None = None
+
+
+class Call(Struct, frozen=True, omit_defaults=True):
+    number: int
+    """Counts model requests from 1, in order of arrival."""
+    at: float
+    dialect: str
+    model: str
+    """`PROVIDER/NAME`; empty for a body that could not be read."""
+    verdict: Verdict
+    status: int | None = None
+    """None where the client left before the upstream answered."""
+    usage: Usage | None = None
+    dollars: float | None = None
+    """The reported usage at list prices, unless the server stated an amount."""
+    first_token: float | None = None
+    """Seconds from the request's arrival. Without streaming, until the whole reply."""
+    diagnostics: Json | None = None
+    """The provider's own account of a miss, as it was sent."""
+    keepalive: bool = False
+    """Sent by the proxy itself."""
+
+    @property
+    def succeeded(self) -> bool:
+        return self.status is not None and self.status < 300

@@ -1,0 +1,234 @@
+"""Capture files: JSON lines that hold each call, and each block once. See docs/proxy.md."""
+
+import fcntl
+import os
+from codecs import BOM_UTF8
+from collections.abc import Iterator
+from itertools import chain
+from pathlib import Path
+from typing import BinaryIO
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from warmline.errors import InputError
+from warmline.profiler.calls import Call
+from warmline.wire.messages import Json
+from warmline.wire.prompt import Block, BlockType, Prompt, Section, digest
+
+FORMAT = 1
+# Several full context windows of blocks. One that was forgotten is merely stored again.
+_MOST_REMEMBERED = 20_000
+
+
+class _Header(Struct, tag_field="type", tag="warmline_capture"):
+    format: int
+
+
+class _StoredBlock(Struct, tag_field="type", tag="block", omit_defaults=True):
+    digest: str
+    role: str
+    holds: BlockType
+    size: int
+    content: str = ""
+
+
+class _Run(Struct, array_like=True):
+    """Blocks that stand as they did in the predecessor."""
+
+    start: int
+    count: int
+
+
+class _Layout(Struct, omit_defaults=True):
+    model: str
+    blocks: list[_Run | str]
+    """A string is a digest, a section and a path, with spaces between."""
+    parameters: Json = {}
+    markers: dict[int, str] = {}
+    implicit_marker: str | None = ""
+
+
+class _StoredCall(Struct, tag_field="type", tag="call", omit_defaults=True):
+    call: Call
+    prompt: _Layout | None = None
+
+
+_encode_lines = msgspec.json.Encoder().encode_lines
+_decode_record = msgspec.json.Decoder(_Header | _StoredBlock | _StoredCall).decode
+_SECTIONS: dict[str, Section] = {"tools": "tools", "system": "system", "messages": "messages"}
+
+
+class CaptureWriter:
+    """Adds to the capture at `path`, if there is one. `last_number` is that of its last call."""
+
+    def __init__(self, path: Path, *, hashes_only: bool) -> None:
+        self._hashes_only = hashes_only
+        self._stored: dict[str, None] = {}
+        try:
+            self._file = os.fdopen(os.open(path, os.O_RDWR | os.O_CREAT, 0o600), "r+b")
+        except OSError as error:
+            raise InputError(f"Cannot write {path}: {error.strerror}.") from error
+        try:
+            self.last_number = self._continue(path)
+        except BaseException:
+            self._file.close()
+            raise
+
+    def write(self, call: Call, prompt: Prompt | None, predecessor: Prompt | None) -> None:
+        blocks = prompt.blocks if prompt else []
+        new = {block.digest: block for block in blocks if block.digest not in self._stored}
+        layout = _layout(prompt, predecessor.blocks if predecessor else []) if prompt else None
+        record = _StoredCall(call, layout)
+        if self._hashes_only:
+            record = _without_text(record)
+        self._file.write(_encode_lines([*map(self._stored_block, new.values()), record]))
+        self._file.flush()
+        if len(self._stored) > _MOST_REMEMBERED + len(blocks):
+            self._stored = dict.fromkeys(list(self._stored)[-_MOST_REMEMBERED // 2 :])
+            self._stored |= dict.fromkeys(block.digest for block in blocks)
+        self._stored |= dict.fromkeys(new)
+
+    def close(self) -> None:
+        self._file.close()
+
+    def _stored_block(self, block: Block) -> _StoredBlock:
+        content = "" if self._hashes_only else block.content.decode()
+        return _StoredBlock(block.digest, block.role, block.type, block.size, content)
+
+    def _continue(self, path: Path) -> int:
+        try:
+            fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError as error:
+            raise InputError(f"Another proxy is writing {path}. Choose another file.") from error
+        last, end = 0, 0
+        if path.stat().st_size:
+            for record in _records(self._file, path):
+                end = self._file.tell()
+                last = max(last, record.call.number) if isinstance(record, _StoredCall) else last
+        os.fchmod(self._file.fileno(), 0o600)
+        self._file.truncate(end)
+        self._file.seek(max(end - 1, 0))
+        if not end:
+            self._file.write(_encode_lines([_Header(FORMAT)]))
+        elif self._file.read(1) != b"\n":
+            self._file.write(b"\n")
+        self._file.flush()
+        return last
+
+
+def is_capture(first_line: bytes) -> bool:
+    return b'"warmline_capture"' in first_line[:100]
+
+
+def read_calls(path: Path) -> Iterator[Call]:
+    """In the order in which their replies ended."""
+    with _open(path) as file:
+        yield from (each.call for each in _records(file, path) if isinstance(each, _StoredCall))
+
+
+def read_request(path: Path, number: int) -> tuple[Call, Prompt]:
+    with _open(path) as file:
+        records = list(_records(file, path))
+    blocks = {each.digest: each for each in records if isinstance(each, _StoredBlock)}
+    calls = {each.call.number: each for each in records if isinstance(each, _StoredCall)}
+    if number not in calls or (layout := calls[number].prompt) is None:
+        raise InputError(f"{path} holds no readable request {number}.")
+    prompt = []
+    try:
+        for index, place in enumerate(_places(calls, number)):
+            name, section, where = place.split(" ", 2)
+            block, marker = blocks[name], layout.markers.get(index)
+            if not block.content:
+                raise InputError(f"{path} was recorded with --hashes-only, so it holds no text.")
+            content = block.content.encode()
+            prompt.append(
+                Block(
+                    _SECTIONS[section],
+                    where,
+                    block.role,
+                    block.holds,
+                    content,
+                    name,
+                    block.size,
+                    marker,
+                )
+            )
+    except (KeyError, ValueError) as error:
+        raise InputError(f"{path} is damaged: part of request {number} is missing.") from error
+    call = calls[number].call
+    return call, Prompt(
+        call.dialect, layout.model, layout.parameters, prompt, layout.implicit_marker
+    )
+
+
+def _open(path: Path) -> BinaryIO:
+    try:
+        return path.open("rb")
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def _records(file: BinaryIO, path: Path) -> Iterator[_Header | _StoredBlock | _StoredCall]:
+    """Stops quietly at a last line that a crash cut short."""
+    first = file.readline(1000)
+    if not is_capture(first):
+        problem = "not a Warmline capture" if first.strip() else "empty"
+        raise InputError(f"{path} is {problem}. Record one with `warmline proxy --capture FILE`.")
+    for number, line in enumerate(chain([first.removeprefix(BOM_UTF8)], file), 1):
+        if not line.strip():
+            continue
+        try:
+            record = _decode_record(line)
+        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+            if number > 1 and not line.endswith(b"\n"):
+                return
+            raise InputError(f"{path} is damaged at line {number}: {error}.") from error
+        if isinstance(record, _Header) and record.format > FORMAT:
+            raise InputError(f"{path} was written by a newer Warmline. Upgrade to read it.")
+        yield record
+
+
+def _layout(prompt: Prompt, before: list[Block]) -> _Layout:
+    known = {(block.digest, block.path): index for index, block in enumerate(before)}
+    pieces: list[_Run | str] = []
+    for block in prompt.blocks:
+        index = known.get((block.digest, block.path))
+        last = pieces[-1] if pieces else None
+        if index is None:
+            pieces.append(f"{block.digest} {block.section} {block.path}")
+        elif isinstance(last, _Run) and last.start + last.count == index:
+            last.count += 1
+        else:
+            pieces.append(_Run(index, 1))
+    markers = {i: block.marker for i, block in enumerate(prompt.blocks) if block.marker is not None}
+    return _Layout(prompt.model, pieces, prompt.parameters, markers, prompt.implicit_marker)
+
+
+def _places(calls: dict[int, _StoredCall], number: int) -> list[str]:
+    """Replays the runs, from the first request of the conversation on."""
+    lineage = [calls[number]]
+    while (earlier := lineage[-1].call.verdict.predecessor) and len(lineage) <= len(calls):
+        lineage.append(calls[earlier])
+    places: list[str] = []
+    for record in reversed(lineage):
+        before, places = places, []
+        for piece in record.prompt.blocks if record.prompt else ():
+            places += (
+                before[piece.start : piece.start + piece.count]
+                if isinstance(piece, _Run)
+                else [piece]
+            )
+    return places
+
+
+def _without_text(record: _StoredCall) -> _StoredCall:
+    call, layout = record.call, record.prompt
+    if broke := call.verdict.broke:
+        bare = replace(broke, field="", before="", after="")
+        call = replace(call, verdict=replace(call.verdict, broke=bare))
+    if layout:
+        hashed = {name: digest(msgspec.json.encode(v)) for name, v in layout.parameters.items()}
+        layout = replace(layout, parameters=hashed)
+    return _StoredCall(call, layout)

@@ -1,0 +1,54 @@
+"""What the relay saw of one model request, kept as raw bytes until it is analysed."""
+
+from collections.abc import Mapping
+
+from msgspec import Struct, field
+
+from warmline.profiler.bodies import MOST_BYTES
+
+
+class Tape(Struct):
+    """A copy of a body as it passes, with each chunk's time. It lets go past the size limit."""
+
+    chunks: list[bytes] = field(default_factory=list)
+    times: list[float] = field(default_factory=list)
+    size: int = 0
+
+    @property
+    def overflowed(self) -> bool:
+        return self.size > MOST_BYTES
+
+    def add(self, chunk: bytes, seconds: float = 0) -> None:
+        self.size += len(chunk)
+        if self.overflowed:
+            self.chunks.clear()
+        else:
+            self.chunks.append(chunk)
+            self.times.append(seconds)
+
+
+class Exchange(Struct):
+    """The target and the headers hold credentials, and are never written anywhere."""
+
+    number: int
+    at: float
+    dialect: str
+    url_model: str
+    target: str
+    headers: Mapping[str, str]
+    request: Tape = field(default_factory=Tape)
+    reply: Tape = field(default_factory=Tape)
+    status: int | None = None
+    reply_headers: Mapping[str, str] = {}
+    answered: float = 0
+    ended: float = 0
+    failure: str = ""
+    """Why there is no answer from the upstream, where the proxy knows."""
+    keeps_warm: int | None = None
+    """For the proxy's own keep-alive, the number of the request that it repeats."""
+    client_ttl: str | None = None
+    """Set where the proxy lengthened the markers: the lifetime that the client had asked for."""
+
+    @property
+    def size(self) -> int:
+        return sum(tape.size for tape in (self.request, self.reply) if not tape.overflowed)

@@ -1,0 +1,68 @@
+"""Works out whose cache rules and prices apply to a request that someone else made."""
+
+import re
+from collections.abc import Mapping
+from functools import lru_cache
+from urllib.parse import urlsplit
+
+from msgspec import Struct
+
+from warmline.cache.price_list import tariff_for
+from warmline.cache.prices import Rates
+from warmline.cache.rules import Rules, providers, rules_for
+from warmline.errors import InputError
+from warmline.wire.messages import Json
+
+_USUAL_PROVIDERS = {
+    "anthropic": "anthropic",
+    "responses": "openai",
+    "chat": "chat",
+    "gemini": "gemini",
+    "converse": "anthropic",
+}
+# https://code.claude.com/docs/en/llm-gateway-protocol, and vllm 0.35.0
+_DROP_ATTRIBUTION = ("anthropic", "vllm")
+# Bedrock writes us.anthropic.claude-sonnet-5-5-v1:0, and Vertex claude-sonnet-5-5@20260801.
+_CLOUD_NAME = re.compile(r"(?:.*\banthropic\.)?(?:models/)?(.*?)(?:-v\d+:\d+|@\d+)?")
+
+
+class Target(Struct, frozen=True):
+    model: str
+    """`PROVIDER/NAME`."""
+    rules: Rules
+    drops_attribution: bool
+
+    def rates(self, tokens: int, at: float) -> Rates | None:
+        tariff = tariff_for(self.model, self.rules, at)
+        return tariff.rates(tokens) if tariff else None
+
+
+class Targets:
+    """`provider` is the one that the user named or the upstream's host implies, if any."""
+
+    def __init__(self, provider: str | None, overrides: Mapping[str, Json] | None = None) -> None:
+        if provider and provider not in providers():
+            raise InputError(f"Unknown provider {provider!r}. Use {', '.join(providers())}.")
+        self._provider = provider
+        self._overrides = overrides
+        self.find = lru_cache(maxsize=256)(self._find)
+
+    def _find(self, dialect: str, name: str) -> Target:
+        if match := _CLOUD_NAME.fullmatch(name):
+            name = match[1]
+        provider = self._provider or _provider_of(dialect, name)
+        model = f"{provider}/{name}"
+        rules = rules_for(model, self._overrides)
+        return Target(model, rules, provider in _DROP_ATTRIBUTION)
+
+
+def provider_at(url: str) -> str | None:
+    host = urlsplit(url).netloc.replace("localhost", "127.0.0.1")
+    return next((n for n, p in providers().items() if urlsplit(p.base_url).netloc == host), None)
+
+
+def _provider_of(dialect: str, name: str) -> str:
+    if name.startswith("anthropic/"):
+        return "openrouter"
+    vendor = re.split(r"\W", name)[0]
+    return vendor if vendor in ("deepseek", "gemini") else _USUAL_PROVIDERS[dialect]
