@@ -1,0 +1,192 @@
+"""Claude Code: a line for each content block, each repeating the call's usage."""
+
+from collections.abc import Iterable
+
+from msgspec import Struct, field
+
+from warmline.cache.waits import WaitKind
+from warmline.profiler.transcripts.calls import Call, Cause, Passes, Thread, awaited_tool, qualified
+from warmline.profiler.transcripts.readers.claude_records import Counts, Message, Record, Sidecar
+from warmline.profiler.transcripts.readers.claude_requests import RequestLog
+from warmline.profiler.transcripts.shapes import Shape, first_change
+from warmline.profiler.transcripts.source import Source
+
+AGENT = "claude-code"
+
+_DIAGNOSES = {
+    "system_changed": "system_text",
+    "tools_changed": "tool_set",
+    "messages_changed": "history_edit",
+    "model_changed": "model",
+}
+# A tool result names itself this early in its line. Results are three quarters of the bytes.
+_OPENING_BYTES = 400
+
+
+class _Branch(Struct):
+    """The main conversation or one subagent's, and what has happened since its last call."""
+
+    thread: Thread
+    requests: RequestLog = field(default_factory=RequestLog)
+    awaited: WaitKind | None = None
+    change: Cause | None = None
+    shape: Shape | None = None
+    effort: object = None
+
+
+def read(source: Source) -> Iterable[Call]:
+    reader = _Reader(source)
+    for record in source.records(Record, reader.wanted):
+        reader.add(record)
+    return reader.calls.values()
+
+
+class _Reader:
+    def __init__(self, source: Source) -> None:
+        self.calls: dict[str, Call] = {}
+        self._source = source
+        self._branches: dict[str, _Branch] = {}
+        self._roots: dict[str | None, str] = {}
+        """Version 1 gave subagents no id, so each is known by its first record."""
+        self._side_model: str | None = None
+
+    def wanted(self, line: bytes) -> bool:
+        is_result = line.find(b'"tool_result"', 0, _OPENING_BYTES) > 0
+        return not is_result or bool(self._roots) or b'"usage"' in line
+
+    def add(self, record: Record) -> None:
+        message = record.message
+        match record.type:
+            case "assistant" if isinstance(message, Message):
+                self._add_reply(record, message)
+            case "user" if isinstance(message, Message):
+                self._add_prompt(record, message)
+            case "system":
+                self._add_boundary(record)
+            case "progress":
+                self._add_progress(record)
+            case "attachment":
+                self._add_attachment(record)
+            case "api-request-shape":
+                self._branch(record).requests.add_head(record)
+            case "api-request":
+                self._branch(record).requests.add_request(record)
+
+    def _branch(self, record: Record) -> _Branch:
+        name = record.agent_id or ""
+        if record.is_sidechain and not name:
+            name = self._roots[record.uuid] = self._roots.get(record.parent_uuid, str(record.uuid))
+        if name not in self._branches:
+            path = self._source.path
+            project, session = record.cwd or path.parent.name, record.session_id or path.stem
+            role = self._subagent_role() if name else "main"
+            self._branches[name] = _Branch(Thread(AGENT, project, session, role, name))
+        return self._branches[name]
+
+    def _subagent_role(self) -> str:
+        sidecar = self._source.path.with_suffix(".meta.json")
+        described = next(Source(sidecar).document(Sidecar), None) if sidecar.is_file() else None
+        kind = described.agent_type if described else None
+        return f"subagent:{kind}" if kind else "subagent"
+
+    def _add_prompt(self, record: Record, message: Message) -> None:
+        branch = self._branch(record)
+        if record.is_meta or message.is_tool_result:
+            return
+        text = message.content if isinstance(message.content, str) else None
+        branch.awaited = "job" if text and text.startswith("<task-notification") else "user"
+        if not record.is_sidechain:
+            self._source.title(branch.thread.session, text)
+
+    def _add_boundary(self, record: Record) -> None:
+        branch = self._branch(record)
+        if record.subtype == "compact_boundary":
+            manual = record.compact_metadata and record.compact_metadata.trigger == "manual"
+            branch.change = Cause("compaction", "compacted " + ("by hand" if manual else "itself"))
+        elif record.subtype == "microcompact_boundary" and not branch.change:
+            branch.change = Cause("result_pruned", "old tool results were cleared")
+
+    def _add_progress(self, record: Record) -> None:
+        """A subagent's record, nested in its parent's file."""
+        data = record.data
+        if data and not isinstance(data, str) and isinstance(nested := data.message, Record):
+            nested.agent_id = data.agent_id or "nested"
+            nested.is_sidechain = True
+            nested.cwd, nested.session_id = record.cwd, record.session_id
+            nested.timestamp = nested.timestamp or record.timestamp
+            self.add(nested)
+
+    def _add_attachment(self, record: Record) -> None:
+        branch, attachment = self._branch(record), record.attachment
+        if attachment is None:
+            return
+        if attachment.type == "prompt_snapshot":
+            branch.requests.add_snapshot(attachment)
+        elif attachment.sent:
+            self._side_model = attachment.sent.model
+        elif attachment.came and attachment.came.usage:
+            thread = Thread(AGENT, branch.thread.project, branch.thread.session)
+            usage, at = attachment.came.usage.usage(), self._source.time(record.timestamp)
+            if at and usage.prompt:
+                call = Call(f"{record.uuid}", at, thread, qualified(self._side_model), usage)
+                call.purpose = "summary" if attachment.source == "compact" else "side"
+                self.calls[call.id] = call
+
+    def _add_reply(self, record: Record, message: Message) -> None:
+        branch, counts = self._branch(record), message.usage
+        if counts is None or message.model == "<synthetic>":
+            self._source.skip("nothing billed")
+            return
+        key = message.id or record.request_id or record.uuid or f"{record.timestamp}{counts}"
+        call = self.calls.get(key)
+        if call is None:
+            if not (call := self._new_call(key, record, message, counts, branch)):
+                return
+        elif (counts.output_tokens or 0) > call.usage.output:
+            call.usage = counts.usage()
+        if message.stop_reason:
+            call.partial = False
+        if tool := message.tool:
+            branch.awaited = awaited_tool(tool)
+        if counts.iterations and len(counts.iterations) > 1:
+            self._add_iterations(call, counts.iterations)
+        if message.diagnostics and (reason := message.diagnostics.cache_miss_reason):
+            kind = _DIAGNOSES.get(reason.type or "")
+            if kind and not call.change:
+                call.change = Cause(kind, f"the API reported {reason.type}", "provider")
+
+    def _new_call(
+        self, key: str, record: Record, message: Message, counts: Counts, branch: _Branch
+    ) -> Call | None:
+        usage = counts.usage()
+        if not usage.prompt:
+            self._source.skip("nothing billed")
+            return None
+        if (at := self._source.time(record.timestamp)) is None:
+            return None
+        call = self.calls[key] = Call(key, at, branch.thread, qualified(message.model), usage)
+        call.awaited, call.partial, call.fast = branch.awaited, True, counts.speed == "fast"
+        if record.prompt_cache_requested in ("5m", "1h"):
+            call.ttl = record.prompt_cache_requested
+        shape = branch.requests.shape_of(record)
+        call.change = branch.change or (first_change(branch.shape, shape) if shape else None)
+        if not call.change and branch.effort and record.effort and record.effort != branch.effort:
+            call.change = Cause("parameter", f"effort went from {branch.effort} to {record.effort}")
+        branch.awaited, branch.change, branch.shape, branch.effort = (
+            None,
+            None,
+            shape,
+            record.effort,
+        )
+        return call
+
+    def _add_iterations(self, call: Call, iterations: list[Counts]) -> None:
+        """The top level sums the `message` passes, and leaves out advisors and compactions."""
+        passes = [each.usage() for each in iterations if each.type == "message"]
+        if len(passes) > 1 and sum(each.prompt for each in passes) == call.usage.prompt:
+            call.passes = Passes(passes[0], passes[-1])
+        for number, each in enumerate(iterations):
+            if each.type in ("advisor_message", "compaction"):
+                key = f"{call.id}/{number}"
+                model = qualified(each.model) if each.model else call.model
+                self.calls[key] = Call(key, call.at, call.thread, model, each.usage(), "side")

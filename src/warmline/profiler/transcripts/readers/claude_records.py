@@ -1,0 +1,134 @@
+"""The parts of Claude Code's records that its reader needs."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from warmline.profiler.transcripts.source import Count
+from warmline.wire.messages import Json
+from warmline.wire.usage import Usage
+
+
+class _Lifetimes(Struct, gc=False):
+    ephemeral_5m_input_tokens: Count = None
+    ephemeral_1h_input_tokens: Count = None
+
+
+class Counts(Struct, gc=False):
+    input_tokens: Count = None
+    cache_creation_input_tokens: Count = None
+    cache_read_input_tokens: Count = None
+    output_tokens: Count = None
+    cache_creation: _Lifetimes | None = None
+    speed: str | None = None
+    iterations: "list[Counts] | None" = None
+    type: str | None = None
+    model: str | None = None
+
+    def usage(self) -> Usage:
+        by_ttl = {}
+        if split := self.cache_creation:
+            if split.ephemeral_5m_input_tokens:
+                by_ttl["5m"] = split.ephemeral_5m_input_tokens
+            if split.ephemeral_1h_input_tokens:
+                by_ttl["1h"] = split.ephemeral_1h_input_tokens
+        return Usage(
+            self.input_tokens or 0,
+            self.cache_creation_input_tokens or sum(by_ttl.values()),
+            self.cache_read_input_tokens or 0,
+            self.output_tokens or 0,
+            self.cache_read_input_tokens is not None,
+            by_ttl,
+        )
+
+
+class _Block(Struct, gc=False):
+    type: Any = None
+    name: Any = None
+
+
+class _MissReason(Struct, gc=False):
+    type: str | None = None
+
+
+class _Diagnostics(Struct, gc=False):
+    cache_miss_reason: _MissReason | None = None
+
+
+class Message(Struct, gc=False):
+    id: str | None = None
+    model: str | None = None
+    stop_reason: str | None = None
+    usage: Counts | None = None
+    content: list[_Block | str | None] | str | None = None
+    diagnostics: _Diagnostics | None = None
+
+    @property
+    def tool(self) -> str | None:
+        """The last one that it calls."""
+        for block in reversed(self.content) if isinstance(self.content, list) else ():
+            if isinstance(block, _Block) and block.type == "tool_use":
+                return str(block.name)
+        return None
+
+    @property
+    def is_tool_result(self) -> bool:
+        blocks = self.content if isinstance(self.content, list) else ()
+        return any(isinstance(block, _Block) and block.type == "tool_result" for block in blocks)
+
+
+class _Progress(Struct, rename="camel"):
+    type: str | None = None
+    agent_id: str | None = None
+    message: "Record | str | None" = None
+
+
+class Attachment(Struct, rename="camel"):
+    type: str | None = None
+    source: Any = None
+    sent: Message | None = None
+    came: Message | None = None
+    system_prompt: list[Any] | str | None = None
+    tools: Any = None
+
+
+class Head(Struct):
+    system: list[Any] | str | None = None
+    tools: list[Json] | None = None
+
+
+class _Compaction(Struct, rename="camel"):
+    trigger: str | None = None
+
+
+class Record(Struct, rename="camel", gc=False):
+    type: str | None = None
+    subtype: str | None = None
+    uuid: str | None = None
+    parent_uuid: str | None = None
+    timestamp: str | float | None = None
+    session_id: str | None = None
+    is_sidechain: bool | None = None
+    is_meta: bool | None = None
+    agent_id: str | None = None
+    cwd: str | None = None
+    request_id: str | None = None
+    request_ref: str | None = None
+    prompt_cache_requested: Any = None
+    effort: Any = None
+    message: Message | str | None = None
+    data: _Progress | str | None = None
+    attachment: Attachment | None = None
+    compact_metadata: _Compaction | None = None
+    # Of `api-request` and `api-request-shape` records.
+    id: Any = None
+    shape_hash: str | None = None
+    shape: Head | None = None
+    params: Json | None = None
+    base: str | None = None
+    keep: int = 0
+    tail: list[str] | None = None
+
+
+class Sidecar(Struct, rename="camel"):
+    agent_type: str | None = None

@@ -1,0 +1,117 @@
+"""deepseek-harness: an event log, in many zstd frames, that holds the tools and system prompt."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from warmline.cache.waits import WaitKind
+from warmline.profiler.transcripts.calls import Call, Cause, Thread, awaited_tool, qualified
+from warmline.profiler.transcripts.shapes import Shape, digests, first_change, named_digests
+from warmline.profiler.transcripts.source import Count, Source, seconds
+from warmline.wire.messages import Json
+from warmline.wire.usage import Usage
+
+AGENT = "deepseek-harness"
+
+
+class _Counts(Struct, rename="camel"):
+    input_tokens: Count = None
+    cache_write_tokens: Count = None
+    cache_read_tokens: Count = None
+    output_tokens: Count = None
+
+
+class _Origin(Struct):
+    provider: str | None = None
+    model: str | None = None
+
+
+class _Message(Struct):
+    id: str | None = None
+    content: Any = None
+    source: _Origin = field(default_factory=_Origin)
+
+
+class _Header(Struct):
+    config: Json = {}
+    tools: list[Json] = []
+
+
+class _Data(Struct):
+    message: _Message | str | None = None
+    usage: _Counts | None = None
+    header: _Header | None = None
+    name: Any = None
+    title: Any = None
+
+
+class _Event(Struct, rename="camel"):
+    type: str | None = None
+    time: float | None = None
+    data: _Data = field(default_factory=_Data)
+    surface_op: Any = None
+    # Of the first line.
+    id: str | None = None
+    cwd: str | None = None
+    origin: str | None = None
+    created_at: float | None = None
+
+
+def read(source: Source) -> Iterator[Call]:
+    thread = Thread(AGENT, "", source.path.parent.name)
+    model = qualified(None)
+    shape = Shape()
+    sent: Shape | None = None
+    change: Cause | None = None
+    awaited: WaitKind | None = None
+    for event in source.records(_Event):
+        data = event.data
+        message = data.message if isinstance(data.message, _Message) else _Message()
+        match event.type:
+            case "session":
+                role = "subagent" if event.origin == "subagent" else "main"
+                thread = Thread(AGENT, event.cwd or "", event.id or thread.session, role)
+                source.created = seconds(event.created_at)
+            case "session/title":
+                source.title(thread.session, data.title)
+            case "request/header" if data.header:
+                effort = {"effort": data.header.config.get("reasoningEffort")}
+                shape = replace(shape, tools=named_digests(data.header.tools), parameters=effort)
+            case "system/message":
+                shape = replace(shape, system=digests([message.content]))
+            case "turn/start":
+                awaited = "user"
+            case "tool/call":
+                awaited = awaited_tool(str(data.name))
+            case "tool/result" if event.surface_op not in (None, "append"):
+                change = change or Cause("result_pruned", "an old tool result was replaced")
+            case "compaction/summary":
+                change = Cause("compaction", "compacted")
+                if call := _call(source, event, thread, model, None):
+                    call.purpose = "summary"
+                    yield call
+            case "assistant/message":
+                model = qualified(message.source.model, message.source.provider)
+                if call := _call(source, event, thread, model, message.id):
+                    call.awaited, call.change = awaited, change or first_change(sent, shape)
+                    sent, change = shape, None
+                    yield call
+
+
+def _call(
+    source: Source, event: _Event, thread: Thread, model: str, key: str | None
+) -> Call | None:
+    counts = event.data.usage or _Counts()
+    usage = Usage(
+        counts.input_tokens or 0,
+        counts.cache_write_tokens or 0,
+        counts.cache_read_tokens or 0,
+        counts.output_tokens or 0,
+    )
+    if not usage.prompt:
+        source.skip("nothing billed")
+        return None
+    at = source.time(event.time)
+    return Call(key or f"{at}{usage.counts()}", at, thread, model, usage) if at else None

@@ -1,0 +1,88 @@
+"""Gemini CLI: a message is written again whenever it changes, and the last version holds."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec import Struct, field
+
+from warmline.cache.waits import WaitKind
+from warmline.profiler.transcripts.calls import Call, Cause, Thread, qualified
+from warmline.profiler.transcripts.source import Count, Source
+from warmline.wire.usage import inclusive_usage
+
+AGENT = "gemini-cli"
+
+
+class _Tokens(Struct):
+    input: Count = None
+    cached: Count = None
+    output: Count = None
+    thoughts: Count = None
+    tool: Count = None
+
+
+class _Record(Struct, rename="camel"):
+    """A header, a message or an update. Up to 0.38 a session was one header with `messages`."""
+
+    session_id: str | None = None
+    kind: str | None = None
+    id: str | None = None
+    type: str | None = None
+    timestamp: str | None = None
+    model: str | None = None
+    content: Any = None
+    tokens: _Tokens | None = None
+    messages: "list[_Record] | None" = None
+    update: "_Record | None" = field(name="$set", default=None)
+    rewind: str | None = field(name="$rewindTo", default=None)
+
+
+def read(source: Source) -> Iterator[Call]:
+    path = source.path
+    records = source.document(_Record) if path.suffix == ".json" else source.records(_Record)
+    project = next((up.parent.name for up in path.parents if up.name == "chats"), "")
+    thread = Thread(AGENT, project, path.stem)
+    messages: dict[str, _Record] = {}
+    rewound: set[int] = set()
+    for record in records:
+        if record.session_id:
+            role = "subagent" if record.kind == "subagent" else "main"
+            thread = Thread(AGENT, project, record.session_id, role)
+        if record.rewind:
+            rewound.add(len(messages))
+        for message in (record, *((record.update or record).messages or ())):
+            if message.id and (message.tokens or message.id not in messages):
+                messages[message.id] = message
+    awaited: WaitKind | None = None
+    change = None
+    for position, (key, message) in enumerate(messages.items()):
+        if position in rewound:
+            change = Cause("history_edit", "the session was rewound")
+        if message.type == "user":
+            awaited = "user"
+            source.title(thread.session, _text(message.content))
+        elif message.type == "gemini" and (call := _call(source, key, thread, message)):
+            call.awaited, call.change = awaited, change
+            awaited, change = "tool", None
+            yield call
+
+
+def _call(source: Source, key: str, thread: Thread, message: _Record) -> Call | None:
+    tokens = message.tokens
+    if tokens is None or not tokens.input:
+        source.skip("nothing billed")
+        return None
+    usage = inclusive_usage(
+        tokens.input + (tokens.tool or 0),
+        (tokens.output or 0) + (tokens.thoughts or 0),
+        read=tokens.cached,
+        written=None,
+    )
+    at = source.time(message.timestamp)
+    model = qualified(message.model)
+    return Call(f"{key}{message.timestamp}", at, thread, model, usage) if at else None
+
+
+def _text(content: Any) -> object:
+    first = content[0] if isinstance(content, list) and content else content
+    return first.get("text") if isinstance(first, dict) else first

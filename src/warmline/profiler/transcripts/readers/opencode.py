@@ -1,0 +1,149 @@
+"""OpenCode 1 and 2, and Kilo: a SQLite database or, in the oldest versions, a file a message."""
+
+import sqlite3
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec import Struct, field
+
+from warmline.cache.waits import WaitKind
+from warmline.profiler.transcripts.calls import Call, Cause, Thread, qualified
+from warmline.profiler.transcripts.source import Count, Source
+from warmline.wire.usage import Usage
+
+# Version 1's tables freeze at an upgrade, and version 2's can be there and empty before it.
+_QUERIES = {
+    "session_message": "SELECT session_id, type, time_created, data FROM session_message",
+    "message": "SELECT session_id, NULL, time_created, data FROM message",
+}
+
+
+class _Cache(Struct):
+    read: Count = None
+    write: Count = None
+
+
+class _Tokens(Struct):
+    input: Count = None
+    output: Count = None
+    reasoning: Count = None
+    total: Count = None
+    cache: _Cache = field(default_factory=_Cache)
+
+    def usage(self) -> Usage:
+        prompt = (self.input or 0, self.cache.write or 0, self.cache.read or 0)
+        output = self.output or 0
+        # Earlier versions counted reasoning inside output as well; `total` gives them away.
+        if self.total != sum(prompt) + output:
+            output += self.reasoning or 0
+        return Usage(*prompt, output)
+
+
+class _Model(Struct):
+    id: str | None = None
+    provider: str | None = field(name="providerID", default=None)
+
+
+class _Time(Struct):
+    created: float | None = None
+
+
+class _Place(Struct):
+    cwd: str | None = None
+
+
+class _Message(Struct):
+    role: str | None = None
+    session: str | None = field(name="sessionID", default=None)
+    model_id: str | None = field(name="modelID", default=None)
+    provider: str | None = field(name="providerID", default=None)
+    model: _Model | str | None = None
+    mode: str | None = field(name="agent", default=None)
+    summary: Any = None
+    time: _Time = field(default_factory=_Time)
+    path: _Place = field(default_factory=_Place)
+    tokens: _Tokens | None = None
+
+
+class _Session(Struct):
+    thread: Thread
+    awaited: WaitKind | None = None
+    change: Cause | None = None
+    mode: str | None = None
+
+
+def read_database(source: Source) -> Iterator[Call]:
+    agent = "kilo" if source.path.name.startswith("kilo") else "opencode"
+    with source.database() as database:
+        tables = {name for (name,) in database.execute("SELECT name FROM sqlite_master")}
+        threads = dict(_threads(database, tables, agent))
+        queries = [query for table, query in _QUERIES.items() if table in tables]
+        rows = database.execute(f"{' UNION ALL '.join(queries)} ORDER BY time_created")
+        sessions: dict[str, _Session] = {}
+        for name, role, created, data in rows:
+            if name not in sessions:
+                sessions[name] = _Session(threads.get(name) or Thread(agent, "", str(name)))
+            content = data if isinstance(data, bytes) else str(data).encode()
+            for message in source.values(content + b"\n", _Message):
+                message.role = role or message.role
+                message.time.created = message.time.created or created
+                if call := _call(source, sessions[name], message):
+                    yield call
+
+
+def read_messages(source: Source) -> Iterator[Call]:
+    """A session's folder in `storage/message`."""
+    messages = [
+        message
+        for path in source.path.glob("*.json")
+        for message in source.values(path.read_bytes() + b"\n", _Message)
+    ]
+    messages.sort(key=lambda message: message.time.created or 0)
+    project = next((message.path.cwd for message in messages if message.path.cwd), "")
+    session = _Session(Thread("opencode", project, source.path.name))
+    for message in messages:
+        if call := _call(source, session, message):
+            yield call
+
+
+def _threads(
+    database: sqlite3.Connection, tables: set[str], agent: str
+) -> Iterator[tuple[str, Thread]]:
+    for table in ("session", "session_v2"):
+        if table in tables:
+            rows = database.execute(f"SELECT * FROM {table}")
+            columns = [column[0] for column in rows.description]
+            for row in (dict(zip(columns, values, strict=True)) for values in rows):
+                role = "subagent" if row.get("parent_id") else "main"
+                yield row["id"], Thread(agent, str(row.get("directory") or ""), row["id"], role)
+
+
+def _call(source: Source, session: _Session, message: _Message) -> Call | None:
+    compacts = message.role == "compaction" or message.summary is True
+    change, awaited = session.change, session.awaited
+    if message.role == "user":
+        session.awaited = "user"
+        return None
+    if compacts:
+        session.change = Cause("compaction", "compacted")
+    if message.tokens is None:
+        return None
+    usage = message.tokens.usage()
+    if not usage.prompt:
+        source.skip("nothing billed")
+        return None
+    if (at := source.time(message.time.created)) is None:
+        return None
+    if not compacts:
+        if not change and session.mode and message.mode != session.mode:
+            change = Cause("tool_set", f"{session.mode} mode became {message.mode}", "inferred")
+        session.awaited, session.change, session.mode = "tool", None, message.mode
+    if isinstance(message.model, _Model):
+        model = qualified(message.model.id, message.model.provider)
+    else:
+        model = qualified(message.model_id or message.model, message.provider)
+    # A fork copies messages under new ids, with the same times and tokens.
+    key = f"{at}{model}{usage.counts()}"
+    return Call(
+        key, at, session.thread, model, usage, "summary" if compacts else "step", awaited, change
+    )

@@ -1,0 +1,144 @@
+"""pi and omp: entries form a tree. Every branch was billed, and a call follows its ancestor."""
+
+from collections.abc import Iterator
+
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from warmline.cache.waits import WaitKind
+from warmline.profiler.transcripts.calls import Call, Cause, Thread, awaited_tool, qualified
+from warmline.profiler.transcripts.source import Count, Source, seconds
+from warmline.wire.usage import Usage
+
+_CHANGES = {
+    "compaction": Cause("compaction", "compacted"),
+    "branch_summary": Cause("history_edit", "a branch was replaced by its summary"),
+    "thinking_level_change": Cause("parameter", "the thinking level changed"),
+}
+
+
+class _Lifetimes(Struct):
+    short: Count = field(name="ephemeral5m", default=None)
+    long: Count = field(name="ephemeral1h", default=None)
+
+
+class _Counts(Struct, rename="camel"):
+    input: Count = None
+    output: Count = None
+    cache_read: Count = None
+    cache_write: Count = None
+    cttl: _Lifetimes | None = None
+
+    def usage(self) -> Usage:
+        split = {"5m": self.cttl.short, "1h": self.cttl.long} if self.cttl else {}
+        return Usage(
+            self.input or 0,
+            self.cache_write or 0,
+            self.cache_read or 0,
+            self.output or 0,
+            writes_by_ttl={ttl: count for ttl, count in split.items() if count},
+        )
+
+
+class _Part(Struct):
+    text: str | None = None
+
+
+class _Message(Struct, rename="camel"):
+    role: str | None = None
+    provider: str | None = None
+    model: str | None = None
+    response_id: str | None = None
+    timestamp: float | str | None = None
+    tool_name: str | None = None
+    pruned_at: float | str | None = None
+    content: list[_Part | None] | str | None = None
+    usage: _Counts | None = None
+
+
+class _Entry(Struct, rename="camel"):
+    type: str | None = None
+    id: str | None = None
+    parent_id: str | None = None
+    timestamp: str | None = None
+    cwd: str | None = None
+    message: _Message | None = None
+    usage: _Counts | None = None
+    """Of the call that wrote a summary, in the versions that keep it."""
+
+
+class _Position(Struct, frozen=True):
+    """What lies on the way from the last call down to an entry."""
+
+    step: str = ""
+    model: str = ""
+    awaited: WaitKind | None = None
+    change: Cause | None = None
+
+
+def read(source: Source) -> Iterator[Call]:
+    path = source.path
+    agent = "omp" if ".omp" in path.parts else "pi"
+    # omp keeps a session's subagents in a folder named after its file.
+    nested = path.parent.parent.joinpath(f"{path.parent.name}.jsonl").is_file()
+    role = "subagent" if nested else "main"
+    thread = Thread(agent, "", path.stem, role)
+    positions: dict[str | None, _Position] = {}
+    position = _Position()
+    prunings: list[float] = []
+    for entry in source.records(_Entry):
+        if entry.type == "title":
+            agent = "omp"
+        elif entry.type == "session":
+            thread = Thread(agent, entry.cwd or "", entry.id or path.stem, role)
+            source.created = seconds(entry.timestamp)
+            continue
+        if entry.id:
+            position = positions.get(entry.parent_id, position if entry.parent_id else _Position())
+        message = entry.message or _Message(usage=entry.usage)
+        if message.usage and (call := _call(source, entry, message, thread, position)):
+            if not call.change and any(at <= call.at for at in prunings):
+                call.change = Cause("result_pruned", "an old tool result was replaced by a stub")
+            prunings = [at for at in prunings if at > call.at]
+            if call.purpose == "step":
+                position = _Position(call.id, call.model)
+            yield call
+        elif message.role == "user":
+            position = replace(position, awaited="user")
+            source.title(thread.session, _text(message))
+        elif message.role == "toolResult":
+            position = replace(position, awaited=awaited_tool(message.tool_name))
+            prunings += filter(None, [seconds(message.pruned_at)])
+        if entry.type in _CHANGES and position.change is not _CHANGES["compaction"]:
+            position = replace(position, change=_CHANGES[entry.type])
+        positions[entry.id] = position
+
+
+def _call(
+    source: Source, entry: _Entry, message: _Message, thread: Thread, position: _Position
+) -> Call | None:
+    usage = message.usage.usage() if message.usage else Usage()
+    if not usage.prompt:
+        source.skip("nothing billed")
+        return None
+    if (at := source.time(message.timestamp or entry.timestamp)) is None:
+        return None
+    is_step = message.role == "assistant"
+    model = qualified(message.model, message.provider)
+    return Call(
+        id=message.response_id or f"{at}{message.model}{usage.counts()}",
+        at=at,
+        thread=thread,
+        model=model if message.model else position.model or model,
+        usage=usage,
+        purpose="step" if is_step else "summary",
+        awaited=position.awaited,
+        change=position.change,
+        follows=position.step,
+    )
+
+
+def _text(message: _Message) -> str | None:
+    if isinstance(message.content, list):
+        return next((part.text for part in message.content if part), None)
+    return message.content
