@@ -1,0 +1,163 @@
+"""The embedded store: FTS5 for words, and vectors compared in memory."""
+
+import json
+import sqlite3
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from warmline.config.places import make_private_folder
+from warmline.errors import WarmlineError
+from warmline.search.store import Document, Scores, Vector, digest, version_of
+from warmline.search.words import words_of
+
+FORMAT = 1
+# Another process may be writing the first index of a large repository.
+_BUSY_SECONDS = 120
+
+# Each collection has tables of its own, since FTS5 weighs words over a whole table.
+_SCHEMA = """
+CREATE TABLE IF NOT EXISTS {documents} (
+    id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE, version BLOB NOT NULL,
+    text_digest BLOB NOT NULL, kind TEXT NOT NULL, text TEXT NOT NULL, body TEXT NOT NULL
+);
+CREATE INDEX IF NOT EXISTS {documents}_by_text ON {documents} (text_digest, name);
+CREATE VIRTUAL TABLE IF NOT EXISTS {words} USING fts5 (words, tokenize = 'porter unicode61');
+CREATE TABLE IF NOT EXISTS {vectors} (
+    text_digest BLOB NOT NULL, model TEXT NOT NULL, vector BLOB NOT NULL,
+    PRIMARY KEY (text_digest, model)
+);
+"""
+
+
+class SqliteStore:
+    def __init__(self, path: Path | None, collection: str) -> None:
+        self._path = path
+        suffix = digest(collection).hex()
+        self._tables = {table: f"{table}_{suffix}" for table in ("documents", "words", "vectors")}
+        self._loaded: tuple[object, list[str], Vector] | None = None
+        with self._explained():
+            if path and not path.exists():
+                make_private_folder(path.parent)
+                path.touch(mode=0o600)
+            self._db = sqlite3.connect(path or ":memory:", _BUSY_SECONDS, check_same_thread=False)
+            try:
+                self._create_tables()
+            except BaseException:
+                self._db.close()
+                raise
+
+    def _create_tables(self) -> None:
+        (found,) = self._db.execute("PRAGMA user_version").fetchone()
+        if found > FORMAT:
+            raise WarmlineError(
+                f"The search index {self._path} has format {found}, from a newer Warmline. "
+                "Upgrade, or delete the file to have it rebuilt."
+            )
+        self._db.executescript(_SCHEMA.format_map(self._tables))
+        if found < FORMAT:
+            self._db.execute(f"PRAGMA user_version = {FORMAT}")
+
+    def versions(self) -> dict[str, bytes]:
+        with self._explained():
+            return dict(self._run("SELECT name, version FROM {documents}"))
+
+    def write(self, changed: Sequence[Document], removed: Sequence[str]) -> None:
+        with self._explained(), self._db:
+            outdated = json.dumps([*removed, *(document.name for document in changed)])
+            named = "FROM {documents} WHERE name IN (SELECT value FROM json_each(?))"
+            self._run("DELETE FROM {words} WHERE rowid IN (SELECT id " + named + ")", outdated)
+            self._run("DELETE " + named, outdated)
+            for document in changed:
+                row = self._run(
+                    "INSERT INTO {documents} VALUES (NULL, ?, ?, ?, ?, ?, ?)",
+                    *(document.name, version_of(document), digest(document.text)),
+                    *(document.kind, document.text, document.body),
+                ).lastrowid
+                words = " ".join(words_of(document.text))
+                self._run("INSERT INTO {words} (rowid, words) VALUES (?, ?)", row, words)
+            self._run(
+                "DELETE FROM {vectors} "
+                "WHERE text_digest NOT IN (SELECT text_digest FROM {documents})"
+            )
+
+    def read(self, names: Sequence[str] | None = None) -> list[Document]:
+        select = "SELECT name, kind, text, body FROM {documents}"
+        with self._explained():
+            if names is None:
+                rows = self._run(select)
+            else:
+                named = " WHERE name IN (SELECT value FROM json_each(?))"
+                rows = self._run(select + named, json.dumps(names))
+            return [Document(*row) for row in rows]
+
+    def texts_without_vectors(self, model: str) -> list[str]:
+        with self._explained():
+            rows = self._run(
+                "SELECT text FROM {documents} d WHERE NOT EXISTS (SELECT 1 FROM {vectors} v "
+                "WHERE v.text_digest = d.text_digest AND model = ?) GROUP BY text_digest",
+                model,
+            )
+            return [text for (text,) in rows]
+
+    def add_vectors(self, model: str, by_text: Mapping[str, Vector]) -> None:
+        with self._explained(), self._db:
+            for text, vector in by_text.items():
+                row = (digest(text), model, vector.tobytes())
+                self._run("INSERT OR REPLACE INTO {vectors} VALUES (?, ?, ?)", *row)
+
+    def by_words(self, words: Sequence[str], limit: int) -> Scores:
+        with self._explained():
+            rows = self._run(
+                "SELECT name, score FROM (SELECT rowid, -bm25({words}) AS score FROM {words} "
+                "WHERE {words} MATCH ? ORDER BY score DESC, rowid LIMIT ?) AS best "
+                "JOIN {documents} d ON d.id = best.rowid",
+                " OR ".join(f'"{word}"' for word in words),
+                limit,
+            )
+            return dict(rows)
+
+    def by_meaning(self, model: str, vector: Vector, limit: int) -> Scores:
+        import numpy as np
+
+        with self._explained():
+            names, matrix = self._vectors(model)
+        if not names:
+            return {}
+        similarity = matrix.reshape(len(names), -1) @ vector
+        nearest = np.argpartition(-similarity, min(limit, len(names)) - 1)[:limit]
+        return {names[row]: float(similarity[row]) for row in nearest}
+
+    def close(self) -> None:
+        self._db.close()
+
+    def _vectors(self, model: str) -> tuple[list[str], Vector]:
+        """All of a model's vectors end to end, kept until this or another process writes."""
+        import numpy as np
+
+        state = (model, self._db.total_changes, self._run("PRAGMA data_version").fetchone())
+        if self._loaded is None or self._loaded[0] != state:
+            names, numbers = [], bytearray()
+            for name, vector in self._run(
+                "SELECT name, vector FROM {vectors} JOIN {documents} USING (text_digest) "
+                "WHERE model = ?",
+                model,
+            ):
+                names.append(name)
+                numbers += vector
+            self._loaded = (state, names, np.frombuffer(numbers, np.float32))
+        return self._loaded[1:]
+
+    def _run(self, statement: str, *values: object) -> sqlite3.Cursor:
+        return self._db.execute(statement.format_map(self._tables), values)
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.OperationalError, OSError) as error:
+            raise WarmlineError(f"Cannot use the search index {self._path}: {error}.") from error
+        except sqlite3.DatabaseError as error:
+            raise WarmlineError(
+                f"The search index {self._path} is damaged ({error}). Delete it to have it rebuilt."
+            ) from error

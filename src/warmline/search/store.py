@@ -1,0 +1,60 @@
+"""What an index asks of the database that holds one collection."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Protocol, TypeAlias
+
+from msgspec import Struct
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+Vector: TypeAlias = "NDArray[np.float32]"
+# Scores by document name. Higher is better.
+Scores: TypeAlias = dict[str, float]
+
+
+class Document(Struct, frozen=True):
+    name: str
+    """Unique in its collection. It is not searched, so repeat it in the text."""
+    kind: str
+    text: str
+    """What is searched."""
+    body: str = ""
+    """Carried along, such as a schema or a skill's text."""
+
+
+def digest(*parts: str) -> bytes:
+    return hashlib.blake2b("\0".join(parts).encode(), digest_size=16).digest()
+
+
+def version_of(document: Document) -> bytes:
+    return digest(document.kind, document.text, document.body)
+
+
+class Store(Protocol):
+    """Every method raises WarmlineError when the database fails.
+
+    A vector belongs to a model and the digest of a text, so a document that is renamed, or whose
+    body alone changes, keeps it.
+    """
+
+    def versions(self) -> dict[str, bytes]: ...
+
+    def write(self, changed: Sequence[Document], removed: Sequence[str]) -> None:
+        """All or nothing. Drops the vectors of texts that are gone."""
+
+    def read(self, names: Sequence[str] | None = None) -> list[Document]: ...
+
+    def texts_without_vectors(self, model: str) -> list[str]: ...
+
+    def add_vectors(self, model: str, by_text: Mapping[str, Vector]) -> None: ...
+
+    def by_words(self, words: Sequence[str], limit: int) -> Scores:
+        """BM25 of the best documents that hold any of the words."""
+
+    def by_meaning(self, model: str, vector: Vector, limit: int) -> Scores:
+        """Cosine similarity of the nearest documents."""
+
+    def close(self) -> None: ...
