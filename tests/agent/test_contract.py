@@ -252,3 +252,15 @@ async def test_a_miss_by_the_server_is_shown_as_the_servers(timed_bench):
     [loss] = result.ledger.losses
     assert (loss.source, loss.tokens) == ("server", timed_bench.lab.exchanges[1].usage.prompt)
     assert msgspec.to_builtins(result)["usage"] == timed_bench.last.usage.counts()
+
+
+async def test_a_session_stored_in_format_1_resumes_with_the_bytes_that_it_last_sent(bench):
+    """The guard raises if today's encoders or digests differ from those that wrote the file."""
+    folder = Path(os.environ["WARMLINE_HOME"], "projects", "example", "sessions")
+    folder.mkdir(parents=True)
+    stored = (Path(__file__).parents[1] / "fixtures" / "session-v1.jsonl").read_bytes()
+    (folder / "stored.jsonl").write_bytes(stored)
+    await bench.turn("again", resume="stored")
+    assert "Is it done? ünïcode".encode() in bench.last.body
+    assert bench.shown(Break) == []
+    assert (folder / "stored.jsonl").read_bytes().startswith(stored)
