@@ -49,7 +49,8 @@ def test_the_tables_say_what_they_assume(trace):
 
 def test_a_trace_saved_on_windows_in_another_order_gives_the_same(trace):
     clean = report(trace)
-    trace.write_text("\r\n\r\n".join(reversed(LINES)), encoding="utf-8-sig")
+    lines = [*LINES[:0:-1], json.dumps(ROWS[0] | {"stream": "Main "})]
+    trace.write_text("\r\n\r\n".join(lines), encoding="utf-8-sig")
     assert report(trace) == clean
 
 

@@ -44,9 +44,10 @@ def replay(
 ) -> dict[str, Outcome]:
     """By policy: each lifetime on sale, then `pings_N`, `foresight`, `lossless` and `checkpoint`.
 
-    The rules must sell a lifetime. Costs, and the cap on one wait's keep-alives, are in the unit
-    of `rates`.
+    Costs, and the cap on one wait's keep-alives, are in the unit of `rates`.
     """
+    if not rules.lifetimes:
+        raise ValueError("A replay needs a route that sells cache lifetimes.")
     streams = [stream for stream in streams if stream.steps]
     plain = Situation(
         kind="user", tokens=0, rules=rules, rates=rates, can_ping=rules.keepalive, cap=cap

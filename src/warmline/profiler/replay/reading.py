@@ -28,7 +28,7 @@ class _Row(Struct):
     t: Annotated[float, Meta(ge=-1e15, le=1e15)]
     input: _Tokens
     shared_prev: _Tokens
-    stream: str = "main"
+    stream: Annotated[str, Meta(min_length=1)] = "main"
     stop: str | None = None
 
 
@@ -70,7 +70,7 @@ def _read_trace(path: Path) -> list[Stream]:
         try:
             if line.strip():
                 row = decode(line)
-                grouped[row.trace, row.stream].append(row)
+                grouped[row.trace, row.stream.strip().lower()].append(row)
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
             raise InputError(
                 f"{path}, line {number} is not a request of a timing trace ({error}). Each line "
