@@ -53,7 +53,7 @@ def main():
     if not os.environ.get("WARMLINE_DATA"):
         print("Skipped: set WARMLINE_DATA to the folder of public traces.", file=sys.stderr)
         return
-    everything = read_streams(Path(os.environ["WARMLINE_DATA"]) / "traces")
+    everything = read_streams(Path(os.environ["WARMLINE_DATA"]) / "traces", print)
     streams = [stream for stream in everything if not stream.subagent]
     requests = sum(len(stream.steps) for stream in streams)
     bills = {read: bills_by_pair(streams, read) for read in READS}

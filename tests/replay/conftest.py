@@ -1,3 +1,3 @@
-from tests.support.bench_fixtures import bench, timed_bench
+from tests.support.bench_fixtures import timed_bench
 
-__all__ = ["bench", "timed_bench"]
+__all__ = ["timed_bench"]

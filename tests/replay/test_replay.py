@@ -97,7 +97,7 @@ def test_foresight_bounds_every_lossless_use_of_the_short_cache():
 
 @pytest.fixture(scope="module")
 def public_streams(public_data):
-    return read_streams(public_data / "traces")
+    return read_streams(public_data / "traces", pytest.fail)
 
 
 @pytest.mark.parametrize(
@@ -115,6 +115,12 @@ def test_savings_on_the_public_traces(public_streams, read, published, lossless)
     assert changes["lossless"] <= lossless
     assert changes["checkpoint"] <= -45
     assert outcomes["checkpoint"].handoffs <= 0.015 * sum(len(each.steps) for each in main)
+
+
+def test_another_agents_transcripts_keep_their_tokens(public_data):
+    streams = read_streams(public_data / "transcripts/pi", pytest.fail)
+    assert sum(step.tokens for each in streams for step in each.steps) == 103_909_434
+    assert {"tool", "user"} <= {step.then for each in streams for step in each.steps}
 
 
 def test_the_public_subagents_keep_the_short_lifetime(public_streams):

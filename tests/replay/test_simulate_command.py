@@ -57,11 +57,11 @@ def test_a_trace_saved_on_windows_in_another_order_gives_the_same(trace):
 @pytest.mark.parametrize(
     ("content", "options", "message"),
     [
-        ("", [], "holds no requests"),
+        ("", [], "Found no model calls"),
         (LINES[0] + "\n{", [], "line 2"),
         (LINES[0].replace("50000", "-1"), [], "$.input"),
         (LINES[0], ["--read-multiplier", "nan"], "from 0 to 1"),
-        ('{"type": "session", "format": 99}', [], "Upgrade Warmline"),
+        ('{"type": "session", "format": 99, "workspace": "."}', [], "Upgrade Warmline"),
     ],
 )
 def test_unusable_input_is_explained(trace, content, options, message):

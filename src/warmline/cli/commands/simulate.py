@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from warmline.errors import InputError
+from warmline.text import printable
 
 
 @click.command("simulate")
@@ -21,7 +22,8 @@ from warmline.errors import InputError
 def command(trace: Path, read_multiplier: float, as_json: bool) -> None:
     """Replay wait policies on the timing of past sessions.
 
-    TRACE is a requests.jsonl, a Warmline session log, or a folder that holds either.
+    TRACE is a timing trace (requests.jsonl), a session log of Warmline's or another agent's,
+    or a folder that holds either.
     """
     import msgspec
     from rich.console import Console
@@ -29,11 +31,14 @@ def command(trace: Path, read_multiplier: float, as_json: bool) -> None:
     from warmline.profiler.replay.reading import read_streams
     from warmline.profiler.replay.report import render, simulate
 
+    def warn(message: str) -> None:
+        click.echo(f"warmline: {printable(message)}", err=True)
+
     if not 0 <= read_multiplier <= 1:
         raise InputError(
             f"--read-multiplier must be from 0 to 1, such as 0.1, not {read_multiplier:g}."
         )
-    report = simulate(read_streams(trace), read_multiplier)
+    report = simulate(read_streams(trace, warn), read_multiplier)
     if as_json:
         click.echo(msgspec.json.encode(report))
     else:

@@ -1,26 +1,27 @@
-"""Reads timing streams from a trace file, from Warmline's session logs, or from folders of them."""
+"""Reads timing streams from a trace file, or from the transcripts of any agent."""
 
 import codecs
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable
+from itertools import zip_longest
 from pathlib import Path
 from typing import Annotated
 
 import msgspec
 from msgspec import Meta, Struct
-from msgspec.structs import replace
 
 from warmline.cache.waits import WaitKind
 from warmline.errors import InputError
 from warmline.profiler.replay.streams import Step, Stream
-from warmline.session.events import LoggedEvent, Replied, RequestSent, ToolStarted
-from warmline.session.log import read_log
-from warmline.wire.messages import ToolCall
+from warmline.profiler.transcripts.calls import Call, Thread
+from warmline.profiler.transcripts.formats import Transcript
+from warmline.profiler.transcripts.loading import load_transcripts
+from warmline.profiler.transcripts.readers import warmline_log
 
-_TRACE_FILE = "requests.jsonl"
 _Tokens = Annotated[int, Meta(ge=0, le=10**9)]
 _WAIT_AFTER_STOP: dict[str | None, WaitKind] = {"tool_use": "tool", "end_turn": "user"}
-_WAIT_FOR_TOOL: dict[str, WaitKind] = {"agent": "subagent", "job": "job"}
+# No hosted cache expires this soon, so a miss within this time was not the wait's doing.
+_SURELY_WARM_SECONDS = 240
 
 
 class _Row(Struct):
@@ -32,34 +33,75 @@ class _Row(Struct):
     stop: str | None = None
 
 
-def read_streams(path: Path) -> list[Stream]:
-    try:
-        if (path / _TRACE_FILE).is_file():
-            streams = _read_trace(path / _TRACE_FILE)
-        elif path.is_dir():
-            streams = _read_sessions(sorted(filter(_is_session, path.rglob("*.jsonl"))))
-        else:
-            streams = _read_sessions([path]) if _is_session(path) else _read_trace(path)
-    except OSError as error:
-        raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from error
-    if not streams:
-        raise InputError(
-            f"{path} holds no requests to replay. Give a {_TRACE_FILE}, a Warmline session log "
-            "with token counts, or a folder with either."
+def read_streams(path: Path, warn: Callable[[str], None]) -> list[Stream]:
+    for candidate in (path, path / "requests.jsonl"):
+        if _is_trace(candidate):
+            return _read_trace(candidate)
+    if streams := streams_of(load_transcripts([path], warn)):
+        return streams
+    raise InputError(f"{path} holds model calls, but no steps of a conversation to replay.")
+
+
+def streams_of(transcripts: Iterable[Transcript]) -> list[Stream]:
+    """Keep-alives and summaries are left out, because each policy sends its own."""
+    threads: defaultdict[Thread, list[Call]] = defaultdict(list)
+    subagents: set[Thread] = set()
+    for transcript in transcripts:
+        for call in transcript.calls:
+            if call.purpose == "step" and call.usage.prompt and not call.inherited:
+                threads[call.thread].append(call)
+                if _is_subagent(call.thread, transcript.path):
+                    subagents.add(call.thread)
+    traces: dict[str, int] = {}
+    return [
+        Stream(
+            _thread_steps(sorted(calls, key=lambda call: call.at)),
+            traces.setdefault(thread.session, len(traces)),
+            thread.role,
+            thread in subagents,
         )
-    return streams
+        for thread, calls in threads.items()
+    ]
 
 
-def _is_session(path: Path) -> bool:
+def _is_subagent(thread: Thread, path: Path) -> bool:
+    if thread.agent == warmline_log.AGENT:
+        return path.parent.name == "subagents"
+    return thread.role != "main"
+
+
+def _thread_steps(calls: list[Call]) -> tuple[Step, ...]:
+    steps = []
+    before = None
+    for call, following in zip_longest(calls, calls[1:]):
+        kind = (following.awaited or "reply") if following else "user"
+        steps.append(Step(call.at, call.usage.prompt, _shared(before, call), kind))
+        before = call
+    return tuple(steps)
+
+
+def _shared(before: Call | None, call: Call) -> int:
+    """A transcript has no prompts. A call extends the last one unless something says otherwise."""
+    if before is None:
+        return 0
+    usage = call.usage
+    edited = (
+        call.change is not None
+        or call.follows not in (None, before.id)
+        or call.model != before.model
+        or usage.prompt < before.usage.prompt
+    )
+    missed = usage.cache_reported and usage.cache_read * 2 < before.usage.prompt
+    if edited or (missed and call.at - before.at < _SURELY_WARM_SECONDS):
+        return min(usage.cache_read, before.usage.prompt)
+    return before.usage.prompt
+
+
+def _is_trace(path: Path) -> bool:
     if not path.is_file():
         return False
     with path.open("rb") as file:
-        first = file.readline().removeprefix(codecs.BOM_UTF8)
-    try:
-        # Other agents' logs may start with the same type, but they have no `format`.
-        return {"format", "type"} <= msgspec.json.decode(first, type=dict).keys()
-    except (msgspec.DecodeError, UnicodeDecodeError):
-        return False
+        return b'"shared_prev"' in file.read(4096)
 
 
 def _read_trace(path: Path) -> list[Stream]:
@@ -90,44 +132,4 @@ def _trace_steps(rows: list[_Row]) -> tuple[Step, ...]:
         kind = _WAIT_AFTER_STOP.get(row.stop, "reply")
         steps.append(Step(row.t, row.input, min(row.shared_prev, before, row.input), kind))
         before = row.input
-    return tuple(steps)
-
-
-def _read_sessions(paths: Sequence[Path]) -> list[Stream]:
-    """A session, its forks and its subagents are one trace."""
-    sessions = []
-    for path in paths:
-        header, events = read_log(path)
-        steps = _session_steps(events[header.inherited :])
-        sessions.append((header, steps, path.parent.name == "subagents"))
-    sessions.sort(key=lambda session: session[0].created)
-    traces: dict[str | None, int] = {}
-    streams = []
-    for header, steps, subagent in sessions:
-        traces[header.id] = traces.get(header.parent, len(set(traces.values())))
-        if steps:
-            streams.append(Stream(steps, traces[header.id], header.role, subagent))
-    return streams
-
-
-def _session_steps(events: Sequence[LoggedEvent]) -> tuple[Step, ...]:
-    """The keep-alives and checkpoints that were sent are left out: each policy sends its own."""
-    steps: list[Step] = []
-    started, blocks, extends = 0.0, 0, False
-    for event in events:
-        match event:
-            case RequestSent(purpose="step"):
-                started = event.at
-                extends = extends and event.kept >= blocks
-                blocks = event.kept + len(event.digests)
-            case Replied(purpose="step", usage=usage) if usage and usage.prompt:
-                before = steps[-1] if steps else Step(started, 0, 0, "user")
-                # After a break, what the server read is the only measure of what was shared.
-                shared = min(usage.prompt if extends else usage.cache_read, before.tokens)
-                calls = any(isinstance(part, ToolCall) for part in event.parts)
-                at = max(started, before.at)
-                steps.append(Step(at, usage.prompt, shared, "tool" if calls else "user"))
-                extends = True
-            case ToolStarted(name=name) if steps and name in _WAIT_FOR_TOOL:
-                steps[-1] = replace(steps[-1], then=_WAIT_FOR_TOOL[name])
     return tuple(steps)
