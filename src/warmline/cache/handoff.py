@@ -9,9 +9,9 @@ REREAD_TOKENS = 20_000
 
 # A handoff loses detail, which no bill shows. These two keep handoffs under 1.5 in 100 requests on
 # the public traces; `make bench-handoffs` chooses them again out of sample.
-LOST_DETAIL_TOKENS = 30_000
+LOST_DETAIL_TOKENS = 10_000
 """The loss is counted as this much input."""
-LEAST_DROPPED_TOKENS = 80_000
+LEAST_DROPPED_TOKENS = 90_000
 """A warm context is not handed off to be rid of less."""
 
 # It must also pay for itself in this many requests: the median session in the public traces.
