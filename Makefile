@@ -2,7 +2,7 @@
 UV := $(shell command -v uv || echo .uv/bin/uv)
 BIN := .venv/bin
 
-.PHONY: run test setup lint test-install test-live
+.PHONY: run test setup lint test-embeddings test-install test-live
 
 run: setup
 	@if $(BIN)/python -m warmline.cli.configured; then $(BIN)/warmline; else $(BIN)/warmline demo; fi
@@ -18,6 +18,9 @@ lint: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+test-embeddings: setup
+	$(BIN)/pytest -q -m embeddings
 
 test-install: setup
 	UV=$(abspath $(UV)) $(BIN)/pytest -q -m install
