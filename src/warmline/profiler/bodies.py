@@ -18,6 +18,15 @@ from warmline.wire.prompt import Prompt
 MOST_BYTES = 64_000_000
 MOST_DEPTH = 200
 TOO_LARGE = f"larger than {MOST_BYTES // 1_000_000} MB"
+# What indexing freely into a stranger's JSON can raise.
+WRONG_SHAPE = (
+    msgspec.DecodeError,
+    AttributeError,
+    LookupError,
+    RecursionError,
+    TypeError,
+    ValueError,
+)
 
 # These APIs name the model in the URL.
 _MODEL_PATHS = {
@@ -82,7 +91,7 @@ def read_prompt(reader: PromptReader, body: bytes, model: str = "") -> Prompt:
         raise UnreadableError(f"unreadable: not a model request ({error})") from error
     except (msgspec.DecodeError, UnicodeError) as error:
         raise UnreadableError(f"unreadable: not valid JSON ({error})") from error
-    except (AttributeError, LookupError, TypeError) as error:
+    except WRONG_SHAPE as error:
         raise UnreadableError("unreadable: a message or tool has the wrong shape") from error
     if not (prompt.blocks or prompt.held_history):
         raise UnreadableError("unreadable: it holds no prompt")
@@ -140,7 +149,7 @@ def _depth_exceeds(body: bytes, limit: int) -> bool:
     """Peels one level of brackets at a time, so that no byte is looked at from Python."""
     structure = body.replace(b"\\\\", b"").replace(b'\\"', b"")
     structure = structure.translate(_BRACES_AS_BRACKETS, _NOT_STRUCTURE)
-    brackets = b"".join(structure.split(b'"')[::2])
+    brackets = b"".join(structure.replace(b'""', b"").split(b'"')[::2])
     if b"[" * (limit + 1) in brackets:
         return True
     for _ in range(limit):

@@ -128,7 +128,7 @@ def read_calls(path: Path) -> Iterator[Call]:
         yield from (each.call for each in _records(file, path) if isinstance(each, _StoredCall))
 
 
-def read_request(path: Path, number: int) -> tuple[Call, Prompt]:
+def read_request(path: Path, number: int) -> Prompt:
     with _open(path) as file:
         records = list(_records(file, path))
     blocks = {each.digest: each for each in records if isinstance(each, _StoredBlock)}
@@ -157,9 +157,8 @@ def read_request(path: Path, number: int) -> tuple[Call, Prompt]:
             )
     except (KeyError, ValueError) as error:
         raise InputError(f"{path} is damaged: part of request {number} is missing.") from error
-    call = calls[number].call
-    return call, Prompt(
-        call.dialect, layout.model, layout.parameters, prompt, layout.implicit_marker
+    return Prompt(
+        calls[number].call.dialect, layout.model, layout.parameters, prompt, layout.implicit_marker
     )
 
 

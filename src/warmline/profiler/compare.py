@@ -91,7 +91,7 @@ def load(source: str) -> Body | Prompt:
     """A file that holds a body, or `CAPTURE#N` for a recorded request."""
     path = Path(source)
     if not path.exists() and (match := re.fullmatch(r"(.+)#(\d{1,12})", source)):
-        return read_request(Path(match[1]), int(match[2]))[1]
+        return read_request(Path(match[1]), int(match[2]))
     try:
         with path.open("rb") as file:
             content = file.read(MOST_BYTES + 1)

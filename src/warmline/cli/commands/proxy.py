@@ -1,6 +1,8 @@
 """`warmline proxy`"""
 
+import math
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -19,6 +21,16 @@ from warmline.errors import InputError
 @click.option("--capture", type=click.Path(path_type=Path), help="Record to this file.")
 @click.option("--hashes-only", is_flag=True, help="Store no text in the capture.")
 @click.option("--provider", help="Whose cache rules apply, such as llamacpp. Guessed if unset.")
+@click.option("--ttl", metavar="1h|auto", help="Lengthen the lifetime of the client's markers.")
+@click.option("--keep-warm", is_flag=True, help="Keep caches alive while the client waits.")
+@click.option(
+    "--max-spend",
+    type=click.FloatRange(0, 1e6),
+    default=2.0,
+    show_default=True,
+    metavar="DOLLARS",
+    help="The most that --ttl and --keep-warm may add to the bill.",
+)
 @click.option("--json", "as_json", is_flag=True, help="Print each call, then the report, as JSON.")
 def command(
     client: tuple[str, ...],
@@ -27,6 +39,9 @@ def command(
     capture: Path | None,
     hashes_only: bool,
     provider: str | None,
+    ttl: str | None,
+    keep_warm: bool,
+    max_spend: float,
     as_json: bool,
 ) -> None:
     """Record and explain any client's requests.
@@ -41,9 +56,14 @@ def command(
     from warmline.profiler.gate import Tally
     from warmline.profiler.proxy import Proxy
     from warmline.profiler.proxy.launch import client_variables, usual_upstream
+    from warmline.profiler.proxy.warming import Warming
 
     if hashes_only and not capture:
         raise InputError("--hashes-only describes a capture. Add --capture FILE.")
+    if ttl and not re.fullmatch(r"auto|[1-9]\d{0,5}[smh]", ttl):
+        raise InputError(f"--ttl is auto or a lifetime such as 1h, not {ttl!r}.")
+    if math.isnan(max_spend):
+        raise InputError("--max-spend is an amount of dollars, such as 2.")
     upstream = upstream or usual_upstream(os.environ if client else {})
     tally = Tally()
     # Lines would tear the screen of a client that draws on this terminal.
@@ -64,6 +84,7 @@ def command(
         hashes_only=hashes_only,
         provider=provider,
         overrides=model_overrides(),
+        warming=Warming(ttl, keep_warm, max_spend) if ttl or keep_warm else None,
         warn=warn,
     )
     variables = client_variables(proxy.url, upstream)

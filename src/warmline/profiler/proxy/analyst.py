@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from warmline.cache.breaks import with_attribution
 from warmline.cache.price_list import tariff_for
 from warmline.cache.simulator import Simulator
-from warmline.profiler.bodies import TOO_LARGE, UnreadableError, decompressed, read_prompt
+from warmline.profiler.bodies import UnreadableError, read_prompt
 from warmline.profiler.calls import Call, Verdict
 from warmline.profiler.capture import CaptureWriter
 from warmline.profiler.proxy.diagnosis import judge, judge_refused
@@ -45,7 +45,15 @@ class Analyst:
 
     def analyse(self, exchange: Exchange) -> tuple[Call, Seen | None]:
         unjudged = Verdict("skipped", detail=exchange.failure or "the client left")
-        call = Call(exchange.number, exchange.at, exchange.dialect, "", unjudged, exchange.status)
+        call = Call(
+            exchange.number,
+            exchange.at,
+            exchange.dialect,
+            "",
+            unjudged,
+            exchange.status,
+            keepalive=bool(exchange.keeps_warm),
+        )
         old = new = None
         try:
             if exchange.status and not exchange.failure:
@@ -63,10 +71,11 @@ class Analyst:
             usage=heard.usage,
             first_token=heard.first_token and round(heard.first_token, 4),
             diagnostics=heard.diagnostics,
-            keepalive=bool(exchange.keeps_warm),
         )
         try:
-            prompt = self._read(exchange)
+            prompt = read_prompt(
+                self._readers[exchange.dialect], exchange.body(), exchange.url_model
+            )
         except UnreadableError as error:
             return _skipped(call, f"the body is {error}"), None, None
         target = self._targets.find(prompt.dialect, prompt.model)
@@ -91,13 +100,6 @@ class Analyst:
         new = Seen(call.number, call.at, readable_at, prompt, target, heard, route, betas)
         old, verdict = self._compared(new, call.succeeded, exchange.keeps_warm)
         return replace(call, verdict=verdict), old, new
-
-    def _read(self, exchange: Exchange) -> Prompt:
-        if exchange.request.overflowed:
-            raise UnreadableError(TOO_LARGE)
-        encoding = exchange.headers.get("Content-Encoding", "")
-        body = decompressed(b"".join(exchange.request.chunks), encoding)
-        return read_prompt(self._readers[exchange.dialect], body, exchange.url_model)
 
     def _compared(
         self, new: Seen, succeeded: bool, keeps_warm: int | None

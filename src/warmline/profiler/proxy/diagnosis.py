@@ -169,22 +169,14 @@ def _was_stripped(new: Seen, predicted: Usage) -> bool:
     return covered - usage.cache_read - usage.cache_write > error
 
 
-def _lifetime(old: Seen) -> tuple[str | None, float | None]:
-    """The lifetime that the server says it granted, or else the one that was asked for."""
-    rules = old.target.rules
-    granted = old.heard.usage.writes_by_ttl if old.heard.usage else {}
-    asked = [ttl for ttl in granted or [last_ttl(old.prompt)] if ttl in rules.lifetimes]
-    ttl = min(asked, key=lambda name: rules.seconds(name) or 0, default=None)
-    return ttl, rules.seconds(ttl)
-
-
 def _has_expired(old: Seen, new: Seen) -> bool:
-    seconds = _lifetime(old)[1]
+    seconds = old.target.rules.seconds(old.granted_ttl)
     return seconds is not None and new.at - max(old.at, old.touched) >= seconds
 
 
 def _expiry(old: Seen, new: Seen) -> str:
-    (ttl, seconds), asked = _lifetime(old), last_ttl(old.prompt)
+    ttl, asked = old.granted_ttl, last_ttl(old.prompt)
+    seconds = old.target.rules.seconds(ttl)
     idle = duration(new.at - max(old.at, old.touched))
     downgrade = (
         f" The request asked for {asked}, but {ttl} was billed."

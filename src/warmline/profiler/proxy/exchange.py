@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from msgspec import Struct, field
 
-from warmline.profiler.bodies import MOST_BYTES
+from warmline.profiler.bodies import MOST_BYTES, TOO_LARGE, UnreadableError, decompressed
 
 
 class Tape(Struct):
@@ -46,8 +46,13 @@ class Exchange(Struct):
     """Why there is no answer from the upstream, where the proxy knows."""
     keeps_warm: int | None = None
     """For the proxy's own keep-alive, the number of the request that it repeats."""
-    client_ttl: str | None = None
-    """Set where the proxy lengthened the markers: the lifetime that the client had asked for."""
+    premium: float = 0
+    """Dollars that each written token costs extra because the proxy lengthened the markers."""
+
+    def body(self) -> bytes:
+        if self.request.overflowed:
+            raise UnreadableError(TOO_LARGE)
+        return decompressed(b"".join(self.request.chunks), self.headers.get("Content-Encoding", ""))
 
     @property
     def size(self) -> int:

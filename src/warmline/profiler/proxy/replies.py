@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from warmline.profiler.bodies import UnreadableError, decompressed
+from warmline.profiler.bodies import WRONG_SHAPE, UnreadableError, decompressed
 from warmline.profiler.proxy.exchange import Exchange
 from warmline.wire.dialects import DIALECTS
 from warmline.wire.failures import ProviderError
@@ -35,9 +35,7 @@ def read_reply(exchange: Exchange) -> Heard:
     heard, tape = Heard(), exchange.reply
     if not tape.chunks or (exchange.status or 0) >= 300:
         return heard
-    with suppress(
-        UnreadableError, msgspec.DecodeError, AttributeError, LookupError, TypeError, ValueError
-    ):
+    with suppress(UnreadableError, *WRONG_SHAPE):
         encoding = exchange.reply_headers.get("Content-Encoding", "")
         body = decompressed(b"".join(tape.chunks), encoding)
         is_whole = body.lstrip()[:1] in (b"{", b"[")

@@ -4,6 +4,7 @@ from functools import cached_property
 
 from msgspec import Struct
 
+from warmline.cache.breaks import last_ttl
 from warmline.cache.simulator import tokens_of
 from warmline.profiler.proxy.replies import Heard
 from warmline.profiler.targets import Target
@@ -52,6 +53,17 @@ class Seen(Struct, dict=True, eq=False):
     @cached_property
     def tokens(self) -> int:
         return sum(map(tokens_of, self.prompt.blocks))
+
+    @property
+    def granted_ttl(self) -> str | None:
+        """The lifetime that the server says it billed, or else the one that was asked for."""
+        rules, usage = self.target.rules, self.heard.usage
+        stated = list(usage.writes_by_ttl if usage else ()) or [last_ttl(self.prompt) or ""]
+        return min(
+            (ttl for ttl in stated if ttl in rules.lifetimes),
+            key=lambda ttl: rules.seconds(ttl) or 0,
+            default=None,
+        )
 
     @property
     def scale(self) -> float:

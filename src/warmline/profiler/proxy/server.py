@@ -1,15 +1,17 @@
 """The proxy: a relay on loopback, and a thread that analyses what has already been relayed."""
 
+import asyncio
 import itertools
 import threading
 import warnings
-from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import AsyncIterator, Callable, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
-from aiohttp import web
+from aiohttp import ClientError, web
+from multidict import CIMultiDict
 
 from warmline.clock import Clock, SystemClock
 from warmline.errors import InputError
@@ -19,6 +21,7 @@ from warmline.profiler.capture import CaptureWriter
 from warmline.profiler.proxy import relay
 from warmline.profiler.proxy.analyst import Analyst
 from warmline.profiler.proxy.exchange import Exchange, Tape
+from warmline.profiler.proxy.warming import Warmer, Warming
 from warmline.profiler.targets import Targets, provider_at
 from warmline.transport.serving import LoopbackServer
 from warmline.wire.messages import Json
@@ -42,6 +45,7 @@ class Proxy:
         hashes_only: bool = False,
         provider: str | None = None,
         overrides: Mapping[str, Json] | None = None,
+        warming: Warming | None = None,
         clock: Clock | None = None,
         warn: Callable[[str], None] = warnings.warn,
     ) -> None:
@@ -49,9 +53,12 @@ class Proxy:
         self._on_call = on_call
         self._clock = clock or SystemClock()
         targets = Targets(provider or provider_at(upstream), overrides)
+        self._warmer = (
+            Warmer(warming, targets, self._clock, self._send_keepalive, warn) if warming else None
+        )
         application = web.Application()
         application.router.add_route("*", "/{path:(?s:.*)}", self._handle)
-        application.cleanup_ctx.append(self.upstream.connected)
+        application.cleanup_ctx.extend([self.upstream.connected, self._running])
         application.on_response_prepare.append(relay.without_added_headers)
         self._server = LoopbackServer(application, port, **relay.SERVER_OPTIONS)
         self.url = self._server.url
@@ -93,30 +100,68 @@ class Proxy:
             return await relay.relay(request, self.upstream, self._clock, None, None)
         exchange = self._begin(*endpoint, request.raw_path, request.headers)
         try:
-            return await relay.relay(request, self.upstream, self._clock, exchange, None)
+            body = await self._rewritten(request, exchange)
+            return await relay.relay(request, self.upstream, self._clock, exchange, body)
         finally:
             self._finish(exchange)
+
+    async def _running(self, _: web.Application) -> AsyncIterator[None]:
+        self._loop = asyncio.get_running_loop()
+        yield
+        if self._warmer:
+            await self._warmer.stop()
+
+    async def _rewritten(self, request: web.Request, exchange: Exchange) -> bytes | None:
+        """None to let the body stream through, as it does unless `--ttl` may change it."""
+        is_plain = "Content-Encoding" not in request.headers
+        fits = (request.content_length or 0) <= MOST_BYTES
+        if not (self._warmer and self._warmer.rewrites and is_plain and fits):
+            return None
+        body = self._warmer.rewritten(exchange, await request.content.read())
+        exchange.request.add(body)
+        return body
+
+    async def _send_keepalive(self, last: Exchange, body: bytes) -> Call:
+        headers = CIMultiDict(last.headers)
+        for name in ("Content-Encoding", "Idempotency-Key"):
+            headers.popall(name, None)
+        exchange = self._begin(last.dialect, last.url_model, last.target, headers)
+        exchange.keeps_warm = last.number
+        exchange.request.add(body)
+        try:
+            async with await self.upstream.send("POST", last.target, headers, body) as answer:
+                exchange.reply.add(await answer.read())
+                exchange.status, exchange.reply_headers = answer.status, answer.headers
+        except (ClientError, OSError):
+            exchange.failure = "the keep-alive was not answered"
+        finally:
+            analysed = self._finish(exchange)
+        return await asyncio.shield(asyncio.wrap_future(analysed))
 
     def _begin(self, dialect: str, model: str, target: str, headers: Mapping[str, str]) -> Exchange:
         with self._changed:
             self._in_flight += 1
         return Exchange(next(self._numbers), self._clock.now(), dialect, model, target, headers)
 
-    def _finish(self, exchange: Exchange) -> None:
+    def _finish(self, exchange: Exchange) -> Future[Call]:
         exchange.ended = self._clock.now()
         with self._changed:
             if self._waiting_bytes > _MOST_WAITING_BYTES:
                 exchange.request, exchange.reply = Tape(), Tape()
                 exchange.failure = "requests came faster than they could be analysed"
             self._waiting_bytes += exchange.size
-            self._thread.submit(self._analyse, exchange)
             self._in_flight -= 1
             self._changed.notify_all()
+            return self._thread.submit(self._analyse, exchange)
 
-    def _analyse(self, exchange: Exchange) -> None:
+    def _analyse(self, exchange: Exchange) -> Call:
         try:
-            call, _ = self._analyst.analyse(exchange)
+            call, seen = self._analyst.analyse(exchange)
+            if self._warmer:
+                with suppress(RuntimeError):  # The relay has stopped.
+                    self._loop.call_soon_threadsafe(self._warmer.heard, exchange, call, seen)
             self._on_call(call)
+            return call
         finally:
             with self._changed:
                 self._waiting_bytes -= exchange.size

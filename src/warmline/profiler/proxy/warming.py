@@ -1,0 +1,217 @@
+"""`--ttl` and `--keep-warm`: the keeper's lossless policy, applied to another client's requests.
+
+Everything here runs on the relay's event loop.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from warmline.cache.lifetime import choose_ttl
+from warmline.cache.policy import Situation, decide
+from warmline.cache.prices import Rates
+from warmline.cache.simulator import BYTES_PER_TOKEN
+from warmline.cache.waits import Wait, WaitHistory, WaitKind
+from warmline.clock import Clock
+from warmline.profiler.bodies import WRONG_SHAPE
+from warmline.profiler.calls import Call
+from warmline.profiler.proxy.exchange import Exchange
+from warmline.profiler.proxy.rewrites import as_keepalive, lengthen
+from warmline.profiler.proxy.seen import Seen
+from warmline.profiler.targets import Target, Targets
+from warmline.text import dollars
+from warmline.wire.messages import Json
+
+# Each holds a request body in memory. Past this many the oldest is taken to be over.
+_MOST_WAITS = 32
+
+SendKeepalive = Callable[[Exchange, bytes], Awaitable[Call]]
+
+
+class Warming(Struct, frozen=True):
+    ttl: str | None
+    """A lifetime, "auto", or None to leave the markers alone."""
+    keep_warm: bool
+    cap: float
+    """Dollars for the whole run: keep-alives, and what longer lifetimes add to writes."""
+
+
+class _Waiting(Struct):
+    seen: Seen
+    kind: WaitKind
+    added: int
+    pinging: "asyncio.Task[None] | None" = None
+
+
+class Warmer:
+    def __init__(
+        self,
+        options: Warming,
+        targets: Targets,
+        clock: Clock,
+        send: SendKeepalive,
+        warn: Callable[[str], None],
+    ) -> None:
+        self._options = options
+        self._targets = targets
+        self._clock = clock
+        self._send = send
+        self._warn = warn
+        self._warned: set[str] = set()
+        self._spent = 0.0
+        self._lengthens = options.ttl is not None
+        self._history = WaitHistory()
+        self._waits: dict[int, _Waiting] = {}
+        self._chosen: dict[str, tuple[str | None, float]] = {}
+
+    @property
+    def rewrites(self) -> bool:
+        return self._lengthens
+
+    def rewritten(self, exchange: Exchange, body: bytes) -> bytes:
+        """The body with longer lifetimes, or as it came if there is any reason not to."""
+        with suppress(*WRONG_SHAPE):
+            fields = msgspec.json.decode(body, type=Json)
+            target = self._targets.find(exchange.dialect, exchange.url_model or fields["model"])
+            tokens = len(body) // BYTES_PER_TOKEN
+            rates = self._rates(exchange, target, tokens)
+            ttl = rates and self._lifetime(exchange, fields, target, rates)
+            if not (rates and ttl and lengthen(fields, exchange.dialect, target.rules, ttl)):
+                return body
+            premium = rates.write_for(ttl) - rates.write
+            if self._spent + tokens * premium > self._options.cap:
+                # For good: going back to the longer lifetime would cost a whole write.
+                self._lengthens = False
+                self._say(f"--ttl is now off: it could pass {dollars(self._options.cap)}.")
+                return body
+            exchange.premium = premium
+            return msgspec.json.encode(fields)
+        return body
+
+    def heard(self, exchange: Exchange, call: Call, seen: Seen | None) -> None:
+        """Ends the wait that a request came back from, and begins the next."""
+        usage = call.usage
+        self._spent += exchange.premium * (usage.cache_write if usage else 0)
+        if seen is None or not call.succeeded or call.keepalive:
+            return
+        before = self._waits.get(call.verdict.predecessor or 0)
+        if before and before.seen.continued:
+            self._end_wait(before.seen.number, call.at, returned=True)
+        # A call with no tools and no history, such as one for a title, is not coming back.
+        is_conversation = seen.answers or any(block.type == "tool" for block in seen.head)
+        if not (usage and usage.cache_reported and is_conversation):
+            return
+        if len(self._waits) >= _MOST_WAITS:
+            self._end_wait(next(iter(self._waits)), call.at, returned=False)
+        kind: WaitKind = "tool" if seen.heard.call_ids else "user"
+        added = max(seen.tokens - (before.seen.tokens if before else 0), 0)
+        wait = self._waits[seen.number] = _Waiting(seen, kind, added)
+        if self._options.keep_warm:
+            wait.pinging = asyncio.create_task(self._keep_warm(wait, exchange))
+
+    async def stop(self) -> None:
+        tasks = [wait.pinging for wait in self._waits.values() if wait.pinging]
+        self._options = replace(self._options, keep_warm=False)
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+    def _end_wait(self, number: int, now: float, *, returned: bool) -> None:
+        wait = self._waits.pop(number)
+        if wait.pinging:
+            wait.pinging.cancel()
+        past = Wait(wait.kind, now - wait.seen.at, returned, wait.seen.tokens, wait.added)
+        self._history = self._history.adding([past])
+
+    async def _keep_warm(self, wait: _Waiting, exchange: Exchange) -> None:
+        seen, usage = wait.seen, wait.seen.heard.usage
+        tokens = usage.cache_read + usage.cache_write if usage else 0
+        rates = self._rates(exchange, seen.target, tokens)
+        if rates is None or (body := self._keepalive_body(exchange, seen.target)) is None:
+            return
+        touched, pings = seen.at, 0
+        while True:
+            now = self._clock.now()
+            situation = Situation(
+                kind=wait.kind,
+                tokens=tokens,
+                rules=seen.target.rules,
+                ttl=seen.granted_ttl,
+                rates=rates,
+                can_ping=True,
+                waited=now - seen.at,
+                since_touch=now - touched,
+                pings=pings,
+                cap=self._options.cap - self._spent,
+                history=self._history,
+            )
+            decision = decide(situation)
+            if decision.action != "keepalive":
+                return
+            if (early := touched + decision.at - now) > 0.001:
+                # Asked again on waking: a suspend may have outlasted the cache.
+                await self._clock.sleep(early)
+                continue
+            # Counted first, so that conversations that wait together cannot pass the cap.
+            expected = tokens * rates.read
+            self._spent += expected
+            call = await self._send(exchange, body)
+            self._spent += (call.dollars or expected) - expected
+            if not call.succeeded or call.usage is None or call.verdict.kind:
+                return
+            touched, pings = now, pings + 1
+
+    def _keepalive_body(self, exchange: Exchange, target: Target) -> bytes | None:
+        quiet = as_keepalive(msgspec.json.decode(exchange.body()), exchange.dialect)
+        if quiet is None or not target.rules.keepalive:
+            self._say(f"{target.model} has no safe keep-alive with these settings. Try --ttl.")
+            return None
+        return msgspec.json.encode(quiet)
+
+    def _rates(self, exchange: Exchange, target: Target, tokens: int) -> Rates | None:
+        """None where the proxy must not spend."""
+        if _is_subscription(exchange.headers):
+            self._say("--ttl and --keep-warm are for API keys, and this client is signed in.")
+            return None
+        rates = target.rates(tokens, exchange.at)
+        if rates is None:
+            self._say(
+                f"{target.model} is unpriced, so no cap can hold. Set its prices in [models]."
+            )
+        return rates
+
+    def _lifetime(self, exchange: Exchange, body: Json, target: Target, rates: Rates) -> str | None:
+        rules, ttl = target.rules, self._options.ttl
+        # OpenAI sells its longer lifetime in the Responses API alone.
+        if rules.caching != "markers" and exchange.dialect != "responses":
+            return None
+        if ttl == "auto":
+            ttl, last_used = self._chosen.get(target.model, (None, 0))
+            # A change of lifetime can cost a write, so it waits until the cache is cold anyway.
+            is_cold = exchange.at - last_used >= (rules.seconds(ttl) or 0)
+            if not ttl or (is_cold and not self._is_pinging()):
+                safe = rules.keepalive and as_keepalive(body, exchange.dialect) is not None
+                route = replace(rules, keepalive=safe)
+                ttl = choose_ttl(self._history, route, rates, self._options.keep_warm)
+            self._chosen[target.model] = (ttl, exchange.at)
+        elif ttl not in rules.lifetimes:
+            self._say(f"{target.model} does not sell --ttl {ttl}, so its markers are left alone.")
+            return None
+        return None if ttl == rules.default_ttl else ttl
+
+    def _is_pinging(self) -> bool:
+        return any(wait.pinging and not wait.pinging.done() for wait in self._waits.values())
+
+    def _say(self, message: str) -> None:
+        if message not in self._warned:
+            self._warned.add(message)
+            self._warn(message)
+
+
+def _is_subscription(headers: Mapping[str, str]) -> bool:
+    """A plan's limits are not dollars, and its terms may forbid requests made on its behalf."""
+    return "sk-ant-oat" in headers.get("Authorization", "") or "ChatGPT-Account-Id" in headers
