@@ -18,6 +18,9 @@ class Call(Struct, frozen=True, forbid_unknown_fields=True):
     name: str
     arguments: Json | str
     """A string is sent as it stands, even if it is not JSON."""
+    namespace: str | None = None
+    custom: bool = False
+    """A call of a tool that takes free text. Only the Responses API has these, and namespaces."""
 
     @property
     def text(self) -> str:

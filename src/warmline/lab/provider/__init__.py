@@ -1,4 +1,4 @@
-"""The lab's HTTP server, in all three dialects.
+"""The lab's HTTP server, in Warmline's three dialects and in Gemini's.
 
 KV cache effect: it bills each request through the simulator, and refuses what the real API would.
 """

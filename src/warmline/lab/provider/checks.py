@@ -12,11 +12,13 @@ from warmline.wire.messages import Json
 
 _MOST_MARKERS = 4
 _EFFORT_BETA = "mid-conversation-output-config"
+# Claude Code 2.1.358 asks for the same feature by this name.
+_OTHER_EFFORT_BETA = "per-turn-control"
 _BINDING_BETA = "thinking-binding-controls"
 
 
 def rejection(exchange: Exchange, rules: Rules) -> str | None:
-    checks = {"anthropic": _anthropic, "responses": _responses, "chat": _chat}
+    checks = {"anthropic": _anthropic, "responses": _responses, "chat": _chat, "gemini": _gemini}
     return next(checks[exchange.dialect](exchange, rules), None)
 
 
@@ -111,6 +113,7 @@ def _listed(content: object) -> list[Json]:
 
 def _anthropic_roles(messages: list[Json], rules: Rules, betas: str) -> Iterator[str]:
     roles = [None, *(message["role"] for message in messages), None]
+    takes_effort = rules.appends_effort and (_EFFORT_BETA in betas or _OTHER_EFFORT_BETA in betas)
     if roles[-2] == "assistant":
         yield "the conversation must end with a user message"
     for index, message in enumerate(messages):
@@ -125,7 +128,7 @@ def _anthropic_roles(messages: list[Json], rules: Rules, betas: str) -> Iterator
             yield f"messages.{index}: this model takes no system messages among the others"
         if content and (roles[index] != "user" or roles[index + 2] not in ("assistant", None)):
             yield f"messages.{index}: a system message must follow a user turn and precede a reply"
-        if message.get("output_config") and not (rules.appends_effort and _EFFORT_BETA in betas):
+        if message.get("output_config") and not takes_effort:
             yield f"messages.{index}: output_config needs a newer model and the beta {_EFFORT_BETA}"
 
 
@@ -185,3 +188,11 @@ def _chat_reply(message: Json, exchange: Exchange, rules: Rules) -> Iterator[str
             msgspec.json.decode(call["function"]["arguments"])
         except msgspec.DecodeError:
             yield "the arguments of a call are not JSON"
+
+
+def _gemini(exchange: Exchange, rules: Rules) -> Iterator[str]:
+    turns: list[Json] = [*exchange.json["contents"], {"parts": []}]
+    for index, (turn, following) in enumerate(pairwise(turns)):
+        calls = sum("functionCall" in part for part in turn["parts"])
+        if calls != sum("functionResponse" in part for part in following["parts"]):
+            yield f"contents.{index}: each function call needs a response in the next turn"

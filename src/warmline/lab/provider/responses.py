@@ -46,12 +46,13 @@ def _items(scene: Scene) -> Iterator[Json]:
         }
     for number, call in enumerate(answer.calls):
         yield {
-            "id": f"fc_{scene.id}_{number}",
-            "type": "function_call",
+            "id": f"{'ctc' if call.custom else 'fc'}_{scene.id}_{number}",
+            "type": "custom_tool_call" if call.custom else "function_call",
             "status": "completed",
             "call_id": f"call_{scene.id}_{number}",
             "name": call.name,
-            "arguments": call.text,
+            "input" if call.custom else "arguments": call.text,
+            **({"namespace": call.namespace} if call.namespace else {}),
         }
 
 
@@ -89,6 +90,7 @@ def _events(response: Json) -> Iterator[Json]:
             "reasoning": {"summary": [], "encrypted_content": None},
             "message": {"content": [], "status": "in_progress"},
             "function_call": {"arguments": "", "status": "in_progress"},
+            "custom_tool_call": {"input": "", "status": "in_progress"},
         }[item["type"]]
         yield {"type": "response.output_item.added", "output_index": index, "item": item | empty}
         yield from (place | delta for delta in _deltas(item))
@@ -97,10 +99,10 @@ def _events(response: Json) -> Iterator[Json]:
 
 
 def _deltas(item: Json) -> Iterator[Json]:
-    if item["type"] == "function_call":
-        for piece in pieces(item["arguments"]):
-            yield {"type": "response.function_call_arguments.delta", "delta": piece}
-        yield {"type": "response.function_call_arguments.done", "arguments": item["arguments"]}
+    if field := {"function_call": "arguments", "custom_tool_call": "input"}.get(item["type"]):
+        for piece in pieces(item[field]):
+            yield {"type": f"response.{item['type']}_{field}.delta", "delta": piece}
+        yield {"type": f"response.{item['type']}_{field}.done", field: item[field]}
         return
     if item["type"] == "reasoning":
         part, place = item["summary"][0], {"summary_index": 0}

@@ -14,11 +14,11 @@ from msgspec.structs import replace
 from warmline.cache.rules import Rules, rules_for
 from warmline.cache.simulator import BYTES_PER_TOKEN, Simulator, tokens_of
 from warmline.clock import Clock, SystemClock
-from warmline.lab.provider import anthropic, chat, checks, responses, signatures
+from warmline.lab.provider import anthropic, chat, checks, gemini, responses, signatures
 from warmline.lab.provider.scene import Scene
 from warmline.lab.script import Answer, Call, Exchange, Fault, Script, Step
+from warmline.profiler.bodies import endpoint_at
 from warmline.transport.serving import LoopbackServer
-from warmline.wire.dialects import dialect_at
 from warmline.wire.failures import error_body
 from warmline.wire.layout import PromptReader
 from warmline.wire.messages import Json
@@ -27,8 +27,14 @@ _RENDERERS = {
     "anthropic": anthropic.RENDERER,
     "responses": responses.RENDERER,
     "chat": chat.RENDERER,
+    "gemini": gemini.RENDERER,
 }
-_USUAL_PROVIDERS = {"anthropic": "anthropic", "responses": "openai", "chat": "chat"}
+_USUAL_PROVIDERS = {
+    "anthropic": "anthropic",
+    "responses": "openai",
+    "chat": "chat",
+    "gemini": "gemini",
+}
 _MOST_BYTES = 64_000_000
 _IMAGE = re.compile(rb'"type":\s*"(?:image|input_image|image_url)"')
 _MALFORMED = (
@@ -86,11 +92,11 @@ class LabProvider:
         return self.url if dialect == "anthropic" else f"{self.url}/v1"
 
     async def _handle(self, request: web.Request) -> web.StreamResponse:
-        dialect = dialect_at(request.path)
+        dialect, url_model = endpoint_at(request.path) or ("", "")
         if dialect not in _RENDERERS:
             return _error("chat", Fault(404, f"no such path: {request.path}"))
         try:
-            exchange = self._receive(dialect, request.headers, await request.read())
+            exchange = self._receive(dialect, url_model, request.headers, await request.read())
             provider = self._provider or _USUAL_PROVIDERS[dialect]
             rules = rules_for(f"{provider}/{exchange.prompt.model}", self._overrides)
             refusal = self._refusal(exchange, rules)
@@ -99,7 +105,8 @@ class LabProvider:
         if not self._on_exchange:
             self.exchanges.append(exchange)
         step = refusal or self._next_step(exchange)
-        if isinstance(step, Fault) and not (step.stream and exchange.json.get("stream")):
+        streams = exchange.json.get("stream") or request.path.endswith(":streamGenerateContent")
+        if isinstance(step, Fault) and not (step.stream and streams):
             exchange.status = step.status
             self._report(exchange)
             return _error(dialect, step)
@@ -107,7 +114,7 @@ class LabProvider:
             exchange, provider, rules, step if isinstance(step, Answer) else _BEFORE_FAULT
         )
         self._report(exchange)
-        if exchange.json.get("stream"):
+        if streams:
             return await self._stream(request, scene, step if isinstance(step, Fault) else None)
         await self._clock.sleep(scene.answer.seconds)
         body = msgspec.json.encode(_RENDERERS[dialect].whole(scene))
@@ -117,23 +124,27 @@ class LabProvider:
         if self._on_exchange:
             self._on_exchange(exchange)
 
-    def _receive(self, dialect: str, headers: Mapping[str, str], body: bytes) -> Exchange:
+    def _receive(
+        self, dialect: str, url_model: str, headers: Mapping[str, str], body: bytes
+    ) -> Exchange:
         json = msgspec.json.decode(body)
         prewarm = (json.get("prompt_cache_options") or {}).get("prewarm")
         least_output = 1 if dialect == "chat" else 0
+        prompt = self._readers[dialect].read(body)
         return Exchange(
             dialect=dialect,
             headers={name.lower(): value for name, value in headers.items()},
             body=body,
             json=json,
-            prompt=self._readers[dialect].read(body),
+            prompt=replace(prompt, model=url_model or prompt.model),
             at=self._clock.now(),
             keepalive=bool(prewarm or json.get("max_tokens") == least_output),
         )
 
     def _refusal(self, exchange: Exchange, rules: Rules) -> Fault | None:
         headers, model = exchange.headers, exchange.prompt.model
-        key = headers.get("x-api-key") or headers.get("authorization", "").removeprefix("Bearer ")
+        key = headers.get("x-api-key") or headers.get("x-goog-api-key")
+        key = key or headers.get("authorization", "").removeprefix("Bearer ")
         if self._key and key != self._key:
             return Fault(401, "invalid API key")
         if "unknown" in model:
