@@ -4,6 +4,8 @@ import asyncio
 import threading
 from contextlib import suppress
 
+from warmline.clock import SystemClock
+
 # 2026-12-01 09:00 UTC
 _START = 1_796_115_600.0
 
@@ -48,3 +50,16 @@ class ManualClock:
                 if due <= moment:
                     with suppress(RuntimeError):  # Its loop has closed.
                         loop.call_soon_threadsafe(woken.set)
+
+
+class SkippingClock(SystemClock):
+    """Keeps real time, for clients that run their own timers, but can also jump ahead."""
+
+    def __init__(self) -> None:
+        self._skipped = 0.0
+
+    def now(self) -> float:
+        return super().now() + self._skipped
+
+    def skip(self, seconds: float) -> None:
+        self._skipped += seconds

@@ -1,4 +1,4 @@
-"""`warmline lab`. A subcommand from another module joins with `command.add_command`."""
+"""`warmline lab`: the scorecard of harnesses, and the scripted provider by itself."""
 
 import json
 import signal
@@ -15,9 +15,49 @@ if TYPE_CHECKING:
     from warmline.lab.script import Exchange
 
 
-@click.group("lab")
-def command() -> None:
-    """Try clients against a scripted provider that bills by the real rules."""
+_FOLDER = click.Path(file_okay=False, path_type=Path)
+_peers_dir = click.option(
+    "--peers-dir",
+    type=_FOLDER,
+    help="Where peers are installed. By default, with Warmline's state.",
+)
+
+
+@click.group("lab", invoke_without_command=True, subcommand_metavar="[COMMAND]")
+@click.option("--peer", "names", multiple=True, metavar="NAME", help="Only this one, and Warmline.")
+@click.option("--scenario", "scenarios", multiple=True, metavar="NAME", help="Only this one.")
+@_peers_dir
+@click.option("--keep", type=_FOLDER, help="Leave each run's home, output and capture here.")
+@click.option("--json", "as_json", is_flag=True, help="Print the cells as JSON.")
+@click.pass_context
+def command(
+    context: click.Context,
+    names: tuple[str, ...],
+    scenarios: tuple[str, ...],
+    peers_dir: Path | None,
+    keep: Path | None,
+    as_json: bool,
+) -> None:
+    """Run one scripted task through Warmline and other harnesses, and print a scorecard.
+
+    The harnesses are real. The model is scripted, and billed by the providers' rules.
+    """
+    if context.invoked_subcommand is None:
+        from warmline.cli import peers
+
+        peers.run(names, scenarios, peers_dir, keep, as_json=as_json)
+    elif any(context.params.values()):
+        raise click.UsageError(f"Put options after `{context.invoked_subcommand}`.")
+
+
+@command.command()
+@click.argument("names", nargs=-1, metavar="[PEER]...")
+@_peers_dir
+def install(names: tuple[str, ...], peers_dir: Path | None) -> None:
+    """Install pinned releases of the peers, or of all, with npm and uv."""
+    from warmline.cli import peers
+
+    peers.install(names, peers_dir)
 
 
 @command.command()
@@ -32,7 +72,7 @@ def command() -> None:
 )
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
 def serve(script: Path | None, port: int, provider: str | None, as_json: bool) -> None:
-    """Serve all three dialects on 127.0.0.1, and print what each request is billed.
+    """Serve every dialect on 127.0.0.1, and print what each request is billed.
 
     SCRIPT is a JSON file of replies, such as {"steps": [{"text": "Hello"}]}. Without one, every
     reply is "OK".
