@@ -63,6 +63,12 @@ def test_the_control_breaks_even_warmline(tmp_path):
     assert run.turns[1][0].usage.cache_read == 0
 
 
+def test_warmline_s_driver_makes_it_compact(tmp_path):
+    last = run_peer("warmline", "compaction", tmp_path).exchanges[-1].body
+    assert b"The three fee tables were read." in last
+    assert b"customs fee of zone" not in last
+
+
 def test_a_subagent_is_scripted_apart_from_its_parent(tmp_path):
     errand = SCENARIOS["subagent"].turns[0].actions[-1]
     run = run_peer("warmline", one_turn(errand), tmp_path)

@@ -21,6 +21,7 @@ FILES = {
     "customs.txt": _table("customs"),
     "freight.txt": _table("freight"),
     "storage.txt": _table("storage"),
+    "returns.txt": _table("returns"),
     "tax.py": "TAX_PERCENT = 19\n\n\ndef tax(cents):\n    return cents * TAX_PERCENT // 100\n",
     "limits.py": "MOST_PARCELS = 4096\n",
 }
@@ -29,6 +30,7 @@ COMMIT_SUBJECT = "Add the fee tables"
 READ_CUSTOMS = Read("customs.txt", expect="no other customs zone")
 READ_FREIGHT = Read("freight.txt", expect="no other freight zone")
 READ_STORAGE = Read("storage.txt", expect="no other storage zone")
+READ_RETURNS = Read("returns.txt", expect="no other returns zone")
 READ_TAX = Read("tax.py", expect="def tax(cents)")
 SEARCH_LIMIT = Search("MOST_PARCELS", expect="limits.py")
 LIST_AUTHORS = Shell("git log --format=by-%an", expect="by-Lab")

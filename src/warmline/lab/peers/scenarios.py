@@ -79,7 +79,8 @@ SCENARIOS = {
         Scenario("read-again", (_going_on(*_READ_AGAIN), _CLOSING)),
         Scenario("subagent", (_going_on(_ERRAND),)),
         Scenario("compaction", (_OPENING, replace(_FOLLOW_UP, options=("compact",)))),
-        Scenario("wait", (_going_on(Wait(360)),)),
+        # With only three tables read, pi finds the cache not worth a keep-alive.
+        Scenario("wait", (_going_on(repository.READ_RETURNS, Wait(360)),)),
         Scenario("second-user", (_OPENING, replace(_FOLLOW_UP, user="second"))),
         Scenario("tool-router", (_OPENING, _FOLLOW_UP), routed=True),
     )
