@@ -1,8 +1,9 @@
 # Every target sets itself up, into .venv. uv is fetched into .uv when it is not on PATH.
 UV := $(shell command -v uv || echo .uv/bin/uv)
 BIN := .venv/bin
+PEERS_DIR := $(or $(WARMLINE_TEST_CACHE),.cache)/peers
 
-.PHONY: run test setup lint test-embeddings test-install test-live
+.PHONY: run test setup lint test-embeddings test-install test-live peers test-peers lab
 
 run: setup
 	@if $(BIN)/python -m warmline.cli.configured; then $(BIN)/warmline; else $(BIN)/warmline demo; fi
@@ -28,6 +29,16 @@ test-install: setup
 test-live: setup
 	@$(UV) sync --quiet --frozen --all-extras --group live
 	$(BIN)/pytest -q -m live -rP
+
+# PEERS="codex pi" chooses some of the other harnesses. By default, all of them.
+peers: setup
+	UV=$(abspath $(UV)) $(BIN)/warmline lab install --peers-dir "$(PEERS_DIR)" $(PEERS)
+
+test-peers: peers
+	$(BIN)/pytest -q -m peers
+
+lab: peers
+	$(BIN)/warmline lab --peers-dir "$(PEERS_DIR)" $(addprefix --peer ,$(PEERS))
 
 bench-%: setup
 	$(BIN)/python -m benchmarks.$*
