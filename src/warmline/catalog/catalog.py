@@ -1,0 +1,141 @@
+"""Gathers every source's entries under one set of names. An agent shares it with its subagents."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from warmline.catalog.entries import Entry, built_in
+from warmline.catalog.files import Files
+from warmline.catalog.server import Server
+from warmline.catalog.surroundings import Surroundings
+from warmline.config.catalog import CatalogSettings, McpServer
+from warmline.wire.request import ToolSpec
+
+if TYPE_CHECKING:
+    from warmline.catalog.finder import Finder
+
+# A database that answers at all does so in far less. A slower one's entries arrive as news.
+_TEAM_PATIENCE_SECONDS = 2
+
+
+class Catalog:
+    def __init__(
+        self,
+        surroundings: Surroundings,
+        settings: CatalogSettings,
+        servers: Mapping[str, McpServer],
+    ) -> None:
+        self.settings = settings
+        self.root = surroundings.root
+        self.servers = _servers(servers, surroundings)
+        self._surroundings = surroundings
+        user = Path(surroundings.environ.get("HOME") or surroundings.home.config)
+        self._files = Files(self.root, surroundings.home.config, user, surroundings.warn)
+        self._built_in: list[Entry] = []
+        self._from_files = self._files.entries()
+        self._from_team: list[Entry] = []
+        self._team_asked = False
+        self._sources: list[list[Entry]] = []
+        self._entries: dict[str, Entry] = {}
+        self._local: list[Entry] = []
+
+    @property
+    def entries(self) -> Mapping[str, Entry]:
+        """The same object for as long as nothing changes."""
+        tools = [server.entries for server in self.servers.values()]
+        sources = [self._built_in, self._from_files, *tools, self._from_team]
+        if sources != self._sources:
+            self._sources = sources
+            self._entries = self._merge(sources)
+            team = set(map(id, self._from_team))
+            self._local = [entry for entry in self._entries.values() if id(entry) not in team]
+        return self._entries
+
+    def set_built_ins(self, specs: Sequence[ToolSpec]) -> None:
+        self._built_in = [built_in(spec) for spec in specs]
+
+    def look_at_files(self) -> None:
+        self._from_files = self._files.entries()
+
+    async def ask_team(self, patience: float | None = _TEAM_PATIENCE_SECONDS) -> None:
+        """Only the first call waits."""
+        if self.settings.database and not self._team_asked:
+            self._team_asked = True
+            self._finder.team_entries.add_done_callback(self._adopt_team)
+            await asyncio.wait([self._finder.team_entries], timeout=patience)
+
+    async def list_servers(self, patience: float | None) -> None:
+        """Start the servers whose tools are unknown, and wait for them a while."""
+        started = [server for server in self.servers.values() if server.check_listing()]
+        if waits := [asyncio.create_task(each.settled()) for each in started if not each.listed]:
+            await asyncio.wait(waits, timeout=patience)
+
+    def server_of(self, name: str) -> Server | None:
+        """The server that offers a tool of this name or, going by the name, might."""
+        if entry := self.entries.get(name):
+            return self.servers.get(entry.group)
+        return next(
+            (each for key, each in self.servers.items() if name.startswith(f"{key}__")), None
+        )
+
+    async def search(self, query: str, limit: int, patience: float) -> list[Entry]:
+        entries = self.entries
+        names = await self._finder.search(self._local, query, limit, patience)
+        # Another session in this repository may have indexed entries that this one lacks.
+        found = [
+            entries[name] for name in dict.fromkeys([query.strip(), *names]) if name in entries
+        ]
+        return found[:limit]
+
+    async def close(self) -> None:
+        closing = [server.close() for server in self.servers.values()]
+        if "_finder" in vars(self):
+            closing.append(self._finder.close())
+        await asyncio.gather(*closing)
+
+    @cached_property
+    def _finder(self) -> "Finder":
+        from warmline.catalog.finder import Finder
+
+        return Finder(self.settings, self._surroundings)
+
+    def _adopt_team(self, answer: asyncio.Future[list[Entry]]) -> None:
+        self._from_team = answer.result()
+
+    def _merge(self, sources: list[list[Entry]]) -> dict[str, Entry]:
+        merged: dict[str, Entry] = {}
+        for source in sources:
+            for entry in source:
+                first = merged.setdefault(entry.name, entry)
+                # Copies are usual: a skill linked into two agents' folders, or also published.
+                if first is not entry and not _same_to_the_model(first, entry):
+                    self._surroundings.warn(
+                        f"Two catalog entries are named {entry.name}. Using {_origin(first)}, "
+                        f"not {_origin(entry)}; rename one to have both."
+                    )
+        return merged
+
+
+def _servers(settings: Mapping[str, McpServer], surroundings: Surroundings) -> dict[str, Server]:
+    servers: dict[str, Server] = {}
+    for name in sorted(name for name, server in settings.items() if server.enabled):
+        server = Server(name, settings[name], surroundings)
+        if servers.setdefault(server.name, server) is not server:
+            surroundings.warn(f"Ignored the MCP server {name}: another is also {server.name}.")
+    return servers
+
+
+def _same_to_the_model(first: Entry, second: Entry) -> bool:
+    published_tool = first.schema is not None and second.schema is None and second.kind == "tool"
+    return published_tool or (
+        (first.kind, first.body, first.remote_name)
+        == (second.kind, second.body, second.remote_name)
+    )
+
+
+def _origin(entry: Entry) -> str:
+    source = entry.file or entry.group
+    kind = f"{entry.kind} {entry.remote_name}".strip()
+    return f"the {kind} from {source}" if source else "the built-in tool"

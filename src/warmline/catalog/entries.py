@@ -1,0 +1,71 @@
+"""What the catalog holds, and how each entry is put to the model."""
+
+import re
+from typing import Literal, TypeAlias
+
+import msgspec
+from msgspec import Struct
+
+from warmline.text import one_line
+from warmline.wire.messages import Json
+from warmline.wire.prompt import digest
+from warmline.wire.request import ToolSpec
+
+Kind: TypeAlias = Literal["tool", "skill", "agent", "policy"]
+
+# The longest tool name that every provider takes.
+_LONGEST_NAME = 64
+# Some servers put a whole manual in a description.
+_LONGEST_DESCRIPTION = 2_000
+
+
+class Entry(Struct, frozen=True):
+    name: str
+    kind: Kind
+    description: str
+    group: str = ""
+    """A tool's MCP server, or "team" for what the team's database gave."""
+    schema: Json | None = None
+    """Of a tool's arguments. None for what can only be read."""
+    body: str = ""
+    file: str = ""
+    """Where a skill, agent or policy was read from."""
+    paths: tuple[str, ...] = ()
+    """The globs of the files that a policy governs."""
+    always: bool = False
+    """A policy that holds everywhere."""
+    read_only: bool = False
+    """A tool or an agent that says that it changes nothing."""
+    remote_name: str = ""
+    """What its server calls a tool."""
+
+    @property
+    def version(self) -> str:
+        return digest(msgspec.json.encode(self))
+
+    @property
+    def spec(self) -> ToolSpec:
+        return ToolSpec(self.name, self.description[:_LONGEST_DESCRIPTION], self.schema or {})
+
+    def summary(self, width: int) -> str:
+        return f"{self.name} ({self.kind}): {one_line(self.description, width)}"
+
+    def card(self) -> str:
+        """What `discover` shows: enough to call a tool, or to decide whether to load a text."""
+        if self.schema is not None:
+            schema = msgspec.json.encode(self.schema).decode()
+            return f"{self.name} (tool): {self.spec.description}\nArguments: {schema}"
+        how = "Give it a task with use" if self.kind == "agent" else "Load it with use"
+        return f"{self.summary(_LONGEST_DESCRIPTION)}\n{how}."
+
+
+def built_in(spec: ToolSpec) -> Entry:
+    return Entry(spec.name, "tool", spec.description, schema=spec.parameters)
+
+
+def plain_name(name: str) -> str:
+    """Fit for a permission rule and a note. Long names stay distinct."""
+    plain = re.sub(r"[^\w-]", "_", name.strip())
+    if len(plain) > _LONGEST_NAME:
+        return f"{plain[: _LONGEST_NAME - 7]}_{digest(plain.encode())[:6]}"
+    return plain

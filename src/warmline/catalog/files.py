@@ -1,0 +1,84 @@
+"""Finds skills, agents and policies where Warmline and other agents keep them."""
+
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from warmline.catalog.entries import Entry, Kind
+from warmline.catalog.markdown import parse_entry
+from warmline.errors import InputError
+
+_FOLDERS: dict[Kind, str] = {"skill": "skills", "agent": "agents", "policy": "rules"}
+_OTHER_AGENTS = (".agents", ".claude", ".codex", ".cursor")
+_SUFFIXES = (".instructions.md", ".md", ".mdc")
+# The largest published skills are under a tenth of this.
+_MOST_BYTES = 1_000_000
+
+
+class Files:
+    """A file is parsed again only when it changes, so looking often is cheap."""
+
+    def __init__(self, root: Path, config: Path, user: Path, warn: Callable[[str], None]) -> None:
+        self._root = root
+        self._warn = warn
+        self._project = [root / name for name in (".warmline", *_OTHER_AGENTS)]
+        self._personal = [config, *(user / name for name in _OTHER_AGENTS)]
+        self._parsed: dict[Path, tuple[tuple[int, int], Entry | None]] = {}
+
+    def entries(self) -> list[Entry]:
+        """The project's come first, and so win a clash of names."""
+        found = (self._entry(*each) for each in self._candidates())
+        return [entry for entry in found if entry]
+
+    def _candidates(self) -> Iterator[tuple[Path, Kind, bool]]:
+        for base in dict.fromkeys([*self._project, *self._personal]):
+            for kind, folder in _FOLDERS.items():
+                for path in _files(base / folder, kind):
+                    yield path, kind, base in self._personal
+        for path in _files(self._root / ".github" / "instructions", "policy"):
+            yield path, "policy", False
+
+    def _entry(self, path: Path, kind: Kind, personal: bool) -> Entry | None:
+        try:
+            status = path.stat()
+        except OSError:
+            return None
+        stamp = (status.st_mtime_ns, status.st_size)
+        if path not in self._parsed or self._parsed[path][0] != stamp:
+            try:
+                self._parsed[path] = stamp, self._read(path, kind, personal)
+            except (InputError, OSError) as error:
+                self._warn(f"Skipped the {kind} {path}: {error}.")
+                self._parsed[path] = stamp, None
+        return self._parsed[path][1]
+
+    def _read(self, path: Path, kind: Kind, personal: bool) -> Entry:
+        real = path.resolve()
+        # A repository must not be able to put any file of the user's before the model.
+        if not personal and not real.is_relative_to(self._root):
+            raise InputError("it is a link that leaves the repository")
+        if not real.is_file() or real.stat().st_size > _MOST_BYTES:
+            raise InputError(f"it is not a file of at most {_MOST_BYTES:,} bytes")
+        try:
+            text = real.read_text("utf-8-sig")
+        except UnicodeDecodeError as error:
+            raise InputError("it is not UTF-8 text; save it as UTF-8") from error
+        suffix = next(each for each in _SUFFIXES if path.name.endswith(each))
+        name = path.parent.name if kind == "skill" else path.name.removesuffix(suffix)
+        return replace(parse_entry(text, kind, name), file=_valid_text(real))
+
+
+def _files(folder: Path, kind: Kind) -> list[Path]:
+    # Unlike the methods of Path, this does not raise for a folder that may not be entered.
+    if not os.path.isdir(folder):  # noqa: PTH112
+        return []
+    if kind == "skill":
+        return sorted(folder.glob("*/SKILL.md"))
+    paths = (path for path in folder.rglob("*") if path.name.endswith(_SUFFIXES))
+    return sorted(path for path in paths if path.name != "README.md")
+
+
+def _valid_text(path: Path) -> str:
+    return str(path).encode(errors="replace").decode()
