@@ -37,7 +37,9 @@ peers: setup
 test-peers: peers
 	$(BIN)/pytest -q -m peers
 
-lab: peers
+# A peer that does not install is shown as missing.
+lab: setup
+	-$(MAKE) peers
 	$(BIN)/warmline lab --peers-dir "$(PEERS_DIR)" $(addprefix --peer ,$(PEERS))
 
 bench-%: setup
