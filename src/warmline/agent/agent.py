@@ -8,9 +8,11 @@ from warmline.agent.background import Background
 from warmline.agent.budget import Budget, LimitReachedError
 from warmline.agent.checkpoints import Checkpoints
 from warmline.agent.client import ModelClient
-from warmline.agent.executor import Executor
+from warmline.agent.commits import Commits
+from warmline.agent.executor import Executor, Observer
 from warmline.agent.fitting import Fitting
 from warmline.agent.handoffs import Handoffs
+from warmline.agent.hooks import Hooks
 from warmline.agent.keeper import Keeper
 from warmline.agent.ledger import Ledger
 from warmline.agent.notes import StateNotes
@@ -27,6 +29,8 @@ from warmline.tools.base import ToolContext
 from warmline.wire.failures import ProviderError
 from warmline.wire.messages import AssistantTurn, Image, Text
 
+# A hook that is never satisfied must not keep the model at work for ever.
+_MOST_OBJECTIONS = 3
 _ENDINGS: dict[str, Ending] = {"refusal": "refused", "length": "cut_off", "overflow": "cut_off"}
 
 
@@ -60,10 +64,17 @@ class Agent:
             self.role.checkpoint,
             runtime.ask,
         )
-        tools = session_tools(runtime, recorder, Subagents(self), self.background)
+        self.subagents = Subagents(self)
+        self._hooks = Hooks(runtime, recorder, is_subagent=place.kind == "subagent")
+        observers: list[Observer] = [self.notes, self._hooks]
+        if runtime.settings.auto_commit:
+            observers.append(Commits(runtime, recorder))
+        tools = session_tools(runtime, recorder, self.subagents, self.background)
         self.executor = Executor(
-            runtime, recorder, tools, self._tool_context, self.keeper.awaiting, self.notes.observe
+            runtime, recorder, tools, self._tool_context, self.keeper.awaiting, observers
         )
+        self.queued: list[tuple[Text | Image, ...]] = []
+        """Messages typed during a turn. They join the history at its next step."""
         self.last_words = ""
 
     @property
@@ -74,8 +85,7 @@ class Agent:
         """Work on a message or, given none, carry on from where the session was cut off."""
         self.executor.close_open_calls("Warmline was stopped")
         if content:
-            self.notes.append_changes()
-            self.recorder.record(UserMessage(tuple(map(self._redacted, content))))
+            self._hear(content)
         elif not self.conversation.history.awaits_reply:
             raise InputError("This session has nothing left to finish. Give it a prompt.")
         try:
@@ -92,6 +102,7 @@ class Agent:
 
     async def _work(self) -> Ending:
         steps = self.runtime.settings.limits.steps
+        objections = 0
         for _ in range(steps):
             replied = await self._step()
             reply = AssistantTurn(replied.parts)
@@ -102,6 +113,10 @@ class Agent:
             elif self.background.has_subagents:
                 self.keeper.awaiting("subagent")
                 await self.background.wait_for_a_subagent()
+            elif self.queued:
+                continue
+            elif objections < _MOST_OBJECTIONS and await self._hooks.object_to_ending(reply.text):
+                objections += 1
             else:
                 return _ENDINGS.get(replied.stop, "done")
         raise LimitReachedError(
@@ -111,6 +126,8 @@ class Agent:
     async def _step(self) -> Replied:
         await self.handoffs.consider()
         await self.keeper.end_wait()
+        while self.queued:
+            self._hear(self.queued.pop(0))
         fitting = Fitting(self.recorder, self.client, self.checkpoints)
         while True:
             self.background.append_news()
@@ -151,6 +168,10 @@ class Agent:
             await self.keeper.stop()
         finally:
             self.recorder.log.close()
+
+    def _hear(self, content: tuple[Text | Image, ...]) -> None:
+        self.notes.append_changes()
+        self.recorder.record(UserMessage(tuple(map(self._redacted, content))))
 
     def _redacted(self, part: Text | Image) -> Text | Image:
         if isinstance(part, Image):

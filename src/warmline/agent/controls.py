@@ -6,8 +6,15 @@ from warmline.agent.client import ModelClient
 from warmline.agent.place import Place
 from warmline.agent.routes import check_effort, chosen_base_url, key_for, new_route
 from warmline.agent.runtime import Runtime
+from warmline.session.conversation import Conversation
 from warmline.session.events import EffortChanged, RouteChanged
 from warmline.session.recorder import Recorder
+
+
+def effort_breaks(conversation: Conversation, client: ModelClient, effort: str) -> bool:
+    changes = effort != (conversation.effort or client.rules.default_effort)
+    has_sent = conversation.ancestor is not None
+    return changes and has_sent and not conversation.route.capabilities.appends_effort
 
 
 def switch_effort(recorder: Recorder, client: ModelClient, effort: str) -> None:
@@ -16,9 +23,8 @@ def switch_effort(recorder: Recorder, client: ModelClient, effort: str) -> None:
     current = conversation.effort or client.rules.default_effort
     if effort == current:
         return
-    has_sent = conversation.ancestor is not None
     appended = conversation.route.capabilities.appends_effort and bool(conversation.history.turns)
-    if has_sent and not appended:
+    if effort_breaks(conversation, client, effort):
         reason = f"effort went from {current or 'the default'} to {effort}"
         client.declare_break("parameter", reason, client.prepare().tokens)
     recorder.record(EffortChanged(effort, appended))

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Mapping, Sequence
 from itertools import groupby
+from typing import Protocol
 
 import msgspec
 from msgspec.structs import replace
@@ -30,6 +31,15 @@ _OUTCOME_UNKNOWN = (
 )
 
 
+class Observer(Protocol):
+    """Told of each permitted call. It can refuse the call or append notes, and nothing else."""
+
+    async def before(self, call: ToolCall, action: Action) -> None:
+        """Raise `ToolError` to refuse."""
+
+    async def after(self, call: ToolCall, action: Action, outcome: Outcome) -> None: ...
+
+
 class Executor:
     def __init__(
         self,
@@ -38,14 +48,14 @@ class Executor:
         tools: Mapping[str, Tool],
         context: Callable[[], ToolContext],
         awaiting: Callable[[WaitKind], None],
-        on_action: Callable[[Action], None],
+        observers: Sequence[Observer],
     ) -> None:
         self._runtime = runtime
         self._recorder = recorder
         self._tools = tools
         self._context = context
         self._awaiting = awaiting
-        self._on_action = on_action
+        self._observers = observers
 
     async def run(self, calls: Sequence[ToolCall], *, cut_off: bool) -> None:
         """`cut_off` says that the reply hit the output limit, so its last call may be partial."""
@@ -93,12 +103,16 @@ class Executor:
     async def _carry_out(self, call: ToolCall, context: ToolContext, cut_off: bool) -> Outcome:
         action = self._prepare(call, context, cut_off)
         await self._authorise(call, action, context)
-        self._on_action(action)
+        for observer in self._observers:
+            await observer.before(call, action)
         self._recorder.record(ToolStarted(call.id, action.tool, action.subject))
         if action.effect != "read":
             self._recorder.log.sync()
         self._awaiting(_WAITS.get(action.tool, "tool"))
-        return await action.run()
+        outcome = await action.run()
+        for observer in self._observers:
+            await observer.after(call, action, outcome)
+        return outcome
 
     def _prepare(self, call: ToolCall, context: ToolContext, cut_off: bool) -> Action:
         if cut_off and (call.malformed or call.arguments == "{}"):

@@ -35,6 +35,7 @@ class Keeper:
         self._checkpoints = checkpoints
         self._role_name = role_name
         self._role = role
+        self._priced = False
         self._wait: _Wait | None = None
         self._task: asyncio.Task[None] | None = None
         self._ping: asyncio.Task[None] | None = None
@@ -51,6 +52,17 @@ class Keeper:
         lifetime = self._client.rules.seconds(self._conversation.route.ttl)
         if lifetime and (self._may_ping or self._may_checkpoint):
             self._task = asyncio.create_task(self._keep(self._wait, ping_interval(lifetime)))
+
+    def pick_up(self) -> None:
+        """A resumed session that is still warm is already waiting for its user."""
+        cached = self._conversation.cached
+        if cached and cached.usage and self._client.is_warm:
+            self.begin_wait(cached.usage.prompt)
+            self.awaiting("user")
+
+    def outlook(self) -> Decision | None:
+        """What it would do at the next expiry, for a status line. None when it is not at work."""
+        return self._decide(self._wait) if self._wait and self._priced and self.is_active else None
 
     def awaiting(self, kind: WaitKind) -> None:
         if self._wait:
@@ -92,6 +104,7 @@ class Keeper:
         # Prices take a second to load, which a short lifetime cannot spare at the last moment.
         await clock.sleep(min(interval / 4, 1))
         await asyncio.to_thread(self._client.rates, wait.tokens)
+        self._priced = True
         while True:
             while (early := self._touched_at(wait) + interval - clock.now()) > 0:
                 await clock.sleep(early)

@@ -13,7 +13,8 @@ from warmline.config.settings import KINDS
 from warmline.session.events import Note
 from warmline.session.recorder import Recorder
 from warmline.text import one_line
-from warmline.tools.base import Action
+from warmline.tools.base import Action, Outcome
+from warmline.wire.messages import ToolCall
 from warmline.wire.prompt import digest
 
 _NESTED = "instructions for "
@@ -42,7 +43,10 @@ class StateNotes:
         }
         self._touch([runtime.workspace])
 
-    def observe(self, action: Action) -> None:
+    async def before(self, call: ToolCall, action: Action) -> None:
+        pass
+
+    async def after(self, call: ToolCall, action: Action, outcome: Outcome) -> None:
         self._touch(action.paths or _named_paths(action, self._runtime.workspace))
 
     def _touch(self, paths: Iterable[Path]) -> None:

@@ -72,6 +72,13 @@ class Subagents:
 
         return Action("agent", "read", f"{wanted.role}: {wanted.task}", run)
 
+    async def ask_aside(self, question: str) -> Outcome:
+        """A question answered by a read-only fork, of which the parent's history learns nothing."""
+        task = f"A side question from the user. Answer it briefly, and do nothing else:\n{question}"
+        wanted = _Arguments(task, "explore", fork=self._parent.conversation.steps > 0)
+        self._siblings = {}
+        return await self._report(self._spawn(wanted), task)
+
     def _spawn(self, wanted: _Arguments) -> "Agent":
         parent = self._parent
         step = parent.conversation.steps
@@ -140,5 +147,6 @@ def _close_the_parents_turn(child: "Agent") -> None:
     """In the same words for every sibling, so that they share the prefix up to their tasks."""
     for call_id in list(child.conversation.history.open_calls):
         child.recorder.record(events.ToolFinished(ToolResult(call_id, _FORKED)))
-    child.recorder.record(events.Unanswered(_READY))
+    if child.conversation.history.awaits_reply:
+        child.recorder.record(events.Unanswered(_READY))
     child.recorder.record(events.Detached())

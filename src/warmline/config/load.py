@@ -73,8 +73,8 @@ def _merge(lower: Json, upper: Json, table: str = "") -> Json:
     for key, value in upper.items():
         if isinstance(value, dict) and isinstance(lower.get(key), dict):
             merged[key] = _merge(lower[key], value, key)
-        elif table == "permissions":
-            # Rules add up, so that a project cannot lift a rule of the user's.
+        elif table == "permissions" or (key == "hooks" and not table):
+            # These add up, so that a project cannot lift one of the user's.
             merged[key] = [*lower.get(key, ()), *value]
         else:
             merged[key] = value
@@ -133,6 +133,8 @@ def _explain(problem: str, kind: type) -> str:
 def _type_at(kind: msgspec.inspect.Type, keys: list[str]) -> msgspec.inspect.Type:
     if isinstance(kind, msgspec.inspect.UnionType):
         return _type_at(kind.types[0], keys)
+    if isinstance(kind, msgspec.inspect.VarTupleType) and keys:
+        return _type_at(kind.item_type, keys[1:])
     if isinstance(kind, msgspec.inspect.DictType) and keys:
         return _type_at(kind.value_type, keys)
     if isinstance(kind, msgspec.inspect.StructType) and keys:

@@ -53,6 +53,13 @@ class SandboxSettings(Section, frozen=True):
     writable: tuple[str, ...] = ()
 
 
+class Hook(Section, frozen=True):
+    on: Literal["before_tool", "after_tool", "turn_end"]
+    command: str
+    tools: tuple[str, ...] = ("*",)
+    timeout: Annotated[float, Meta(gt=0, le=3600)] = 30
+
+
 class Settings(Section, frozen=True):
     format: int = FORMAT
     model: str | None = None
@@ -62,6 +69,8 @@ class Settings(Section, frozen=True):
     effort: str | None = None
     folders: tuple[str, ...] = ()
     """Folders outside the workspace that the tools may read and change."""
+    auto_commit: bool = False
+    hooks: tuple[Hook, ...] = ()
     limits: Limits = Limits()
     permissions: PermissionRules = PermissionRules()
     sandbox: SandboxSettings = SandboxSettings()

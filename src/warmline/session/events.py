@@ -167,6 +167,13 @@ class Compacted(Event, frozen=True, tag="compacted"):
     """The latest checkpoint replaces the turns that it covers."""
 
 
+class Snapshot(Event, frozen=True, tag="snapshot"):
+    """The working tree at one end of a turn: a git tree in the project's store, or "" for none."""
+
+    tree: str
+    before_turn: bool
+
+
 class Detached(Event, frozen=True, tag="detached"):
     """Opens a forked subagent's own work. What its parent left running is not its concern."""
 
@@ -193,6 +200,7 @@ LoggedEvent: TypeAlias = (
     | EffortChanged
     | Summarised
     | Compacted
+    | Snapshot
     | Detached
     | Withdrawn
 )

@@ -1,0 +1,76 @@
+import subprocess
+
+from tests.support.agents import CLAUDE, call, extends
+from warmline.agent.opening import Options
+from warmline.agent.rewind import rewind_points
+from warmline.agent.sitting import Sitting
+from warmline.lab.script import Answer
+from warmline.wire.messages import Text
+
+
+def sit(bench):
+    options = Options(
+        workspace=bench.workspace,
+        model=CLAUDE,
+        base_url=bench.lab.url,
+        approve_all=True,
+        kind="interactive",
+    )
+    return Sitting(options, bench.events.append)
+
+
+def git_state(folder):
+    files = (path for path in (folder / ".git").rglob("*") if path.is_file())
+    return {path: path.read_bytes() for path in files}
+
+
+async def test_rewind_undoes_the_agents_changes_alone_and_reads_the_old_prefix(bench):
+    repo = bench.workspace
+    (repo / ".gitattributes").write_text("* text=auto\n")
+    (repo / "dos.txt").write_bytes(b"one\r\n")
+    subprocess.run(["git", "add", "."], cwd=repo, check=True, capture_output=True)
+    changes = "echo x >> app.py; echo y >> dos.txt; echo new > 'new [file]'; rm AGENTS.md"
+    bench.lab.script = [
+        Answer("one"),
+        call("shell", command=changes),
+        Answer("two"),
+        Answer("three"),
+    ]
+    original, untouched = (repo / "app.py").read_text(), git_state(repo)
+    async with sit(bench) as sitting:
+        await sitting.turn(Text("first"))
+        await sitting.turn(Text("second"))
+        assert "+new" in await sitting.diff()
+        (repo / "app.py").write_text("the user's edit")
+        (repo / "mine.txt").write_text("the user's file")
+        _, point = rewind_points(sitting.agent.recorder.log.events)
+        files = await sitting.files_to_rewind(point)
+        assert (point.prompt, files.also_edited) == ("second", ["app.py"])
+        await sitting.rewind(point, files)
+        await sitting.turn(Text("instead"))
+    assert {path.name for path in repo.iterdir()} == {
+        ".git",
+        ".gitattributes",
+        "AGENTS.md",
+        "app.py",
+        "dos.txt",
+        "mine.txt",
+    }
+    assert ((repo / "app.py").read_text(), (repo / "dos.txt").read_bytes()) == (
+        original,
+        b"one\r\n",
+    )
+    assert git_state(repo) == untouched
+    assert b'"second"' not in bench.last.body
+    assert bench.last.usage.cache_read == bench.lab.exchanges[0].usage.prompt
+
+
+async def test_a_side_question_reads_the_cache_and_leaves_the_history_alone(bench):
+    bench.lab.script = [Answer("one"), Answer("an aside"), Answer("two")]
+    async with sit(bench) as sitting:
+        await sitting.turn(Text("first"))
+        assert (await sitting.agent.subagents.ask_aside("why so?")).text == "an aside"
+        await sitting.turn(Text("second"))
+    first, aside, second = bench.lab.exchanges
+    assert extends(first, aside)
+    assert b"why so?" not in second.body
