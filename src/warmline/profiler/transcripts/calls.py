@@ -35,7 +35,7 @@ class Cause(Struct, frozen=True, gc=False):
     basis: Basis = "recorded"
 
 
-class Thread(Struct, frozen=True, gc=False):
+class Thread(Struct, frozen=True, gc=False, cache_hash=True):
     """A run of calls in which each can reuse the cache of the one before."""
 
     agent: str
@@ -70,6 +70,8 @@ class Call(Struct, gc=False):
     """What the agent was waiting for since the last step."""
     change: Cause | None = None
     """What the store says is different from the last step. It need not have cost anything."""
+    lost: int | None = None
+    """Tokens lost to `change`, where the store saw both requests and has judged for itself."""
     follows: str | None = None
     """In a tree, the id of the step before; "" at a root. None means the thread's latest."""
     ttl: str | None = None

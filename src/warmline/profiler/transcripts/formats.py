@@ -8,8 +8,10 @@ from typing import TypeAlias
 from msgspec import Struct
 
 from warmline.errors import InputError
+from warmline.profiler.capture import is_capture
 from warmline.profiler.transcripts.calls import Call
 from warmline.profiler.transcripts.readers import (
+    capture,
     claude_code,
     cline,
     codex,
@@ -21,6 +23,7 @@ from warmline.profiler.transcripts.readers import (
     warmline_log,
 )
 from warmline.profiler.transcripts.source import Source
+from warmline.text import printable
 from warmline.wire.messages import Json
 
 _Reader: TypeAlias = Callable[[Source], Iterable[Call]]
@@ -53,7 +56,8 @@ def read_transcript(path: Path) -> Transcript:
     except OSError as error:
         return Transcript(path, problem=error.strerror or str(error))
     except InputError as error:
-        return Transcript(path, problem=str(error))
+        return Transcript(path, problem=printable(str(error)))
+    # A database holds a session and its forks together.
     seen: set[str] = set()
     for call in calls:
         call.inherited |= call.id in seen
@@ -65,6 +69,8 @@ def read_transcript(path: Path) -> Transcript:
 def _reader_for(path: Path) -> _Reader | None:
     if path.is_dir():
         return opencode.read_messages
+    if path.exists() and not path.is_file():
+        raise InputError("it is not a regular file")
     source = Source(path)
     with source.open() as file:
         opening = file.read(4096)
@@ -78,7 +84,7 @@ def _reader_for(path: Path) -> _Reader | None:
         return usage_table.read_csv
     if path.name.endswith(".messages.json"):
         return cline.read
-    is_document = path.suffix == ".json"
+    is_document = path.suffix == ".json" and not is_capture(opening)
     records = source.document(dict) if is_document else source.records(dict)
     for record in islice(records, _RECORDS_TO_SNIFF):
         if reader := _reader_of(record, is_document):
@@ -96,6 +102,8 @@ def _database_reader(source: Source) -> _Reader | None:
 
 def _reader_of(record: Json, is_document: bool) -> _Reader | None:
     match record:
+        case {"type": "warmline_capture"}:
+            return capture.read
         case {"sessionId": _, "projectHash": _} | {"type": "gemini"}:
             return gemini.read
         case {"type": "session", "format": _, "workspace": _}:

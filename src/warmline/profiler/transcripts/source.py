@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import sqlite3
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -23,7 +24,7 @@ _Record = TypeVar("_Record")
 
 # Real lines reach a few megabytes, with images.
 _MOST_BYTES = 256 * 2**20
-_BUFFER = 2**20
+_BUFFER = 2**16
 _YEAR_2200 = 7_258_118_400
 _TITLE_LENGTH = 200
 _next_value = json.JSONDecoder().raw_decode
@@ -32,6 +33,8 @@ _next_value = json.JSONDecoder().raw_decode
 class Source:
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.shown = Path(os.fsencode(path).decode(errors="replace"))
+        """The path as valid text, to name a session or a project after."""
         self.skipped: Counter[str] = Counter()
         self.created: float | None = None
         """When the session began, where a header says. It tells an original from its fork."""

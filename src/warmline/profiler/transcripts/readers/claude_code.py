@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from warmline.cache.waits import WaitKind
 from warmline.profiler.transcripts.calls import Call, Cause, Passes, Thread, awaited_tool, qualified
@@ -27,6 +28,8 @@ class _Branch(Struct):
     """The main conversation or one subagent's, and what has happened since its last call."""
 
     thread: Thread
+    placed: bool = False
+    """Its project is a real path, and no longer the folder's name, which has lost its slashes."""
     requests: RequestLog = field(default_factory=RequestLog)
     awaited: WaitKind | None = None
     change: Cause | None = None
@@ -51,8 +54,9 @@ class _Reader:
         self._side_model: str | None = None
 
     def wanted(self, line: bytes) -> bool:
+        """A reply can share a result's line, so that is searched, which is faster than decoding."""
         is_result = line.find(b'"tool_result"', 0, _OPENING_BYTES) > 0
-        return not is_result or bool(self._roots) or b'"usage"' in line
+        return not is_result or bool(self._roots) or b'"output_tokens"' in line
 
     def add(self, record: Record) -> None:
         message = record.message
@@ -77,11 +81,14 @@ class _Reader:
         if record.is_sidechain and not name:
             name = self._roots[record.uuid] = self._roots.get(record.parent_uuid, str(record.uuid))
         if name not in self._branches:
-            path = self._source.path
-            project, session = record.cwd or path.parent.name, record.session_id or path.stem
+            path = self._source.shown
             role = self._subagent_role() if name else "main"
-            self._branches[name] = _Branch(Thread(AGENT, project, session, role, name))
-        return self._branches[name]
+            thread = Thread(AGENT, path.parent.name, record.session_id or path.stem, role, name)
+            self._branches[name] = _Branch(thread)
+        branch = self._branches[name]
+        if record.cwd and not branch.placed:
+            branch.thread, branch.placed = replace(branch.thread, project=record.cwd), True
+        return branch
 
     def _subagent_role(self) -> str:
         sidecar = self._source.path.with_suffix(".meta.json")
@@ -164,6 +171,7 @@ class _Reader:
             return None
         if (at := self._source.time(record.timestamp)) is None:
             return None
+        branch.placed = True
         call = self.calls[key] = Call(key, at, branch.thread, qualified(message.model), usage)
         call.awaited, call.partial, call.fast = branch.awaited, True, counts.speed == "fast"
         if record.prompt_cache_requested in ("5m", "1h"):

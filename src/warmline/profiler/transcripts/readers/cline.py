@@ -51,7 +51,7 @@ def read(source: Source) -> Iterator[Call]:
     project = (described.cwd if described else None) or ""
     for session in source.document(_Session):
         role = "subagent" if session.origin.parent_thread_id else "main"
-        thread = Thread(AGENT, project, folder.name, role, source.path.name)
+        thread = Thread(AGENT, project, source.shown.parent.name, role, source.shown.name)
         awaited: WaitKind | None = None
         for message in session.messages:
             if message.role == "user":

@@ -84,7 +84,7 @@ class _Reader:
     def __init__(self, source: Source) -> None:
         self.calls: list[Call] = []
         self._source = source
-        self._thread = Thread(AGENT, "", source.path.name.partition(".")[0])
+        self._thread = Thread(AGENT, "", source.shown.name.partition(".")[0])
         self._has_header = False
         self._family = self._thread.session
         """The first ancestor that is known. A fork's copies are stamped anew, but share this."""

@@ -60,7 +60,7 @@ class _Event(Struct, rename="camel"):
 
 
 def read(source: Source) -> Iterator[Call]:
-    thread = Thread(AGENT, "", source.path.parent.name)
+    thread = Thread(AGENT, "", source.shown.parent.name)
     model = qualified(None)
     shape = Shape()
     sent: Shape | None = None

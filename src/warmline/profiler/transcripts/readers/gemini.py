@@ -38,7 +38,7 @@ class _Record(Struct, rename="camel"):
 
 
 def read(source: Source) -> Iterator[Call]:
-    path = source.path
+    path = source.shown
     records = source.document(_Record) if path.suffix == ".json" else source.records(_Record)
     project = next((up.parent.name for up in path.parents if up.name == "chats"), "")
     thread = Thread(AGENT, project, path.stem)

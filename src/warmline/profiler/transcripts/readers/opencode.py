@@ -100,7 +100,7 @@ def read_messages(source: Source) -> Iterator[Call]:
     ]
     messages.sort(key=lambda message: message.time.created or 0)
     project = next((message.path.cwd for message in messages if message.path.cwd), "")
-    session = _Session(Thread("opencode", project, source.path.name))
+    session = _Session(Thread("opencode", project, source.shown.name))
     for message in messages:
         if call := _call(source, session, message):
             yield call

@@ -82,7 +82,7 @@ def read(source: Source) -> Iterator[Call]:
     # omp keeps a session's subagents in a folder named after its file.
     nested = path.parent.parent.joinpath(f"{path.parent.name}.jsonl").is_file()
     role = "subagent" if nested else "main"
-    thread = Thread(agent, "", path.stem, role)
+    thread = Thread(agent, "", source.shown.stem, role)
     positions: dict[str | None, _Position] = {}
     position = _Position()
     prunings: list[float] = []
@@ -90,7 +90,7 @@ def read(source: Source) -> Iterator[Call]:
         if entry.type == "title":
             agent = "omp"
         elif entry.type == "session":
-            thread = Thread(agent, entry.cwd or "", entry.id or path.stem, role)
+            thread = Thread(agent, entry.cwd or "", entry.id or source.shown.stem, role)
             source.created = seconds(entry.timestamp)
             continue
         if entry.id:

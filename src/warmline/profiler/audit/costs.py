@@ -1,0 +1,117 @@
+"""What a call cost, divided by what the money bought."""
+
+from msgspec import Struct
+from msgspec.structs import astuple
+
+from warmline.cache.prices import Rates
+from warmline.profiler.audit.causes import Finding
+
+# A first write and a compaction buy something. Every other rewrite is counted as waste.
+NOT_WASTE = ("cold_start", "compaction")
+
+# In the order in which the page stacks them, with the rewrites on top.
+LABELS = {
+    "undivided": "Billed, not itemised",
+    "output": "Output",
+    "head_reads": "Reading tools, system",
+    "history_reads": "Reading the history",
+    "first_writes": "First writes",
+    "new_content": "New content",
+    "edits": "Edits and compactions",
+    "unexplained": "Unexplained rewrites",
+    "expired": "Rewrites after a wait",
+}
+
+
+class Cost(Struct, array_like=True, gc=False):
+    """Dollars, in disjoint parts."""
+
+    history_reads: float = 0
+    expired: float = 0
+    new_content: float = 0
+    edits: float = 0
+    unexplained: float = 0
+    first_writes: float = 0
+    head_reads: float = 0
+    output: float = 0
+    undivided: float = 0
+
+    @property
+    def total(self) -> float:
+        return float(sum(astuple(self)))
+
+    @classmethod
+    def sum(cls, costs: "list[Cost]") -> "Cost":
+        return cls(*map(sum, zip(*map(astuple, costs), strict=True)))
+
+
+class Explained(Struct, gc=False):
+    """A call, what it did with the cache, and what that cost."""
+
+    finding: Finding
+    cost: Cost | None
+    """None where the model is unpriced."""
+    extra: float = 0
+    """What its rewritten tokens cost over reading them."""
+    unused_tokens: int = 0
+    """Written with a long lifetime that no long wait used."""
+    unused_premium: float = 0
+    without_cache: float = 0
+    """What its prompt would have cost at the plain input price."""
+
+    @property
+    def wasted(self) -> float:
+        cause = self.finding.cause
+        return self.extra if cause and cause.kind not in NOT_WASTE else 0
+
+
+def price(finding: Finding, rates: Rates | None, default_ttl: str | None) -> Explained:
+    usage = finding.call.usage
+    written = usage.writes_by_ttl or {finding.call.ttl or default_ttl or "": usage.cache_write}
+    unused = 0 if finding.outlasted else sum(written.values()) - written.get(default_ttl or "", 0)
+    if rates is None:
+        billed = None if usage.dollars is None else Cost(undivided=usage.dollars)
+        return Explained(finding, billed, unused_tokens=unused)
+    premium = 0.0
+    for ttl, count in written.items():
+        premium += count * (rates.write_for(ttl) - rates.write)
+    writes = usage.cache_write * rates.write + premium
+    head = min(usage.cache_read, finding.head)
+    cost = Cost(
+        history_reads=(usage.cache_read - head) * rates.read,
+        new_content=writes + usage.uncached * rates.input,
+        head_reads=head * rates.read,
+        output=usage.output * rates.output,
+    )
+    explained = Explained(finding, cost, 0, unused, premium if unused else 0)
+    explained.without_cache = usage.prompt * rates.input
+    if finding.cause:
+        as_writes = min(finding.rewritten, usage.cache_write)
+        if finding.cause.kind == "no_marker":
+            as_writes = 0
+        rewrite = (finding.rewritten - as_writes) * rates.input
+        rewrite += writes * as_writes / usage.cache_write if as_writes else 0
+        explained.extra = rewrite - finding.rewritten * rates.read
+        cost.new_content -= rewrite
+        setattr(cost, _part(finding.cause.kind), rewrite)
+    return explained if usage.dollars is None else _as_billed(explained, cost, usage.dollars)
+
+
+def _part(kind: str) -> str:
+    parts = {"cold_start": "first_writes", "expired": "expired", "unexplained": "unexplained"}
+    return parts.get(kind, "edits")
+
+
+def _as_billed(explained: Explained, listed: Cost, dollars: float) -> Explained:
+    """A stated bill is divided in the proportions of the list prices."""
+    if not listed.total:
+        return Explained(explained.finding, Cost(undivided=dollars))
+    scale = dollars / listed.total
+    return Explained(
+        explained.finding,
+        Cost(*(part * scale for part in astuple(listed))),
+        explained.extra * scale,
+        explained.unused_tokens,
+        explained.unused_premium * scale,
+        explained.without_cache * scale,
+    )

@@ -1,0 +1,85 @@
+"""Remembers each file's rows, so that a later audit reads only the files that have changed.
+
+The index is disposable. One from other code, prices or settings, older or newer, is rebuilt.
+It holds counts, names and times, and no text of any prompt.
+"""
+
+import os
+import time
+from collections.abc import Mapping
+from importlib.util import find_spec
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from warmline.config.places import write_private
+from warmline.profiler.audit.pricing import DayPrices
+from warmline.profiler.audit.rows import Row
+from warmline.profiler.transcripts.copies import Claim
+from warmline.profiler.transcripts.source import write_ahead_log
+from warmline.wire.messages import Json
+from warmline.wire.prompt import digest
+
+FORMAT = 1
+
+
+class Signature(Struct, frozen=True, array_like=True, gc=False):
+    """Changes whenever a file does, even if its size and modification time are put back."""
+
+    size: int = 0
+    stamps: tuple[int, ...] = ()
+
+    @classmethod
+    def of(cls, path: Path) -> "Signature":
+        parts = [path]
+        if path.suffix not in (".jsonl", ".json"):
+            parts += sorted(path.glob("*")) if path.is_dir() else [write_ahead_log(path)]
+        found = [part.stat() for part in parts if part is path or part.exists()]
+        stamps = [n for each in found for n in (each.st_ino, each.st_mtime_ns, each.st_ctime_ns)]
+        return cls(sum(each.st_size for each in found), tuple(stamps))
+
+
+class Summary(Struct, frozen=True, array_like=True, gc=False):
+    signature: Signature
+    claim: Claim
+    copies: list[int]
+    """The calls that `rows` leaves out, because they were counted in other files."""
+    rows: list[Row]
+    skipped: dict[str, int]
+    recognised: bool
+    problem: str | None
+
+
+class Index(Struct):
+    format: int
+    edition: str
+    files: dict[bytes, Summary] = {}
+    prices: DayPrices = {}
+
+    @classmethod
+    def load(cls, path: Path, overrides: Mapping[str, Json]) -> "Index":
+        edition = _edition(overrides)
+        try:
+            index = msgspec.msgpack.decode(path.read_bytes(), type=cls)
+        except (OSError, ValueError):
+            return cls(FORMAT, edition)
+        return index if (index.format, index.edition) == (FORMAT, edition) else cls(FORMAT, edition)
+
+    def save(self, path: Path) -> None:
+        write_private(path, msgspec.msgpack.encode(self))
+
+
+def _edition(overrides: Mapping[str, Json]) -> str:
+    """Stands for everything but the files themselves that rows depend on."""
+    package = Path(__file__).parents[2]
+    code = [
+        path
+        for folder in ("cache", "profiler", "session", "wire")
+        for path in sorted((package / folder).rglob("*"))
+        if path.suffix in (".py", ".toml")
+    ]
+    if (prices := find_spec("genai_prices")) and prices.origin:
+        code.append(Path(prices.origin).with_name("data.py"))
+    stamps = [(status.st_size, status.st_mtime_ns) for status in map(os.stat, code)]
+    return digest(msgspec.json.encode([stamps, overrides, time.tzname, time.timezone]))

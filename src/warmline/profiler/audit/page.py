@@ -1,0 +1,103 @@
+"""The audit as one HTML file that needs no network."""
+
+import base64
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from datetime import date, timedelta
+from hashlib import sha256
+from importlib.resources import files
+
+import jinja2
+import msgspec
+
+from warmline.cache.kinds import KINDS
+from warmline.profiler.audit import figures
+from warmline.profiler.audit.costs import LABELS, NOT_WASTE
+from warmline.profiler.audit.report import LONG_PROMPT, Line, Report
+from warmline.profiler.audit.rows import WAIT_EDGES, Filter, Row, wait_bin
+from warmline.profiler.audit.scan import Scan
+from warmline.profiler.audit.timelines import timelines
+from warmline.text import dollars, plural, printable
+from warmline.wire.messages import Json
+
+_TIMELINES = 20
+_MOST_LINES = 500
+# Past this many days, the bars are weeks.
+_MOST_DAYS = 92
+
+
+def render_page(
+    report: Report, scan: Scan, rows: Sequence[Row], only: Filter, *, with_prompts: bool
+) -> bytes:
+    sessions = [line.name for line in report.by["session"][:_TIMELINES]]
+    charts = {
+        "parts": [(name, label) for name, label in LABELS.items() if report.cost[name] > 1e-9],
+        "periods": _periods(report.by["day"]),
+        "waits": _waits(rows),
+        "timelines": timelines(scan, sessions, only, with_prompts=with_prompts),
+    }
+    script = f"/*\n{_asset('uPlot.LICENSE')}*/\n{_asset('uPlot.iife.min.js')}\n{_asset('page.js')}"
+    environment = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters |= {
+        "dollars": dollars,
+        "plural": plural,
+        "printable": printable,
+        "tokens": figures.tokens,
+        "percent": figures.percent,
+        "energy": figures.energy,
+    }
+    page = environment.from_string(_asset("page.html")).render(
+        report=report,
+        scope=figures.scope(report),
+        skipped=figures.skipped(report),
+        only=only,
+        kinds=KINDS,
+        not_waste=NOT_WASTE,
+        long_prompt=LONG_PROMPT,
+        most_lines=_MOST_LINES,
+        charted=sessions,
+        charts=msgspec.to_builtins(charts),
+        style=_asset("uPlot.min.css") + _asset("page.css"),
+        script=script,
+        script_hash=base64.b64encode(sha256(script.encode()).digest()).decode(),
+    )
+    return page.encode(errors="replace")
+
+
+def _asset(name: str) -> str:
+    return files(__package__).joinpath("assets", name).read_text(encoding="utf-8")
+
+
+def _periods(days: Sequence[Line]) -> Json:
+    """Cost by part, for every day or week from the first to the last, idle ones included."""
+    first, last = (date.fromisoformat(line.name) for line in (days[0], days[-1]))
+    length = 1 if (last - first).days < _MOST_DAYS else 7
+    first -= timedelta(first.weekday() if length == 7 else 0)
+    count = (last - first).days // length + 1
+    costs: dict[str, list[float]] = defaultdict(lambda: [0] * count)
+    for line in days:
+        for part, amount in line.cost.items():
+            costs[part][(date.fromisoformat(line.name) - first).days // length] += amount
+    return {
+        "unit": "day" if length == 1 else "week",
+        "starts": [first + timedelta(length * number) for number in range(count)],
+        "costs": dict(costs),
+    }
+
+
+def _waits(rows: Sequence[Row]) -> Json:
+    rewrites = Counter(
+        wait_bin(event.wait)
+        for row in rows
+        for event in row.events
+        if event.is_waste and event.wait is not None
+    )
+    steps = [sum(column) for column in zip(*(row.waits for row in rows), strict=True)]
+    return {
+        "edges": WAIT_EDGES,
+        "steps": steps,
+        "rewrites": [min(rewrites[number], count) for number, count in enumerate(steps)],
+        "lifetimes": sorted({row.lifetime for row in rows if row.lifetime}),
+    }

@@ -1,0 +1,92 @@
+"""Each model's rules and prices, remembered by day, and what a call cost at them."""
+
+from collections.abc import Mapping
+from functools import cache
+from itertools import groupby
+from typing import TypeAlias
+
+from warmline.cache.price_list import tariff_for
+from warmline.cache.prices import Rates, Tariff
+from warmline.cache.rules import Rules, rules_for
+from warmline.profiler.transcripts.calls import Call
+from warmline.wire.messages import Json
+
+# Time-of-day prices change on the hour or the half hour.
+_PERIOD = 1800
+_DAY = 86_400
+
+DayPrices: TypeAlias = dict[str, dict[int, list[tuple[int, Tariff | None]]]]
+"""By model and UTC day: each tariff, with the second of the day from which it holds."""
+
+
+class Pricing:
+    """`overrides` is the user's `[models]` table. A `known` day spares loading the price list."""
+
+    def __init__(
+        self, overrides: Mapping[str, Json] | None = None, known: DayPrices | None = None
+    ) -> None:
+        self.rules = cache(lambda model: rules_for(model, overrides))
+        self.known = known or {}
+        self.learned: DayPrices = {}
+
+    def rates(self, call: Call) -> Rates | None:
+        """None means unpriced, never free."""
+        day, second = divmod(int(call.at), _DAY)
+        tariffs = self.known.get(call.model, {}).get(day) or self._learn(call.model, day)
+        tariff = tariffs[0][1]
+        for start, later in tariffs:
+            if start <= second:
+                tariff = later
+        if tariff is None:
+            return None
+        rates = tariff.rates((call.passes.last if call.passes else call.usage).prompt)
+        if call.fast:
+            return _scaled(rates, _fast_premium(call.model, self.rules(call.model).price_list, day))
+        return rates
+
+    def remember(self, prices: DayPrices) -> None:
+        for model, days in prices.items():
+            self.known.setdefault(model, {}).update(days)
+
+    def _learn(self, model: str, day: int) -> list[tuple[int, Tariff | None]]:
+        rules: Rules = self.rules(model)
+        periods = range(0, _DAY, _PERIOD)
+        runs = groupby(periods, lambda second: tariff_for(model, rules, day * _DAY + second))
+        tariffs = [(next(seconds), tariff) for tariff, seconds in runs]
+        self.learned.setdefault(model, {})[day] = tariffs
+        self.remember({model: {day: tariffs}})
+        return tariffs
+
+
+def load_price_list() -> None:
+    """Done before forking, so that workers share one copy."""
+    from genai_prices.data_snapshot import get_snapshot
+
+    get_snapshot()
+
+
+@cache
+def _fast_premium(model: str, price_list: str | None, day: int) -> float:
+    from datetime import UTC, datetime
+
+    from genai_prices import Usage, calc_price
+
+    def price(speed: str) -> float:
+        calculation = calc_price(
+            Usage(input_tokens=1000),
+            model.partition("/")[2],
+            provider_id=price_list,
+            genai_request_timestamp=datetime.fromtimestamp(day * _DAY, UTC),
+            price_context={"speed": speed},
+        )
+        return float(calculation.total_price)
+
+    try:
+        return price("fast") / price("standard")
+    except (LookupError, ZeroDivisionError):
+        return 1
+
+
+def _scaled(rates: Rates, by: float) -> Rates:
+    by_ttl = {ttl: rate * by for ttl, rate in rates.writes_by_ttl.items()}
+    return Rates(rates.input * by, rates.output * by, rates.read * by, rates.write * by, by_ttl)

@@ -1,0 +1,42 @@
+"""The audit as CSV: a row for each agent, role, model, project, day and session."""
+
+import csv
+import io
+from collections import defaultdict
+from collections.abc import Sequence
+
+from warmline.profiler.audit.costs import Cost
+from warmline.profiler.audit.report import DIMENSIONS, line
+from warmline.profiler.audit.rows import Dimension, Row
+from warmline.text import printable
+
+_COUNTS = ("calls", "uncached", "cache_write", "cache_read", "output")
+
+
+def as_csv(rows: Sequence[Row], by: Dimension | None) -> str:
+    dimensions = (by,) if by else DIMENSIONS
+    groups = defaultdict(list)
+    for row in rows:
+        groups[tuple(getattr(row.key, name) for name in dimensions)].append(row)
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    parts = [f"dollars_{part}" for part in Cost.__struct_fields__]
+    writer.writerow([*dimensions, *_COUNTS, "dollars", "wasted", *parts, "joules"])
+    for names, group in sorted(groups.items()):
+        summed = line("", group)
+        costs = [None if summed.dollars is None else cost for cost in summed.cost.values()]
+        amounts = (summed.dollars, summed.wasted, *costs, summed.joules)
+        writer.writerow(
+            [
+                *map(_as_text, names),
+                *(getattr(summed, name) for name in _COUNTS),
+                *("" if amount is None else f"{amount:z.6f}" for amount in amounts),
+            ]
+        )
+    return text.getvalue()
+
+
+def _as_text(name: str) -> str:
+    """A spreadsheet would run a cell that begins like a formula."""
+    name = printable(name)
+    return f"'{name}" if name.lstrip().startswith(("=", "+", "-", "@")) else name
