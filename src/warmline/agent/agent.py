@@ -71,7 +71,7 @@ class Agent:
             observers.append(Commits(runtime, recorder))
         tools = session_tools(runtime, recorder, self.subagents, self.background)
         self.executor = Executor(
-            runtime, recorder, tools, self._tool_context, self.keeper.awaiting, observers
+            runtime, recorder, tools, self.tool_context, self.keeper.awaiting, observers
         )
         self.queued: list[tuple[Text | Image, ...]] = []
         """Messages typed during a turn. They join the history at its next step."""
@@ -178,5 +178,5 @@ class Agent:
             return part
         return Text(self.runtime.redact(part.text.encode(errors="replace").decode()))
 
-    def _tool_context(self) -> ToolContext:
+    def tool_context(self) -> ToolContext:
         return tool_context(self.runtime, self.recorder, read_only=self.read_only)

@@ -31,9 +31,11 @@ class Background:
     def adopt(self, name: str, work: Coroutine[Any, Any, Outcome]) -> None:
         self._subagents[name] = asyncio.create_task(work)
 
-    def describe(self) -> list[str]:
-        """What the model believes to be running."""
-        names = self._recorder.conversation.running
+    def describe(self, *, running: bool = False) -> list[str]:
+        """What the model believes to be running or, of those, the ones that really are."""
+        names = [
+            n for n in self._recorder.conversation.running if not running or self.is_running(n)
+        ]
         return [job.title if (job := find_job(self._jobs_folder, n)) else n for n in names]
 
     def is_running(self, name: str) -> bool:

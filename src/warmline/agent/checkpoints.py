@@ -9,7 +9,7 @@ from warmline.agent.checkpoint_text import compose
 from warmline.agent.client import ModelClient
 from warmline.agent.prompts import prompt
 from warmline.agent.replies import EMPTY_REPLY
-from warmline.cache.handoff import CHECKPOINT_TOKENS
+from warmline.cache.handoff import CHECKPOINT_TOKENS, writing_cost
 from warmline.cache.markers import marked_turns
 from warmline.errors import WarmlineError
 from warmline.session.events import Compacted, Summarised
@@ -46,6 +46,12 @@ class Checkpoints:
         else:
             text, covers = CHECKPOINT_TOKENS, self._conversation.history.accepted - 1
         return self._client.head_tokens + text + self.tokens_from(covers)
+
+    def writing_price(self) -> float:
+        """Of one written now from a warm cache; 0 for an unpriced model."""
+        tokens = self._client.prepare().tokens
+        rates = self._client.rates(tokens)
+        return writing_cost(tokens, rates) if rates else 0
 
     async def write(self) -> bool:
         """Write one that the work can do without. A failure is shown, and fails nothing else."""

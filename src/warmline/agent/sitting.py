@@ -5,15 +5,20 @@ from dataclasses import replace
 from typing import Self
 
 from warmline.agent.agent import Agent
+from warmline.agent.notes import note
 from warmline.agent.opening import Options, open_agent
 from warmline.agent.result import Ending
 from warmline.agent.rewind import FileRewind, RewindPoint, file_rewind
 from warmline.agent.snapshots import Snapshots
 from warmline.config.places import git_folders, repository_root
-from warmline.errors import WarmlineError
+from warmline.config.settings import SandboxSettings
+from warmline.errors import InputError, WarmlineError
 from warmline.session.events import Snapshot
 from warmline.session.live import Listener
 from warmline.session.store import fork_log
+from warmline.tools.base import ToolError
+from warmline.tools.output import bound_output
+from warmline.tools.shell import Shell
 from warmline.wire.messages import Image, Text
 
 
@@ -41,6 +46,22 @@ class Sitting:
             return await self.agent.turn(*content)
         finally:
             await self._snapshot(before_turn=False)
+
+    async def run_command(self, command: str) -> str:
+        """The user's own command, so outside the sandbox and the rules. The model is told of it."""
+        agent = self.agent
+        context = replace(
+            agent.tool_context(), sandbox=SandboxSettings(enabled=False), warn=lambda _: None
+        )
+        try:
+            outcome = await Shell().prepare({"command": command}, context).run()
+        except ToolError as error:
+            raise InputError("Put a command after the !.") from error
+        output = bound_output(outcome.text, context.output_folder)
+        told = agent.runtime.redact(f"The user ran `{command}`:\n{output}")
+        agent.executor.close_open_calls("Warmline was stopped")
+        agent.recorder.record(note("command", told, quotes=True))
+        return output.rstrip()
 
     async def resume(self, session: str) -> None:
         if session != self.agent.recorder.id:
@@ -103,6 +124,7 @@ class Sitting:
         """The old session is closed only once the new one has opened."""
         stack = AsyncExitStack()
         agent = await stack.enter_async_context(open_agent(options, self._listener))
+        stack.callback(_discard_if_unused, agent)
         await self._stack.aclose()
         self._stack, self.agent = stack, agent
         agent.keeper.pick_up()
@@ -116,3 +138,9 @@ class Sitting:
             except WarmlineError as error:
                 self.agent.recorder.warn(f"Files cannot be rewound to this turn: {error}")
         self.agent.recorder.record(Snapshot(tree, before_turn))
+
+
+def _discard_if_unused(agent: Agent) -> None:
+    """Opening the agent and leaving again must not become the session that --continue finds."""
+    if not agent.conversation.history.turns:
+        agent.recorder.log.path.unlink(missing_ok=True)

@@ -26,6 +26,19 @@ class _Commands(click.Group):
         command: click.Command = importlib.import_module(f"{commands.__name__}.{cmd_name}").command
         return command
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        names = self.list_commands(ctx)
+        if ctx.resilient_parsing or (args and args[0] in (*names, "-h", "--help", "--version")):
+            return super().parse_args(ctx, args)
+        from difflib import get_close_matches
+
+        from warmline.cli import interactive
+
+        # A mistyped command must not be sent to a model as a prompt.
+        if args and (close := get_close_matches(args[0], names, n=1, cutoff=0.75)):
+            ctx.fail(f"No such command {args[0]!r}. Did you mean {close[0]!r}?")
+        return interactive.command.main(args, prog_name=ctx.info_name)
+
     def invoke(self, ctx: click.Context) -> object:
         try:
             return super().invoke(ctx)
@@ -36,7 +49,10 @@ class _Commands(click.Group):
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="warmline")
 def warmline() -> None:
-    """A coding agent that keeps its prompt cache warm, and a profiler for any other agent's."""
+    """A coding agent that keeps its prompt cache warm, and a profiler for any other agent's.
+
+    Without a command, `warmline [PROMPT]` opens the interactive agent. It takes the flags of `run`.
+    """
 
 
 def main() -> None:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from warmline.cli.flags import agent_flags
 from warmline.errors import InputError
 
 if TYPE_CHECKING:
@@ -22,26 +23,15 @@ _PIPE_PATIENCE_SECONDS = 3
 
 @click.command("run")
 @click.argument("prompt", required=False)
-@click.option("--model", "-m", metavar="PROVIDER/NAME", help="Such as anthropic/claude-sonnet-5-5.")
-@click.option("--base-url", metavar="URL", help="The server, as the vendor's SDK would take it.")
-@click.option(
-    "--continue", "-c", "continue_latest", is_flag=True, help="Go on with the latest session."
-)
+@agent_flags
 @click.option("--resume", "-r", metavar="ID", help="Go on with this session.")
-@click.option("--mode", type=click.Choice(["build", "plan"]), help="Plan mode changes nothing.")
-@click.option("--effort", metavar="LEVEL", help="How hard the model thinks: low, medium, high...")
-@click.option("--role", metavar="NAME", help="Use the settings under [roles.NAME].")
-@click.option("--yes", "-y", "approve_all", is_flag=True, help="Approve what would be asked.")
-@click.option(
-    "--add-dir", "folders", multiple=True, metavar="DIR", help="Let the tools use this too."
-)
 @click.option(
     "--image", "images", multiple=True, metavar="FILE", type=Path, help="Attach an image."
 )
-@click.option("--max-steps", type=click.IntRange(min=1), metavar="N", help="Limit on model calls.")
-@click.option("--max-dollars", type=click.FloatRange(min=0), metavar="X", help="Limit on spending.")
 @click.option("--json", "as_json", is_flag=True, help="Print one event a line, then the result.")
-def command(prompt: str | None, images: tuple[Path, ...], as_json: bool, **choices: Any) -> None:
+def command(
+    prompt: str | None, images: tuple[Path, ...] | None, as_json: bool, **choices: Any
+) -> None:
     """Work on PROMPT without asking questions.
 
     Piped input is added to the prompt, or is the prompt. With --continue or --resume and no
@@ -54,7 +44,7 @@ def command(prompt: str | None, images: tuple[Path, ...], as_json: bool, **choic
     resuming = choices["continue_latest"] or choices["resume"] is not None
     if choices["continue_latest"] and choices["resume"] is not None:
         raise click.UsageError("Pass --continue or --resume, not both.")
-    content = _content(None if prompt == "-" else prompt, images)
+    content = _content(None if prompt == "-" else prompt, images or ())
     if not content and not resuming:
         raise click.UsageError("Give a prompt, as an argument or through a pipe.")
     run_headless(Options(**choices), content, JsonLines() if as_json else Progress())

@@ -2,7 +2,6 @@
 
 import os
 import time
-from datetime import datetime
 from pathlib import Path
 
 import click
@@ -11,30 +10,19 @@ import msgspec
 from warmline.agent.ledger import Ledger
 from warmline.cache.price_list import tariff_for
 from warmline.cache.rules import rules_for
-from warmline.cli.ledger import format_ledger
 from warmline.config.load import load_settings
 from warmline.config.places import Home, repository_root
 from warmline.config.settings import Settings
-from warmline.errors import InputError
 from warmline.session.conversation import Conversation
-from warmline.session.events import UserMessage
+from warmline.session.listing import session_row, session_rows
 from warmline.session.log import read_log
 from warmline.session.store import find_log, fork_log, list_logs, subagent_logs
-from warmline.session.transcript import as_markdown, user_text
-from warmline.text import one_line, printable
+from warmline.session.transcript import as_markdown
+from warmline.terminal.ledger import format_ledger
+from warmline.text import printable
 
 _JSON = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 _ALL = click.option("--all", "everywhere", is_flag=True, help="Those of every repository.")
-
-
-class _Row(msgspec.Struct):
-    id: str
-    updated: str
-    workspace: str
-    model: str
-    parent: str | None
-    steps: int
-    title: str
 
 
 @click.group("sessions", invoke_without_command=True)
@@ -52,19 +40,16 @@ def command(context: click.Context, everywhere: bool, as_json: bool) -> None:
 @_JSON
 def list_sessions(everywhere: bool, as_json: bool) -> None:
     """List this repository's sessions, the latest first."""
-    rows = []
-    for path in list_logs(Home.find(), None if everywhere else Path.cwd()):
-        try:
-            rows.append(_row(path))
-        except InputError as error:
-            click.echo(printable(f"warning: {error}"), err=True)
+    paths = list_logs(Home.find(), None if everywhere else Path.cwd())
+    rows = list(
+        session_rows(paths, lambda text: click.echo(printable(f"warning: {text}"), err=True))
+    )
     if as_json:
         click.echo(msgspec.json.encode({"sessions": rows}))
         return
     for row in rows:
-        when = row.updated[:16].replace("T", " ")
         place = f"{Path(row.workspace).name}  " if everywhere else ""
-        click.echo(printable(f"{row.id}  {when}  {row.steps:>4} steps  {place}{row.title}"))
+        click.echo(printable(f"{row.id}  {row.when}  {row.steps:>4} steps  {place}{row.title}"))
     if not rows:
         click.echo("No sessions yet." if everywhere else "No sessions here. Try --all.", err=True)
 
@@ -80,7 +65,7 @@ def show(session_id: str, as_json: bool) -> None:
     statement = _ledger(path, settings).statement()
     if as_json:
         totals = {"usage": statement.total.usage, "ledger": statement}
-        click.echo(msgspec.json.encode(msgspec.structs.asdict(_row(path)) | totals))
+        click.echo(msgspec.json.encode(msgspec.structs.asdict(session_row(path)) | totals))
     else:
         click.echo(printable(as_markdown(read_log(path)[1], whole=False)))
         click.echo(f"\n{format_ledger(statement)}")
@@ -108,22 +93,6 @@ def export(session_id: str, as_json: bool) -> None:
         click.echo(msgspec.json.Encoder().encode_lines([header, *logged]), nl=False)
     else:
         click.echo(printable(f"# Session {header.id}\n\n{as_markdown(logged, whole=True)}"))
-
-
-def _row(path: Path) -> _Row:
-    header, logged = read_log(path)
-    conversation = Conversation(logged)
-    first = next((user_text(event) for event in logged if isinstance(event, UserMessage)), "")
-    updated = datetime.fromtimestamp(max(logged[-1].at, header.created)).astimezone()
-    return _Row(
-        id=header.id,
-        updated=updated.isoformat(timespec="seconds"),
-        workspace=header.workspace,
-        model=conversation.route.model,
-        parent=header.parent,
-        steps=conversation.steps,
-        title=one_line(first, 60),
-    )
 
 
 def _ledger(path: Path, settings: Settings) -> Ledger:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from warmline.agent.ledger import Line, Statement
+from warmline.agent.ledger import Line, Loss, Statement
 from warmline.text import dollars, plural, printable
 
 _COLUMNS = ("calls", "uncached", "cache write", "cache read", "output", "dollars")
@@ -18,6 +18,11 @@ def format_ledger(statement: Statement, *, simulated: bool = False) -> str:
         for name, *cells in rows
     ]
     return printable("\n".join([*table, *_remarks(statement, simulated)]))
+
+
+def describe_loss(loss: Loss) -> str:
+    cost = f"about {loss.tokens:,} tokens, {dollars(loss.dollars)}"
+    return f"{_LOSSES[loss.source]} ({loss.kind}): {loss.reason}; {cost}."
 
 
 def _row(line: Line) -> tuple[str, ...]:
@@ -37,9 +42,7 @@ def _remarks(statement: Statement, simulated: bool) -> Iterator[str]:
         facts.append(f"{statement.joules:,.1f} J measured")
     yield f"Hit rate {'; '.join(facts)}."
     yield _provenance(statement, simulated)
-    for loss in statement.losses:
-        cost = f"about {loss.tokens:,} tokens, {dollars(loss.dollars)}"
-        yield f"{_LOSSES[loss.source]} ({loss.kind}): {loss.reason}; {cost}."
+    yield from map(describe_loss, statement.losses)
     if not statement.losses:
         yield "No cache breaks."
     yield from statement.warnings

@@ -1,0 +1,42 @@
+"""A typed message, with the files that it mentions as @path attached."""
+
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+from warmline.tools.base import ToolError
+from warmline.tools.diffs import lines_of
+from warmline.tools.images import as_image
+from warmline.tools.output import MOST_CHARACTERS
+from warmline.tools.paths import read_file
+from warmline.wire.messages import Image, Text
+
+_MENTION = re.compile(r'(?<!\S)@(?:"([^"\n]+)"|(\S*[^\s.,;:!?)]))')
+
+
+def with_mentions(
+    typed: str, workspace: Path, may_read: Callable[[Path], bool]
+) -> list[Text | Image]:
+    """A word after @ that names no file is just a word."""
+    parts: list[Text | Image] = [Text(typed)]
+    for name in dict.fromkeys(quoted or bare for quoted, bare in _MENTION.findall(typed)):
+        path = workspace / os.path.expanduser(name)  # noqa: PTH111 (it raises on @~nobody)
+        if os.path.isfile(path):  # noqa: PTH113 (it raises on a long word)
+            parts.append(_attached(name, path.resolve(), may_read))
+    return parts
+
+
+def _attached(name: str, path: Path, may_read: Callable[[Path], bool]) -> Text | Image:
+    try:
+        if not may_read(path):
+            raise ToolError("a permission rule keeps it from being read.")
+        content = read_file(path, name)
+        if image := as_image(content):
+            return image
+        if b"\0" in content or len(content) > MOST_CHARACTERS:
+            raise ToolError("it is binary or long. Use your tools on it.")
+    except (ToolError, OSError) as error:
+        return Text(f"({name} is not attached: {error})")
+    text = "\n".join(lines_of(content))
+    return Text(f'<file path="{name}">\n{text}\n</file>')

@@ -1,0 +1,41 @@
+"""The flags that choose how the agent runs. Each is a field of `Options`."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+_Command = TypeVar("_Command", bound=Callable[..., Any])
+
+_FLAGS = [
+    click.option(
+        "--model", "-m", metavar="PROVIDER/NAME", help="Such as anthropic/claude-sonnet-5-5."
+    ),
+    click.option(
+        "--base-url", metavar="URL", help="The server, as the vendor's SDK would take it."
+    ),
+    click.option(
+        "--continue", "-c", "continue_latest", is_flag=True, help="Go on with the latest session."
+    ),
+    click.option("--mode", type=click.Choice(["build", "plan"]), help="Plan mode changes nothing."),
+    click.option(
+        "--effort", metavar="LEVEL", help="How hard the model thinks: low, medium, high..."
+    ),
+    click.option("--role", metavar="NAME", help="Use the settings under [roles.NAME]."),
+    click.option("--yes", "-y", "approve_all", is_flag=True, help="Approve what would be asked."),
+    click.option(
+        "--add-dir", "folders", multiple=True, metavar="DIR", help="Let the tools use this too."
+    ),
+    click.option(
+        "--max-steps", type=click.IntRange(min=1), metavar="N", help="Limit on model calls."
+    ),
+    click.option(
+        "--max-dollars", type=click.FloatRange(min=0), metavar="X", help="Limit on spending."
+    ),
+]
+
+
+def agent_flags(command: _Command) -> _Command:
+    for flag in reversed(_FLAGS):
+        command = flag(command)
+    return command

@@ -1,0 +1,49 @@
+"""Completes /commands, and @files."""
+
+import asyncio
+import os
+import re
+import subprocess
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+
+from prompt_toolkit.completion import CompleteEvent, Completer, Completion
+from prompt_toolkit.document import Document
+
+from warmline.text import one_line
+
+_MOST_SHOWN = 50
+
+
+class InputCompleter(Completer):
+    def __init__(self, workspace: Path, commands: Callable[[], Mapping[str, str]]) -> None:
+        self._workspace = workspace
+        self._commands = commands
+        self._files: list[str] = []
+
+    async def refresh_files(self) -> None:
+        self._files = await asyncio.to_thread(self._list_files)
+
+    def get_completions(
+        self, document: Document, complete_event: CompleteEvent
+    ) -> Iterator[Completion]:
+        before = document.text_before_cursor
+        if re.fullmatch(r"/\S*", before):
+            for name, summary in self._commands().items():
+                if name.startswith(before[1:]):
+                    yield Completion(f"/{name}", -len(before), display_meta=one_line(summary, 60))
+        elif mention := re.search(r"(?<!\S)@(\S*)\Z", before):
+            wanted = mention[1].lower()
+            matches = sorted((name for name in self._files if wanted in name.lower()), key=len)
+            for name in matches[:_MOST_SHOWN]:
+                text = f'@"{name}"' if " " in name else f"@{name}"
+                yield Completion(text, -len(mention[0]), display=name)
+
+    def _list_files(self) -> list[str]:
+        command = ["git", "ls-files", "--cached", "--others", "--exclude-standard", "-z"]
+        try:
+            listed = subprocess.run(command, cwd=self._workspace, capture_output=True, check=True)
+            names = os.fsdecode(listed.stdout).split("\0")
+        except (OSError, subprocess.CalledProcessError):
+            names = [path.name for path in self._workspace.iterdir() if path.is_file()]
+        return [name for name in names if name and name.isprintable()]

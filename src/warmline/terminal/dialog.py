@@ -1,0 +1,49 @@
+"""A question with a few answers, drawn in place of the input line."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+
+from prompt_toolkit.formatted_text import StyleAndTextTuples
+
+from warmline.text import one_line
+
+# A question can appear while someone is typing, and their next key must not answer it.
+_DEAF_SECONDS = 0.4
+_MOST_SHOWN = 9
+
+
+class Dialog:
+    def __init__(self, title: str, options: Sequence[str]) -> None:
+        self.answer: asyncio.Future[int | None] = asyncio.get_running_loop().create_future()
+        self._title = title
+        self._options = options
+        self._selected = 0
+        self._deaf_until = time.monotonic() + _DEAF_SECONDS
+
+    def move(self, step: int) -> None:
+        self._selected = (self._selected + step) % len(self._options)
+
+    def press(self, key: str) -> None:
+        now = time.monotonic()
+        if key == "escape":
+            self._settle(None)
+        elif now < self._deaf_until or not (key == "enter" or key in "123456789"):
+            self._deaf_until = now + _DEAF_SECONDS
+        elif key == "enter":
+            self._settle(self._selected)
+        elif int(key) <= len(self._options):
+            self._settle(int(key) - 1)
+
+    def lines(self, width: int) -> StyleAndTextTuples:
+        first = max(self._selected - _MOST_SHOWN + 1, 0)
+        lines: StyleAndTextTuples = [("bold", one_line(self._title, 400) + "\n")]
+        for index, option in list(enumerate(self._options))[first : first + _MOST_SHOWN]:
+            style, mark = ("class:accent", ">") if index == self._selected else ("", " ")
+            lines.append((style, f"{mark} {index + 1}. {one_line(option, width - 7)}\n"))
+        lines.append(("class:quiet", "A number, or arrows and Enter; Esc to decline"))
+        return lines
+
+    def _settle(self, answer: int | None) -> None:
+        if not self.answer.done():
+            self.answer.set_result(answer)

@@ -1,0 +1,53 @@
+"""The status line: context, hit rate, spend, and how long the cache has left."""
+
+import time
+
+from prompt_toolkit.formatted_text import StyleAndTextTuples
+
+from warmline.agent.agent import Agent
+from warmline.text import dollars, one_line
+
+_PLANS = {"keepalive": ", then keep-alive", "checkpoint": ", then checkpoint", "nothing": ""}
+_REFRESH_SECONDS = 0.5
+
+
+class StatusLine:
+    """Worked out at most twice a second, however fast the screen is redrawn."""
+
+    def __init__(self) -> None:
+        self.prices_loaded = False
+        self._facts: list[str] = []
+        self._stale_at = 0.0
+
+    def render(self, agent: Agent, width: int) -> StyleAndTextTuples:
+        if time.monotonic() > self._stale_at:
+            self._stale_at = time.monotonic() + _REFRESH_SECONDS
+            self._facts = self._gather(agent)
+        mode = "plan mode · " if agent.notes.mode == "plan" else ""
+        model = agent.conversation.route.model.partition("/")[2]
+        line = " · ".join([model, *self._facts])
+        if len(mode + line) >= width:
+            line = " · ".join(self._facts)
+        return [
+            ("class:alert", mode),
+            ("class:quiet", one_line(line, max(width - len(mode) - 1, 2))),
+        ]
+
+    def _gather(self, agent: Agent) -> list[str]:
+        cached = agent.conversation.cached
+        if not (cached and cached.usage):
+            return ["/help for commands"] if not agent.conversation.steps else []
+        facts = [f"context {cached.usage.prompt / agent.client.rules.context_window:.0%}"]
+        if self.prices_loaded and (statement := agent.ledger.statement()).total.calls:
+            rate = statement.hit_rate
+            facts += [
+                "hits unknown" if rate is None else f"hits {rate:.0%}",
+                dollars(statement.total.dollars),
+            ]
+        if not agent.client.is_warm:
+            return [*facts, "cache cold"]
+        if until := agent.client.warm_until:
+            minutes, seconds = divmod(max(int(until - agent.runtime.clock.now()), 0), 60)
+            plan = agent.keeper.outlook()
+            facts.append(f"cache {minutes}:{seconds:02}{_PLANS[plan.action] if plan else ''}")
+        return facts
