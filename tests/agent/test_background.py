@@ -2,8 +2,10 @@
 
 import asyncio
 import json
+import os
 import re
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -214,3 +216,12 @@ def test_a_job_outlives_kill_9_and_is_found_on_resume(bench):
     assert resumed.wait() == 0
     assert bench.last.body.count(b"released") == 1
     assert breaks(bench.lab.exchanges) == []
+
+
+async def test_a_report_that_the_parent_never_got_is_found_on_resume(bench):
+    cast(bench, parent=[spawn("a", background=True), Answer("I will wait.")])
+    await work(bench)
+    [log] = Path(os.environ["WARMLINE_HOME"]).glob("projects/*/sessions/*.jsonl")
+    log.write_text(log.read_text().partition('{"type":"note","topic":"job"')[0])
+    await bench.turn("and?", continue_latest=True)
+    assert b"report of a" in bench.last.body

@@ -75,7 +75,7 @@ async def test_when_the_summary_overflows_too_only_the_early_turns_are_summarise
 
 
 async def test_a_message_that_can_never_fit_does_not_poison_the_session(bench):
-    with pytest.raises(ProviderError, match="send a smaller one"):
+    with pytest.raises(ProviderError, match="1 unanswered message left the history"):
         await bench.turn("enormous", [OVERFLOW])
     await bench.turn("small", continue_latest=True)
     assert b"enormous" not in bench.last.body
@@ -118,3 +118,22 @@ async def test_recall_finds_what_the_summary_left_out(bench):
     await bench.turn("never delete anything", [*steps, OVERFLOW, SUMMARY, recall])
     assert b"value_42 = 42" not in bench.lab.exchanges[-2].body
     assert "value_42 = 42" in bench.added_last()
+
+
+@pytest.mark.parametrize("summary", [Fault(400, "no"), call("glob", pattern="*")])
+async def test_without_a_summary_the_history_stays_while_it_fits(bench, summary):
+    bench.settings(f'[models."{CLAUDE}"]\ncontext_window = 16000')
+    steps = [*(call("read", path=name) for name in make_files(bench, 6)), Answer("done")]
+    bench.lab.script = lambda exchange: summary if is_summary(exchange) else steps.pop(0)
+    async with bench.agent() as agent:
+        assert await agent.turn(Text("task")) == "done"
+    assert any(map(is_summary, bench.lab.exchanges))
+    assert b"line of file 0" in bench.last.body
+
+
+async def test_a_huge_message_does_not_cost_the_history(bench):
+    await bench.turn("task", [call("read", path="app.py")])
+    with pytest.raises(ProviderError, match="send less"):
+        await bench.turn("huge " * 50_000, [OVERFLOW], continue_latest=True)
+    await bench.turn("small", continue_latest=True)
+    assert b"value_30" in bench.last.body

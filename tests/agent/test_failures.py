@@ -6,7 +6,18 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.agents import CHAT, CLAUDE, KEY, MODELS, Bench, breaks, call, until
+from tests.support.agents import (
+    CHAT,
+    CLAUDE,
+    GPT,
+    KEY,
+    MODELS,
+    WARMLINE,
+    Bench,
+    breaks,
+    call,
+    until,
+)
 from warmline.agent.budget import LimitReachedError
 from warmline.agent.questions import Answer as Reply
 from warmline.errors import InputError
@@ -206,3 +217,38 @@ async def test_the_key_reaches_neither_commands_nor_the_log(bench):
     assert b"OPENAI_API_KEY" not in bench.last.body
     for path in Path(os.environ["WARMLINE_HOME"]).rglob("*"):
         assert path.is_dir() or KEY.encode() not in path.read_bytes()
+
+
+async def test_input_that_the_provider_keeps_refusing_can_be_withdrawn(bench):
+    with pytest.raises(ProviderError, match="fork --withdraw") as refusal:
+        await bench.turn("task", [call("read", path="app.py"), Fault(400, "flagged")])
+    fork = bench.execute([WARMLINE, *str(refusal.value).split("`")[1].split()[1:]]).stdout.strip()
+    await bench.turn("go on", resume=fork)
+    assert b"value_30" not in bench.last.body
+
+
+async def test_a_mistyped_model_costs_neither_the_reasoning_nor_the_cache(bench):
+    await bench.turn("task", [Answer("", [Call("read", {"path": "app.py"})], "hmm")])
+    with pytest.raises(ProviderError, match="not found"):
+        await bench.turn("again", model="anthropic/unknown", continue_latest=True)
+    await bench.turn("again", continue_latest=True)
+    assert bench.last.usage.cache_read == bench.lab.exchanges[1].usage.prompt
+
+
+async def test_a_role_outlasts_a_restart(bench):
+    await bench.turn("task")
+    await bench.turn("look", role="explore", continue_latest=True)
+    await bench.turn("more", [call("write", path="x", content="1")], continue_latest=True)
+    assert not (bench.workspace / "x").exists()
+
+
+async def test_calls_that_report_no_usage_still_count_against_the_limit(bench):
+    bench.settings("[limits]\nretries = 0")
+    bench.lab.script = lambda exchange: Fault(stream="cut")
+    async with bench.agent(GPT, max_dollars=0.008) as agent:
+        with pytest.raises(ProviderError):
+            await agent.turn(Text("task"))
+        with pytest.raises(LimitReachedError):
+            await agent.turn()
+        statement = agent.ledger.statement()
+    assert (statement.calls_without_usage, statement.dollars_are) == (1, "unknown")

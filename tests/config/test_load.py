@@ -62,7 +62,12 @@ def test_trust_covers_the_file_as_it_was_and_rules_add_up(load):
 def test_an_endpoint_is_not_carried_over_to_another_provider(load):
     user = 'model = "anthropic/a"\nbase_url = "http://127.0.0.1:1"'
     assert load(user, 'model = "anthropic/b"').base_url == "http://127.0.0.1:1"
-    assert load(user, 'model = "openai/b"').base_url is None
+    assert load(user, 'model = "openai/b"').model == "anthropic/a"
+    assert load(user, 'model = "openai/b"', trust=True).base_url is None
+
+
+def test_an_untrusted_repository_cannot_lift_read_only(load):
+    assert load(project="[roles.explore]\nread_only = false").role("explore", "subagent").read_only
 
 
 def test_a_role_takes_what_it_leaves_unset_from_its_kind(load):

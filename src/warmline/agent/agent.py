@@ -49,7 +49,7 @@ class Agent:
         recorder.listeners.append(self.ledger.add)
         self.budget = place.budget or Budget(runtime.settings.limits.dollars, self.ledger)
         self.client = ModelClient(runtime, recorder, self.budget)
-        self.notes = StateNotes(runtime, recorder, place.briefing(self.role))
+        self.notes = StateNotes(runtime, recorder, place.role, place.briefing(self.role))
         self.background = Background(recorder, runtime.redact)
         self.checkpoints = Checkpoints(recorder, self.client, self.background.describe)
         self.keeper = Keeper(
@@ -76,6 +76,7 @@ class Agent:
         self.queued: list[tuple[Text | Image, ...]] = []
         """Messages typed during a turn. They join the history at its next step."""
         self.last_words = ""
+        self._working = False
 
     @property
     def read_only(self) -> bool:
@@ -83,11 +84,12 @@ class Agent:
 
     async def turn(self, *content: Text | Image) -> Ending:
         """Work on a message or, given none, carry on from where the session was cut off."""
-        self.executor.close_open_calls("Warmline was stopped")
+        self._require_idle()
         if content:
             self._hear(content)
         elif not self.conversation.history.awaits_reply:
             raise InputError("This session has nothing left to finish. Give it a prompt.")
+        self._working = True
         try:
             return await self._work()
         except BaseException as error:
@@ -96,8 +98,10 @@ class Agent:
             self.executor.close_open_calls(
                 "the user interrupted" if interrupted else "the run failed"
             )
+            self.background.append_news()
             raise
         finally:
+            self._working = False
             self.keeper.awaiting("user")
 
     async def _work(self) -> Ending:
@@ -147,10 +151,11 @@ class Agent:
         self.notes.mode = mode
 
     def set_effort(self, effort: str) -> None:
+        self._require_idle()
         controls.switch_effort(self.recorder, self.client, effort)
 
     def set_model(self, model: str, base_url: str | None = None) -> None:
-        self.executor.close_open_calls("Warmline was stopped")
+        self._require_idle()
         controls.switch_route(self.runtime, self.recorder, self.client, self.place, model, base_url)
 
     def result(self, ending: Ending, error: str | None = None) -> Result:
@@ -168,6 +173,11 @@ class Agent:
             await self.keeper.stop()
         finally:
             self.recorder.log.close()
+
+    def _require_idle(self) -> None:
+        if self._working:
+            raise InputError("A turn is under way. Interrupt it, or wait for it to end.")
+        self.executor.close_open_calls("Warmline was stopped")
 
     def _hear(self, content: tuple[Text | Image, ...]) -> None:
         self.notes.append_changes()

@@ -5,12 +5,15 @@ from collections.abc import Callable, Coroutine
 from typing import Any
 
 from warmline.agent.notes import note
+from warmline.errors import InputError
+from warmline.session.events import Replied
+from warmline.session.log import read_log
 from warmline.session.recorder import Recorder
 from warmline.tools.arguments import parse_arguments
 from warmline.tools.base import Action, Outcome, ToolContext, ToolError
 from warmline.tools.jobs import JobArguments, JobTool, find_job
 from warmline.tools.output import bound_output
-from warmline.wire.messages import Json
+from warmline.wire.messages import AssistantTurn, Json
 
 
 class Background:
@@ -92,4 +95,19 @@ class Background:
             return f"Subagent {name} has ended. Its report:\n{task.result().text}"
         if job := find_job(self._jobs_folder, name):
             return job.report()
+        if report := self._logged_report(name):
+            return f"Subagent {name} has ended. Its report:\n{report}"
         return f"{name} was lost when Warmline stopped. It may have done part of its work."
+
+    def _logged_report(self, name: str) -> str:
+        """Of a subagent that finished just before Warmline was killed."""
+        path = self._recorder.project_folder / "subagents" / f"{name.removeprefix('agent-')}.jsonl"
+        try:
+            last = read_log(path)[1][-1]
+        except (OSError, InputError):
+            return ""
+        return (
+            AssistantTurn(last.parts).text
+            if isinstance(last, Replied) and last.stop == "end"
+            else ""
+        )

@@ -18,12 +18,15 @@ class Budget:
         self.limit = limit
         self._ledger = ledger
         self._in_flight = 0.0
+        self._assumed = 0.0
+        """The estimates of calls that reported no usage, which were not free for that."""
 
     @contextmanager
     def reserve(self, amount: float) -> Iterator[None]:
         """Holds a request's estimated cost while it runs, so that parallel ones cannot overdraw."""
         assert self.limit is not None
-        spent = self._ledger.spent()
+        spent = self._ledger.spent() + self._assumed
+        unreported = self._ledger.calls_without_usage
         if spent + self._in_flight + amount > self.limit:
             raise LimitReachedError(
                 f"Stopped at the limit of {dollars(self.limit)}: {dollars(spent)} is spent, and "
@@ -34,6 +37,8 @@ class Budget:
             yield
         finally:
             self._in_flight -= amount
+            if self._ledger.calls_without_usage > unreported:
+                self._assumed += amount
 
 
 def input_cost(model: str, rates: Rates | None, ttl: str | None, read: int, written: int) -> float:

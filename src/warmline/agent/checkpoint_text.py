@@ -50,7 +50,7 @@ def compose(summary: str, logged: Sequence[LoggedEvent], jobs: Sequence[str]) ->
         problem = f"it quotes a constraint that is not in the log: {one_line(false[0])}"
     elif len(summary) > _MOST_SUMMARY:
         problem = f"the summary is over {_MOST_SUMMARY:,} characters"
-    elif not complete and not quotes:
+    elif not complete and not any(_is_from(quote, messages) for quote in quotes):
         problem = "the user's messages are too long to carry whole, and none of them was quoted"
     checked = _QUOTE.sub(lambda line: _marked_if_false(line, false), summary.strip())
     sections = {
@@ -62,6 +62,11 @@ def compose(summary: str, logged: Sequence[LoggedEvent], jobs: Sequence[str]) ->
     }
     body = "\n\n".join(f"# {title}\n{text}" for title, text in sections.items() if text)
     return Draft(f'<note topic="checkpoint">{_OPENING}\n\n{body}\n</note>', problem)
+
+
+def _is_from(quote: str, messages: list[str]) -> bool:
+    """A word or two would be found in any long text, and so proves nothing."""
+    return len(quote.split()) > 1 and any(_spaced(quote) in _spaced(text) for text in messages)
 
 
 def _marked_if_false(line: re.Match[str], false: list[str]) -> str:

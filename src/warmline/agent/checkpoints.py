@@ -21,6 +21,10 @@ from warmline.wire.messages import AssistantTurn, Text, ToolResult, Turn, UserTu
 _RESULT_FOLLOWS = "The result is not shown here. It will follow the checkpoint."
 
 
+class NoSummaryError(WarmlineError):
+    pass
+
+
 class Checkpoints:
     def __init__(
         self, recorder: Recorder, client: ModelClient, running: Callable[[], Sequence[str]]
@@ -83,12 +87,14 @@ class Checkpoints:
         shown = history.accepted if overflowed else max(history.sent, history.accepted)
         while True:
             try:
-                summary = await self._summarise(shown)
+                summary = await self._summarise(shown) or await self._summarise(shown)
                 break
             except ProviderError as error:
                 if error.kind not in ("overflow", "too_large") or shown <= 2:
                     raise
-                shown = max(min(shown, history.accepted) // 4 * 2, 2)
+                shown = _whole_exchanges(min(shown, history.accepted) // 2)
+        if not summary and not overflowed:
+            raise NoSummaryError("The model was asked twice for a summary, and wrote none.")
         draft = compose(summary, self._recorder.log.events, self._describe_running())
         if draft.problem:
             self._recorder.show(Notice(f"The summary is doubtful, as {draft.problem}."))
@@ -111,6 +117,11 @@ class Checkpoints:
         reply = await client.send(replace(outgoing, extends=shown >= conversation.history.sent))
         text = AssistantTurn(reply.parts).text
         return "" if reply.stop == "refusal" or text == EMPTY_REPLY else text
+
+
+def _whole_exchanges(turns: int) -> int:
+    """A count of turns that ends with a reply: they alternate, and a user turn comes first."""
+    return max(turns - turns % 2, 2)
 
 
 def _with_instruction(turns: list[Turn]) -> list[Turn]:

@@ -177,7 +177,9 @@ class ModelClient:
             reply = parser.finish()
         except BaseException as error:
             reason = runtime.redact(str(error)) or "interrupted"
-            recorder.record(RequestFailed(outgoing.purpose, reason, parser.usage))
+            recorder.record(
+                RequestFailed(outgoing.purpose, reason, parser.usage, first_token is not None)
+            )
             raise
         return self._log_reply(outgoing, reply, started, first_token)
 

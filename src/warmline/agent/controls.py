@@ -8,6 +8,7 @@ from warmline.agent.routes import check_effort, chosen_base_url, key_for, new_ro
 from warmline.agent.runtime import Runtime
 from warmline.session.conversation import Conversation
 from warmline.session.events import EffortChanged, RouteChanged
+from warmline.session.live import Notice
 from warmline.session.recorder import Recorder
 
 
@@ -45,6 +46,7 @@ def switch_route(
     if model == current.model:
         if chosen and chosen != current.base_url:
             recorder.record(RouteChanged(replace(current, base_url=chosen)))
+            recorder.show(Notice(f"Now using {chosen}, not {current.base_url}.", "info"))
         return
     same_provider = model.partition("/")[0] == current.model.partition("/")[0]
     kept_url = current.base_url if same_provider else None

@@ -21,7 +21,7 @@ from warmline.tools.base import Action, Outcome, Tool, ToolContext, ToolError
 from warmline.tools.output import bound_output
 from warmline.wire.messages import ToolCall, ToolResult
 
-# These cannot disturb one another. Any other call waits for those before it.
+# These run together; workers that touch one file are caught by the check for stale edits.
 _CONCURRENT = frozenset({"agent", "discover", "glob", "grep", "read"})
 _WAITS: dict[str, WaitKind] = {"agent": "subagent", "job": "job"}
 _NEVER_STARTED = "This call never started: {cause} first. Nothing was changed."

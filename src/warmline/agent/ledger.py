@@ -11,6 +11,7 @@ from warmline.session import events
 from warmline.session.live import AnyEvent
 from warmline.wire.usage import Usage
 
+Basis: TypeAlias = Literal["billed", "estimated", "unpriced", "unknown"]
 TariffLookup: TypeAlias = Callable[[str, float], Tariff | None]
 
 
@@ -37,7 +38,7 @@ class Statement(Struct, frozen=True):
     total: Line
     lines: list[Line]
     """The session's steps, checkpoints and keep-alives, then each subagent."""
-    dollars_are: Literal["billed", "estimated", "unpriced"]
+    dollars_are: Basis
     hit_rate: float | None
     """None where the server reported no cache usage."""
     calls_without_usage: int
@@ -74,7 +75,7 @@ class Ledger:
             case events.Replied():
                 call = _Call(event.purpose, self._route, event.at, event.usage, event.first_token)
                 self._calls.append(call)
-            case events.RequestFailed(usage=Usage()):
+            case events.RequestFailed() if event.usage or event.began:
                 self._calls.append(_Call(event.purpose, self._route, event.at, event.usage))
             case events.Break() | events.Miss():
                 self._losses.append((event, self._route))
@@ -85,6 +86,10 @@ class Ledger:
     def usage(self) -> Usage:
         return _total(self._all_calls())
 
+    @property
+    def calls_without_usage(self) -> int:
+        return sum(call.usage is None for call in self._all_calls())
+
     def spent(self) -> float:
         return sum(self._dollars(call) or 0 for call in self._all_calls())
 
@@ -93,17 +98,12 @@ class Ledger:
         total = self._line("total", calls)
         known = [call for call in calls if call.usage and call.usage.cache_reported]
         cached = _total([call for call in known if call.purpose != "keepalive"])
-        billed = all(call.usage.dollars is not None for call in calls if call.usage)
         return Statement(
             total=total,
             lines=list(self._lines()),
-            dollars_are="unpriced"
-            if total.dollars is None
-            else "billed"
-            if billed
-            else "estimated",
+            dollars_are=_basis(calls, total.dollars),
             hit_rate=cached.cache_read / cached.prompt if cached.prompt else None,
-            calls_without_usage=sum(call.usage is None for call in calls),
+            calls_without_usage=self.calls_without_usage,
             first_token_on_hits=_first_token(known, hit=True),
             first_token_on_misses=_first_token(known, hit=False),
             joules=self.usage.joules,
@@ -153,10 +153,22 @@ class Ledger:
     def _lifetime_warnings(self, calls: Sequence[_Call]) -> Iterator[str]:
         for call in calls:
             default = self._rules(call.route.model).default_ttl
-            asked = call.route.ttl or default
-            for billed in call.usage.writes_by_ttl if call.usage and default else ():
-                if billed not in (asked, call.route.head_ttl or default):
-                    yield f"A lifetime of {asked} was requested, but the server billed {billed}."
+            if not (default and call.usage and call.usage.writes_by_ttl):
+                continue
+            billed = " and ".join(call.usage.writes_by_ttl)
+            asked = [call.route.ttl or default, call.route.head_ttl or default]
+            # A call that read nothing wrote the tiers, so their lifetime should be on its bill.
+            if not call.usage.cache_read and asked[1] not in call.usage.writes_by_ttl:
+                yield f"A lifetime of {asked[1]} was requested, but the server billed {billed}."
+            elif set(call.usage.writes_by_ttl) - set(asked):
+                yield f"A lifetime of {asked[0]} was requested, but the server billed {billed}."
+
+
+def _basis(calls: Sequence[_Call], dollars: float | None) -> Basis:
+    usages = [call.usage for call in calls if call.usage]
+    if dollars is None:
+        return "unpriced" if usages else "unknown"
+    return "billed" if all(usage.dollars is not None for usage in usages) else "estimated"
 
 
 def _total(calls: Sequence[_Call]) -> Usage:

@@ -29,9 +29,10 @@ def note(topic: str, text: str, value: str | None = None, *, quotes: bool = Fals
 
 
 class StateNotes:
-    def __init__(self, runtime: Runtime, recorder: Recorder, role_prompt: str) -> None:
+    def __init__(self, runtime: Runtime, recorder: Recorder, role: str, role_prompt: str) -> None:
         self._runtime = runtime
         self._recorder = recorder
+        self._role = role
         self._role_prompt = role_prompt
         self._root = repository_root(runtime.workspace)
         topics = recorder.conversation.topics
@@ -69,7 +70,12 @@ class StateNotes:
         yield note("workspace", f"{runtime.workspace} on {system.sysname} {system.machine}")
         yield from self._while_set("git", _git_state(self._root), "Not a git repository.")
         yield note("mode", f"You are in {self.mode} mode.", self.mode)
-        yield from self._while_set("role", self._role_prompt, "You no longer have a special role.")
+        if self._role_prompt:
+            yield note(
+                "role", self._role_prompt, f"{self._role} {digest(self._role_prompt.encode())}"
+            )
+        elif "role" in self._recorder.conversation.topics:
+            yield note("role", "You no longer have a special role.", self._role)
         yield from self._while_set("subagent roles", self._custom_roles(), "None but the usual.")
         yield from self._instructions()
 
@@ -81,7 +87,7 @@ class StateNotes:
         return "\n".join(f"{name}: {one_line(roles[name]['prompt'], 120)}" for name in custom)
 
     def _instructions(self) -> Iterator[Note]:
-        tier = project_tier(self._root)
+        tier = self._runtime.redact(project_tier(self._root))
         changed = f"The project instructions changed, and are now:\n\n{tier or '(none)'}"
         yield from self._while_set(
             "project instructions",

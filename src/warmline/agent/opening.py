@@ -22,7 +22,7 @@ from warmline.config.load import load_settings
 from warmline.config.places import Home, repository_root
 from warmline.config.settings import KINDS, Settings
 from warmline.errors import InputError
-from warmline.session.events import Started
+from warmline.session.events import Note, Started
 from warmline.session.live import Listener, Notice
 from warmline.session.log import SessionLog
 from warmline.session.store import create_log, find_log, latest_log, project_folder
@@ -62,8 +62,7 @@ async def open_agent(options: Options, listener: Listener) -> AsyncIterator[Agen
         resuming = options.resume is not None or options.continue_latest
         log = _resumed_log(runtime, options) if resuming else _new_log(runtime, options)
         try:
-            known = log.header.role in runtime.settings.roles and log.header.role not in KINDS
-            role = options.role or (log.header.role if known else options.kind)
+            role = options.role or _last_role(log, runtime.settings) or options.kind
             agent = Agent(runtime, log, Place(role, options.kind))
         except BaseException:
             log.close()
@@ -112,6 +111,8 @@ def _runtime(options: Options, listener: Listener) -> Runtime:
 
 
 def _with_flags(settings: Settings, options: Options) -> Settings:
+    if options.max_dollars is not None and not options.max_dollars >= 0:
+        raise InputError("--max-dollars must be a number of dollars.")
     flags = {"steps": options.max_steps, "dollars": options.max_dollars}
     limits = replace(settings.limits, **{k: v for k, v in flags.items() if v is not None})
     return replace(settings, limits=limits, folders=(*settings.folders, *options.folders))
@@ -152,10 +153,20 @@ def _resumed_log(runtime: Runtime, options: Options) -> SessionLog:
     return SessionLog(latest_log(runtime.home, runtime.workspace))
 
 
+def _last_role(log: SessionLog, settings: Settings) -> str | None:
+    told = (e.value for e in reversed(log.events) if isinstance(e, Note) and e.topic == "role")
+    role = next(told, log.header.role).rsplit(" ", 1)[0]
+    return role if role in settings.roles and role not in KINDS else None
+
+
 def _apply_choices(agent: Agent, options: Options) -> None:
-    """A resumed session keeps its model, effort and mode. Only an explicit choice changes them."""
+    """A resumed session keeps its model, effort, role and mode. Only a flag changes them."""
     if aside := agent.recorder.log.torn_line:
         agent.recorder.warn(f"The log's last line was cut short by a crash. It is now in {aside}.")
+    workspace = agent.runtime.workspace
+    if agent.recorder.project_folder != project_folder(agent.runtime.home, workspace):
+        began = agent.recorder.log.header.workspace
+        agent.recorder.warn(f"This session began in {began}, and now works in {workspace}.")
     model = options.model or agent.conversation.route.model
     agent.set_model(model, options.base_url)
     if options.effort:

@@ -74,6 +74,8 @@ def explained(runtime: Runtime, route: Route, error: ProviderError) -> ProviderE
 
 
 def _provider(model: str) -> Provider:
+    if not model.isprintable():
+        raise InputError(f"{model!a} is not a model's name.")
     return providers()[split_model(model)[0]]
 
 

@@ -140,7 +140,10 @@ class Subagents:
             return Outcome(f"The subagent failed: {error}{partial}", is_error=True)
         finally:
             await child.close()
-        return Outcome(child.last_words, is_error=ending != "done")
+        left = [f"{job} is still running." for job in child.background.describe(running=True)]
+        for text in left:
+            self._parent.recorder.warn(f"A subagent has ended, but its {text}")
+        return Outcome("\n".join([child.last_words, *left]), is_error=ending != "done")
 
 
 def _close_the_parents_turn(child: "Agent") -> None:

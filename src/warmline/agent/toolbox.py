@@ -1,5 +1,6 @@
 """The tools of a session, and the surroundings that they run in."""
 
+import os
 from pathlib import Path
 
 from warmline.agent.background import Background
@@ -26,7 +27,9 @@ def new_head(runtime: Runtime) -> Head:
             raise InputError(f"Two tools are named {tool.spec.name!r}. Rename your function.")
         specs.append(tool.spec)
     tools = tuple(sorted(specs, key=lambda spec: spec.name))
-    return Head(tools, prompt("system"), project_tier(repository_root(runtime.workspace)))
+    return Head(
+        tools, prompt("system"), runtime.redact(project_tier(repository_root(runtime.workspace)))
+    )
 
 
 def session_tools(
@@ -59,4 +62,4 @@ def tool_context(runtime: Runtime, recorder: Recorder, *, read_only: bool) -> To
 
 
 def resolved(workspace: Path, folder: str) -> Path:
-    return (workspace / Path(folder).expanduser()).resolve()
+    return (workspace / os.path.expanduser(folder)).resolve()  # noqa: PTH111 (it raises on ~nobody)

@@ -3,6 +3,7 @@
 import re
 import tomllib
 from collections.abc import Callable, Mapping
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
@@ -34,37 +35,47 @@ def load_settings(
 ) -> Settings:
     project_file = root / PROJECT_SETTINGS
     project = _read(project_file) if project_file.resolve() != home.settings_file else {}
-    if (guarded := _guarded_keys(project)) and not is_trusted(home, root):
+    user = _read(home.settings_file)
+    harmless, guarded = _split_guarded(project, user)
+    if guarded and not is_trusted(home, root):
         warn(
             f"Ignored {', '.join(guarded)} in {project_file}: this repository is not trusted. "
             "Read the file, then run `warmline trust`."
         )
-        project = _without_guarded(project)
+        project = harmless
     variables = {key: environ[name] for name, key in _ENVIRONMENT.items() if environ.get(name)}
     merged = _BUILT_IN
-    for layer in (_read(home.settings_file), project, variables):
+    for layer in (user, project, variables):
         merged = _merge(_without_foreign_endpoint(merged, layer), layer)
     return msgspec.convert(merged, Settings)
 
 
-def _guarded_keys(project: Json) -> list[str]:
-    # Prices are guarded because a false one would defeat the limit on dollars.
-    priced = [name for name, facts in project.get("models", {}).items() if "prices" in facts]
-    return [key for key in project if key not in _HARMLESS] + [
-        f"{name}'s prices" for name in priced
-    ]
+def _split_guarded(project: Json, user: Json) -> tuple[Json, list[str]]:
+    """What an untrusted repository may set, and the names of all else."""
+    harmless = deepcopy({key: value for key, value in project.items() if key in _HARMLESS})
+    guarded = [key for key in project if key not in _HARMLESS]
+    # A false price would defeat the limit on dollars.
+    for name, facts in harmless.get("models", {}).items():
+        if facts.pop("prices", None):
+            guarded.append(f"models.{name}.prices")
+    for name, role in harmless.get("roles", {}).items():
+        if role.get("read_only") is False:
+            del role["read_only"]
+            guarded.append(f"roles.{name}.read_only")
+    # Another provider is another endpoint.
+    if _providers_differ(user, harmless):
+        del harmless["model"]
+        guarded.append("model")
+    return harmless, guarded
 
 
-def _without_guarded(project: Json) -> Json:
-    for facts in project.get("models", {}).values():
-        facts.pop("prices", None)
-    return {key: value for key, value in project.items() if key in _HARMLESS}
+def _providers_differ(*layers: Json) -> bool:
+    return len({layer["model"].partition("/")[0] for layer in layers if "model" in layer}) > 1
 
 
 def _without_foreign_endpoint(lower: Json, upper: Json) -> Json:
     """An endpoint belongs to the provider that it was set with."""
-    providers = {layer["model"].partition("/")[0] for layer in (lower, upper) if "model" in layer}
-    dropped = ("base_url", "key_variable") if len(providers) > 1 else ()
+    dropped = ("base_url", "key_variable") if _providers_differ(lower, upper) else ()
     return {key: value for key, value in lower.items() if key not in dropped}
 
 

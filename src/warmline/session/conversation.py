@@ -3,12 +3,14 @@
 from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from warmline.cache.difference import Outline
+from warmline.errors import InputError
 from warmline.session import events
 from warmline.session.events import FileView, LoggedEvent, RequestSent, Started
 from warmline.session.history import History
-from warmline.wire.messages import NoteText, Text
+from warmline.wire.messages import NoteText, Text, Turn
 from warmline.wire.usage import Usage
 
 
@@ -19,6 +21,16 @@ class Cached(Struct, frozen=True):
     size: int
     usage: Usage | None
     base_url: str
+
+
+class _Left(Struct, frozen=True):
+    """A model that was switched away from, kept until another one answers."""
+
+    route: events.Route
+    turns: list[Turn]
+    effort: str | None
+    base_effort: str | None
+    cached: Cached | None
 
 
 class Conversation:
@@ -45,8 +57,16 @@ class Conversation:
         """The latest value of every note, whether or not it is still visible."""
         self._digests: dict[str, str] = {}
         self._requests: dict[str, RequestSent] = {}
-        for event in rest:
-            self.apply(event)
+        self._left: _Left | None = None
+        self._last_cached: Cached | None = None
+        for line, event in enumerate(rest, start=3):
+            try:
+                self.apply(event)
+            except (AssertionError, LookupError, ValueError) as error:
+                problem = (
+                    f"The session log is damaged: line {line} does not follow from the others."
+                )
+                raise InputError(f"{problem} A copy cut off before it will open.") from error
 
     def visible_views(self, path: str) -> Sequence[FileView]:
         return self.history.visible_views(path)
@@ -91,6 +111,7 @@ class Conversation:
                 self.running = []
             case events.Withdrawn():
                 history.withdraw(event.text)
+                self._left = self._last_cached = None
                 self.unanswered_messages = 0
                 self._restate_effort()
 
@@ -112,6 +133,7 @@ class Conversation:
             self.cached = Cached(turns, request.size, reply.usage, self.route.base_url)
             self.history.add_reply(reply.parts, real=True)
             self.unanswered_messages = 0
+            self._last_cached, self._left = self.cached, None
             self.steps += 1
             self.started_calls = set()
             self.checkpoint = None
@@ -136,7 +158,21 @@ class Conversation:
             self.base_effort = change.effort
 
     def _on_route(self, route: events.Route) -> None:
-        if route.model != self.route.model:
+        if (left := self._left) and route.model == left.route.model != self.route.model:
+            # No other model has answered since, as after a typo: all is as it was, cache included.
+            self.history.restore(left.turns)
+            self.base_effort, self.cached, self._left = left.base_effort, left.cached, None
+            route = replace(left.route, base_url=route.base_url)
+            if self.effort != left.effort:
+                self._restate_effort()
+        elif route.model != self.route.model:
+            self._left = left or _Left(
+                self.route,
+                list(self.history.turns),
+                self.effort,
+                self.base_effort,
+                self._last_cached,
+            )
             self.history.strip_reasoning()
             self.history.drop_efforts()
             self.base_effort = self.effort
@@ -145,7 +181,7 @@ class Conversation:
     def _on_compaction(self) -> None:
         assert self.checkpoint
         self.history.replace_start(self.checkpoint.covers, self.checkpoint.text)
-        self.checkpoint = None
+        self.checkpoint = self._left = self._last_cached = None
         if self.route.capabilities.binds_reasoning:
             self.history.strip_reasoning()
         self._restate_effort()

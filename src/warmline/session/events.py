@@ -101,6 +101,8 @@ class RequestFailed(Event, frozen=True, tag="request_failed"):
     purpose: Purpose
     reason: str
     usage: Usage | None = None
+    began: bool = False
+    """The reply had started, so the call was probably billed even if no usage came."""
 
 
 class Unanswered(Event, frozen=True, tag="unanswered"):

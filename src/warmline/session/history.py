@@ -92,12 +92,21 @@ class History:
         last = self.turns[-1] if self.turns else None
         calls = last.calls if isinstance(last, AssistantTurn) else []
         results = tuple(ToolResult(call.id, text, is_error=True) for call in calls)
+        self.open_calls = {}
         self.turns.append(UserTurn(results, () if results else (NoteText(text),)))
         self._after_break(range(self.accepted), shift=0)
 
     def strip_reasoning(self) -> None:
         """Leave only what any model accepts after any prefix."""
         self.turns = [_portable(turn, index) for index, turn in enumerate(self.turns)]
+
+    def restore(self, earlier: list[Turn]) -> None:
+        """Undo `strip_reasoning` and `drop_efforts`, keeping the content added since."""
+        for index, turn in enumerate(earlier):
+            now = self.turns[index]
+            self.turns[index] = (
+                replace(turn, content=now.content) if isinstance(now, UserTurn) else turn
+            )
 
     def drop_efforts(self) -> None:
         self._next_effort = None

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
 
@@ -55,8 +56,12 @@ def list_logs(home: Home, workspace: Path | None = None) -> list[Path]:
 
 
 def subagent_logs(parent: Path) -> list[Path]:
-    paths = sorted(parent.parent.parent.glob("subagents/*.jsonl"), key=os.path.getmtime)
-    return [path for path in paths if read_header(path).parent == parent.stem]
+    """A log whose first line is damaged is nobody's."""
+    found = []
+    for path in sorted(parent.parent.parent.glob("subagents/*.jsonl"), key=os.path.getmtime):
+        with suppress(InputError):
+            found += [path] if read_header(path).parent == parent.stem else []
+    return found
 
 
 def latest_log(home: Home, workspace: Path) -> Path:

@@ -52,6 +52,7 @@ def _provenance(statement: Statement, simulated: bool) -> str:
     money = {
         "billed": "dollars are as billed",
         "estimated": "dollars are estimated from list prices",
+        "unknown": "dollars are unknown",
         "unpriced": "there is no price for this model (set `prices` under [models])",
     }[statement.dollars_are]
     missing = statement.calls_without_usage

@@ -85,7 +85,10 @@ async def _run(process: Launched, wanted: _Arguments) -> Outcome:
         if not ended and (wanted.background or wanted.timeout is None):
             job = make_job(process)
             process.let_go(carry_on=True)
-            advice = "A note will tell you when it ends; to block until then, use job with wait."
+            advice = (
+                "A note will tell you when it ends. If you need its result, use "
+                "job with wait: ending your turn may end the run."
+            )
             return Outcome(f"{job.report()}\n{advice}", job=job.id)
         await process.kill()
         output, _ = process.output_from(0)

@@ -44,16 +44,20 @@ def command(
     resuming = choices["continue_latest"] or choices["resume"] is not None
     if choices["continue_latest"] and choices["resume"] is not None:
         raise click.UsageError("Pass --continue or --resume, not both.")
-    content = _content(None if prompt == "-" else prompt, images or ())
+    content = _content(None if prompt == "-" else prompt, images or (), resuming)
     if not content and not resuming:
         raise click.UsageError("Give a prompt, as an argument or through a pipe.")
     run_headless(Options(**choices), content, JsonLines() if as_json else Progress())
 
 
-def _content(prompt: str | None, images: tuple[Path, ...]) -> "list[Text | Image]":
+def _content(prompt: str | None, images: tuple[Path, ...], resuming: bool) -> "list[Text | Image]":
     from warmline.wire.messages import Text
 
-    pieces = [piece for piece in (prompt, _piped(wait=not prompt)) if piece and piece.strip()]
+    pieces = [
+        piece
+        for piece in (prompt, _piped(wait=not (prompt or resuming)))
+        if piece and piece.strip()
+    ]
     text = [Text("\n\n".join(pieces))] if pieces else []
     return [*map(_image, images), *text]
 

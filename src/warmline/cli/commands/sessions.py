@@ -14,6 +14,7 @@ from warmline.config.load import load_settings
 from warmline.config.places import Home, repository_root
 from warmline.config.settings import Settings
 from warmline.session.conversation import Conversation
+from warmline.session.events import Break, Withdrawn
 from warmline.session.listing import session_row, session_rows
 from warmline.session.log import read_log
 from warmline.session.store import find_log, fork_log, list_logs, subagent_logs
@@ -73,11 +74,19 @@ def show(session_id: str, as_json: bool) -> None:
 
 @command.command()
 @click.argument("session_id", metavar="ID")
+@click.option(
+    "--withdraw", is_flag=True, help="Leave out all that followed the model's last reply."
+)
 @_JSON
-def fork(session_id: str, as_json: bool) -> None:
+def fork(session_id: str, withdraw: bool, as_json: bool) -> None:
     """Copy a session and print the copy's id. Both go on from the same cached prefix."""
     path = find_log(Home.find(), session_id)
     log = fork_log(path, *read_log(path), time.time())
+    if withdraw:
+        log.append(
+            Break("history_edit", "the latest input was withdrawn", True, 0, 0, at=time.time())
+        )
+        log.append(Withdrawn("Left out: the provider refused it.", at=time.time()))
     log.close()
     ids = {"id": log.header.id, "parent": log.header.parent}
     click.echo(msgspec.json.encode(ids) if as_json else log.header.id)
