@@ -22,7 +22,13 @@ pytestmark = [pytest.mark.live, pytest.mark.timeout(1800)]
 SLACK = 16
 # 26 hours apart, so their dates differ at every moment.
 WEST, EAST = "WEST+12", "EAST-14"
-FILES = {"fruit.txt": "mango", "colour.txt": "violet", "animal.txt": "otter", "city.txt": "Lisbon"}
+FILES = {
+    "fruit.txt": "mango",
+    "colour.txt": "violet",
+    "animal.txt": "otter",
+    "city.txt": "Lisbon",
+    "metal.txt": "copper",
+}
 
 
 @pytest.fixture
@@ -85,7 +91,7 @@ def test_the_cache_outlives_a_restart_a_new_date_and_a_mode_switch(run):
             "first": run(question("colour.txt"), url, "--continue"),
             "restart": run(question("animal.txt"), url, "--continue"),
             "new date": run(question("city.txt"), url, "--continue", zone=EAST),
-            "plan mode": run("Which word came first?", url, "-c", "--mode", "plan", zone=EAST),
+            "plan mode": run(question("metal.txt"), url, "-c", "--mode", "plan", zone=EAST),
         }
     assert max(shortfalls(turns)) <= SLACK
 

@@ -107,6 +107,14 @@ def test_the_bytes_are_those_that_stored_sessions_sent(name):
     assert encoded(PINNED[name]) + b"\n" == (GOLDEN / f"{name}.json").read_bytes()
 
 
+@pytest.mark.parametrize("name", PINNED)
+def test_the_digests_are_those_that_stored_sessions_logged(name):
+    """The guard compares them across an upgrade, and would take a change for a break."""
+    prompt = PromptReader(dialect_of(PINNED[name])).read((GOLDEN / f"{name}.json").read_bytes())
+    logged = json.loads((GOLDEN / "digests.json").read_bytes())
+    assert " ".join(Outline.of(prompt).digests) == logged[name]
+
+
 @pytest.mark.parametrize("model", MODELS)
 def test_a_request_extends_each_earlier_one_wherever_the_markers_were(model):
     request, dialect = rich_request(model), dialect_of(model)
