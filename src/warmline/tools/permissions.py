@@ -18,6 +18,8 @@ _RULE = re.compile(r"([\w*?.-]+)(?:\((.+)\))?", re.DOTALL)
 # Quotes are ignored on purpose: splitting too often can only make a command harder to allow.
 _SEPARATORS = re.compile(r"[;&|\n()`{}]")
 _HARMLESS_REDIRECTIONS = re.compile(r"\d?>&\d(?=\s|$)|\d?> ?/dev/null(?=\s|$)")
+# The tools whose subject is a command line.
+_SHELLS = ("shell", "terminal")
 _LEADING_WORDS = re.compile(r"^(?:(?:\w+=\S*|sudo|env|command|exec|time|then|do|else|if|!)\s+)+")
 
 
@@ -57,7 +59,7 @@ class Permissions:
         if rule := self._restricting(self._deny, action):
             return Verdict("deny", f"the rule {rule.text} forbids it.")
         if read_only and action.effect != "read" and not action.confined:
-            if action.tool != "shell":
+            if action.tool not in _SHELLS:
                 return Verdict("deny", "nothing may be changed in plan mode or a read-only role.")
             reason = "in plan mode or a read-only role, a command needs a sandbox or a person."
             return Verdict("ask", reason, needs_person=True)
@@ -83,12 +85,14 @@ class Permissions:
     def _restricting(self, rules: list[_Rule], action: Action) -> _Rule | None:
         """A rule that matches any part of the action."""
         subjects = [action.subject]
-        if action.tool == "shell":
-            commands = _commands(action.subject)
+        if action.tool in _SHELLS:
+            commands = _commands(action.subject.replace("<Enter>", "\n"))
             subjects += commands + [_LEADING_WORDS.sub("", command) for command in commands]
         names = [name for path in action.paths for name in self._names(path)]
         for rule in rules:
-            if rule.covers(action.tool) and (
+            # What may not be run may not be typed either.
+            applies = rule.covers(action.tool) or (action.tool, rule.tool) == ("terminal", "shell")
+            if applies and (
                 any(fnmatchcase(subject, rule.pattern) for subject in subjects)
                 or any(map(rule.holds_in_any_case, names))
             ):
@@ -106,7 +110,10 @@ class Permissions:
                 for path in action.paths
             )
         subjects = [action.subject]
-        if action.tool == "shell":
+        if action.tool == "terminal" and not action.subject.endswith("\n"):
+            # The next call could finish the line in any way.
+            return False
+        if action.tool in _SHELLS:
             plain = _HARMLESS_REDIRECTIONS.sub("", action.subject)
             subjects = [] if re.search(r"[<>`]|\$[({]", plain) else _commands(plain)
         matched = (any(fnmatchcase(each, rule.pattern) for rule in rules) for each in subjects)
@@ -124,7 +131,7 @@ def _parsed(text: str, workspace: Path) -> _Rule:
             "Write a tool, or a tool and a pattern: edit, read(.env), shell(git status*)."
         )
     tool, pattern = match[1], match[2] or "*"
-    return _Rule(text, tool, pattern, () if tool == "shell" else _path_patterns(pattern, workspace))
+    return _Rule(text, tool, pattern, () if tool in _SHELLS else _path_patterns(pattern, workspace))
 
 
 def _path_patterns(pattern: str, workspace: Path) -> tuple[str, ...]:

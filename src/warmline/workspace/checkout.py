@@ -1,0 +1,151 @@
+"""The files of a workspace, as committed and as they are now. Names are relative to it."""
+
+import os
+import shutil
+import stat
+import subprocess
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+
+from warmline.config.places import make_private_folder, repository_root
+from warmline.errors import WarmlineError
+from warmline.text import one_line
+from warmline.workspace.context import Site
+
+# Larger files are data, or generated.
+LARGEST_SOURCE = 500_000
+# Several times the Linux kernel. Past these, the workspace is more likely a home folder.
+_MOST_FILES = 300_000
+_GIT_SECONDS = 60
+_BLOBS_AT_ONCE = 200
+
+
+class Checkout:
+    """Whatever a permission rule keeps from searches is left out."""
+
+    def __init__(self, site: Site) -> None:
+        if not shutil.which("git", path=site.environ.get("PATH")):
+            raise WarmlineError("git is not installed, and is needed to list the files.")
+        self._site = site
+        self.folder = site.workspace
+
+    def head(self) -> str:
+        """The commit's id, or "" where there is none."""
+        return self._git("rev-parse", "--quiet", "--verify", "HEAD^{commit}").decode().strip()
+
+    def committed(self, commit: str) -> dict[str, str]:
+        """Each name, with its blob's id. A link or a submodule has "" for one."""
+        blobs = {}
+        for record in self._records("ls-tree", "-r", "-z", commit) if commit else ():
+            details, name = record.split("\t", 1)
+            mode, _, blob = details.split()
+            blobs[name] = blob if mode.startswith("100") else ""
+        return {name: blobs[name] for name in self._allowed(blobs)}
+
+    def present(self) -> list[str]:
+        """Tracked or not, without untracked files that git ignores."""
+        listed = self._records("ls-files", "-z", "--cached", "--others", "--exclude-standard")
+        names = {name.rstrip("/") for name in listed}
+        return self._allowed(name for name in names if os.path.lexists(f"{self.folder}/{name}"))
+
+    def sources(self) -> dict[str, str]:
+        """The regular files that may be indexed, each with a stamp that changes when it does."""
+        ignored = self._records("ls-files", "-z", "--cached", "--ignored", "--exclude-standard")
+        names = sorted(set(self.present()).difference(ignored))
+        # Git still lists a tracked file after its folder was replaced by a link.
+        folders = {str(self.folder / folder) for folder in folders_of(names)}
+        linked = tuple(f"{folder}/" for folder in folders if Path(folder).is_symlink())
+        stamps = {}
+        for name in names:
+            path = f"{self.folder}/{name}"
+            found = status(path)
+            if found and stat.S_ISREG(found.st_mode) and not path.startswith(linked):
+                stamps[name] = f"{found.st_ino} {found.st_size} {found.st_ctime_ns}"
+        return stamps
+
+    def read(self, name: str) -> bytes:
+        """Empty for a file that is too large, unreadable or gone."""
+        try:
+            with (self.folder / name).open("rb") as file:
+                content = file.read(LARGEST_SOURCE + 1)
+        except OSError:
+            return b""
+        return content if len(content) <= LARGEST_SOURCE else b""
+
+    def blobs(self, ids: Sequence[str]) -> Iterator[bytes]:
+        """Their contents, in order. Empty for one that is too large or missing."""
+        for start in range(0, len(ids), _BLOBS_AT_ONCE):
+            asked = "\n".join(ids[start : start + _BLOBS_AT_ONCE]).encode()
+            output, place = self._git("cat-file", "--batch", given=asked), 0
+            while place < len(output):
+                body = output.index(b"\n", place) + 1
+                last_word = output[place:body].split()[-1]
+                size = int(last_word) if last_word.isdigit() else -1
+                yield output[body : body + size] if size <= LARGEST_SOURCE else b""
+                place = body + size + 1
+
+    def not_ignored(self, names: Iterable[str]) -> set[str]:
+        # Without ./ a leading colon would be read as pathspec magic.
+        asked = {f"./{name}": name for name in names}
+        given = b"".join(os.fsencode(name) + b"\0" for name in asked)
+        ignored = self._records("check-ignore", "-z", "--stdin", given=given) if asked else []
+        return {asked[name] for name in asked.keys() - ignored}
+
+    def _allowed(self, names: Iterable[str]) -> list[str]:
+        ordered = sorted(names)
+        if len(ordered) > _MOST_FILES:
+            raise WarmlineError(f"The workspace has over {_MOST_FILES:,} files. Use a subfolder.")
+        return [name for name in ordered if self._site.may_read(self.folder / name)]
+
+    def _records(self, *arguments: str, given: bytes = b"") -> list[str]:
+        return os.fsdecode(self._git(*arguments, given=given)).split("\0")[:-1]
+
+    def _git(self, *arguments: str, given: bytes = b"") -> bytes:
+        return self._run([*self._location, *arguments], given)
+
+    @cached_property
+    def _location(self) -> list[str]:
+        """Outside a repository an empty one stands in, so that .gitignore files still count."""
+        if (repository_root(self.folder) / ".git").exists():
+            return []
+        stand_in = self._site.index_folder / "empty.git"
+        if not (stand_in / "HEAD").exists():
+            make_private_folder(stand_in)
+            self._run(["init", "--quiet", "--bare", "--template=", str(stand_in)], b"")
+        return [f"--git-dir={stand_in}", f"--work-tree={self.folder}"]
+
+    def _run(self, arguments: list[str], given: bytes) -> bytes:
+        try:
+            ended = subprocess.run(
+                ["git", "-c", "core.fsmonitor=false", *arguments],
+                cwd=self.folder,
+                env=self._site.environ,
+                input=given,
+                capture_output=True,
+                timeout=_GIT_SECONDS,
+                check=False,
+            )
+        except subprocess.TimeoutExpired as error:
+            raise WarmlineError(f"git took over {_GIT_SECONDS}s to list the files.") from error
+        # Exit code 1 only says that nothing was found.
+        if ended.returncode not in (0, 1):
+            reason = one_line(ended.stderr.decode(errors="replace"), 200)
+            raise WarmlineError(f"git cannot list the files ({reason}).")
+        return ended.stdout
+
+
+def folders_of(names: Iterable[str]) -> set[str]:
+    """Every folder above these files, each ending in a slash, and "" for the top."""
+    folders = {""}
+    for name in names:
+        while (name := name.rpartition("/")[0]) and f"{name}/" not in folders:
+            folders.add(f"{name}/")
+    return folders
+
+
+def status(path: str) -> os.stat_result | None:
+    try:
+        return os.lstat(path)
+    except OSError:
+        return None

@@ -1,0 +1,24 @@
+"""Progress of long indexing, at a pace that suits a scrolling terminal."""
+
+import time
+from collections.abc import Callable
+
+_FIRST_PAUSE_SECONDS = 1.0
+_LONGEST_PAUSE_SECONDS = 60.0
+
+
+class Meter:
+    """Quick work shows nothing, and slow work ever less often."""
+
+    def __init__(self, title: str, unit: str, tell: Callable[[str], None]) -> None:
+        self._title = title
+        self._unit = unit
+        self._tell = tell
+        self._pause = _FIRST_PAUSE_SECONDS
+        self._due = time.monotonic() + self._pause
+
+    def show(self, done: int, total: int) -> None:
+        if time.monotonic() >= self._due:
+            self._tell(f"{self._title}: {done:,} of {total:,} {self._unit}")
+            self._pause = min(self._pause * 2, _LONGEST_PAUSE_SECONDS)
+            self._due = time.monotonic() + self._pause

@@ -1,0 +1,7 @@
+"""What each strategy says to the model."""
+
+from pathlib import Path
+
+
+def prompt(name: str) -> str:
+    return Path(__file__).with_name(f"{name}.md").read_text("utf-8").strip()

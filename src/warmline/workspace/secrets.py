@@ -1,0 +1,53 @@
+"""Keeps obvious secrets out of indexes and maps. It is no scanner: an unmarked password passes."""
+
+import re
+
+_SECRET_FILE = re.compile(
+    r"""(?ix) (?:^|/) (?:
+        \.env (?:rc|[._-][^/]*)? | [^/]*\.env
+      | \.(?:netrc|npmrc|pypirc|pgpass|htpasswd|git-credentials|dockercfg)
+      | id_(?:rsa|dsa|ecdsa|ed25519)[^/]* | kubeconfig
+      | \.?(?:credentials|secrets?) (?:\.(?:json|ya?ml|toml|ini|txt|properties))?
+      | [^/]*\.(?:pem|key|p12|pfx|jks|keystore|ppk|tfvars|tfstate|tfstate\.backup)
+      | \.(?:ssh|aws|gnupg|kube)/.*
+    ) $"""
+)
+# Each begins with a literal, which the regular expression engine finds fastest.
+_SECRETS = tuple(
+    re.compile(pattern)
+    for pattern in (
+        r"-----BEGIN [A-Z ]*PRIVATE KEY(?s:.*?)(?:-----END [A-Z ]*-----|\Z)",
+        r"A[KS]IA[A-Z0-9]{16}",
+        r"AIza[\w-]{35}",
+        r"gh[pousr]_[A-Za-z0-9]{30,}",
+        r"github_pat_\w{30,}",
+        r"glpat-[\w-]{20,}",
+        r"hf_[A-Za-z0-9]{30,}",
+        r"npm_[A-Za-z0-9]{30,}",
+        r"sk(?<!\wsk)(?:-|_live_)[\w-]{20,}",
+        r"xox[abprs]-[\w-]{10,}",
+        r"eyJ[\w-]{10,500}\.eyJ[\w-]{10,}\.[\w-]{10,}",
+        r"://[^\s/:@]{1,100}:[^\s/@]{1,200}@",
+    )
+)
+_SECRET_WORDS = ("password", "passwd", "secret", "token", "apikey", "api_key", "api-key", "_key")
+# A quoted word, or a bare one that holds a digit and ends the line, as in YAML.
+_ASSIGNED = re.compile(
+    rf"""(?im)((?:{"|".join(_SECRET_WORDS)})["']?[ \t]{{0,20}}(?::=|=>|[:=])[ \t]{{0,20}})"""
+    r"""(?:["'][^\s"']{8,}["']|(?=[a-z_+/=-]*\d)[\w+/=-]{8,}(?=\r?$))"""
+)
+_MASK = "[secret]"
+
+
+def is_secret_file(name: str) -> bool:
+    return bool(_SECRET_FILE.search(name))
+
+
+def masked(text: str) -> str:
+    """Lines keep their numbers."""
+    for pattern in _SECRETS:
+        text = pattern.sub(lambda match: _MASK + "\n" * match[0].count("\n"), text)
+    lowered = text.lower()
+    if any(word in lowered for word in _SECRET_WORDS):
+        return _ASSIGNED.sub(rf"\1{_MASK}", text)
+    return text
