@@ -12,6 +12,8 @@ from tests.support.transcripts import (
     reply,
     write,
 )
+from warmline.cache.price_list import tariff_for
+from warmline.cache.rules import rules_for
 
 # Sonnet 4.6, in dollars a token.
 INPUT, READ, WRITE, LONG_WRITE, OUTPUT = 3e-6, 0.3e-6, 3.75e-6, 6e-6, 15e-6
@@ -106,9 +108,6 @@ def test_a_long_prompt_is_priced_in_the_tier_of_its_date(tmp_path):
 
 
 def test_a_price_that_depends_on_the_hour_follows_it(tmp_path):
-    from warmline.cache.price_list import tariff_for
-    from warmline.cache.rules import rules_for
-
     model, hours = "deepseek/deepseek-chat", range(0, 86_400, 1800)
     rows = [{"timestamp": iso(at), "model": model, "prompt": 1000} for at in hours]
     rates = [tariff_for(model, rules_for(model), START + at).rates(0).input for at in hours]

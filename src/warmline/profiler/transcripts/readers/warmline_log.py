@@ -1,28 +1,35 @@
 """Warmline's own session logs, which state every break and time every request."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from warmline.cache.waits import WaitKind
+from warmline.errors import InputError
 from warmline.profiler.transcripts.calls import Call, Cause, Thread, awaited_tool
 from warmline.profiler.transcripts.source import Source
 from warmline.session import events
-from warmline.session.log import read_log
 from warmline.session.transcript import user_text
 
 AGENT = "warmline"
 
+_RECORD: Any = events.Header | events.LoggedEvent
+
 
 def read(source: Source) -> Iterator[Call]:
-    header, logged = read_log(source.path)
+    logged: Iterator[events.Header | events.LoggedEvent] = source.records(_RECORD)
+    header, start = next(logged, None), next(logged, None)
+    if not isinstance(header, events.Header) or header.format > events.FORMAT:
+        raise InputError("a newer version wrote it. Upgrade Warmline to read it")
+    if not isinstance(start, events.Started):
+        raise InputError("it lacks its `started` event")
+    route = start.route
     source.created = header.created
     thread = Thread(AGENT, header.workspace, header.id, header.role)
     started: dict[events.Purpose, float] = {}
     change: Cause | None = None
     awaited: WaitKind | None = None
-    for position, event in enumerate(logged):
+    for position, event in enumerate(logged, start=1):
         match event:
-            case events.Started():
-                route = event.route
             case events.RouteChanged():
                 if event.route.base_url != route.base_url:
                     change = Cause("route", "the base URL changed")

@@ -1,0 +1,74 @@
+"""Warmline's own sessions and captures, against what the lab billed for them."""
+
+import json
+
+import pytest
+
+from tests.profiler.test_field_reports import BREAKS
+from tests.support.agents import call
+from tests.support.requests import wired
+from tests.support.transcripts import Corpus, audit, causes, kinds, run
+from warmline.config.places import Home
+from warmline.lab.script import Answer
+from warmline.session.store import list_logs
+from warmline.wire.usage import Usage
+
+
+@pytest.fixture
+def bench(timed_bench):
+    timed_bench.settings('[roles.headless]\nkeepalive = "off"\nttl = "5m"')
+    return timed_bench
+
+
+def billed(lab):
+    usages = [exchange.usage for exchange in lab.exchanges if exchange.usage]
+    return {"calls": len(usages), **sum(usages, Usage()).counts()}
+
+
+async def test_resumes_subagents_and_forks_add_up_to_the_bill(bench):
+    subagents = [
+        *(call("agent", task="Look around"), Answer("seen")),
+        *(call("agent", task="Carry on", fork=True), Answer("carried on")),
+    ]
+    first = await bench.turn("Start", [call("read", path="app.py"), *subagents])
+    run("sessions", "fork", first.session)
+    bench.clock.advance(600)
+    await bench.turn("Back again", resume=first.session)
+    await bench.turn("Try another", resume=first.session, model="anthropic/claude-opus-5-5")
+    report = audit()
+    assert report["totals"] == billed(bench.lab)
+    events = {kind: loss["events"] for kind, loss in report["causes"].items()}
+    assert events == {"cold_start": 2, "expired": 1, "model": 1}
+    assert report["rewrites_by_awaited"]["user"]["events"] == 2
+
+
+async def test_an_untidy_log_is_read_and_a_newer_one_refused(bench, tmp_path):
+    await bench.turn("Start", [call("read", path="app.py")])
+    content = list_logs(Home.find())[0].read_bytes()
+    (tmp_path / "a.jsonl").write_bytes(b"\xef\xbb\xbf" + content.replace(b"\n", b"", 5) + b'{"ty')
+    (tmp_path / "b.jsonl").write_bytes(content.replace(b'"format":1', b'"format":99'))
+    report = audit(tmp_path / "a.jsonl", tmp_path / "b.jsonl")
+    assert report["totals"] == billed(bench.lab)
+    assert "Upgrade Warmline" in report["unreadable"][0]
+
+
+def test_a_capture_keeps_the_proxy_s_verdicts(tmp_path):
+    capture = tmp_path / "capture.jsonl"
+    with wired(capture=capture) as wire:
+        for body in BREAKS["a pruned result"][:2]:
+            wire.send(body)
+    report = audit(capture)
+    verdict = wire.proxy.calls()[1].verdict
+    assert report["totals"] == billed(wire.lab)
+    assert kinds(capture) == ["cold_start", "result_pruned"]
+    assert causes(capture)[1].evidence == f"{verdict.broke.path} changed"
+    assert report["causes"]["result_pruned"]["tokens"] == verdict.lost_tokens
+    assert report["wasted"] == pytest.approx(verdict.lost_dollars)
+
+
+def test_simulate_replays_another_agent_s_transcripts(tmp_path):
+    corpus = Corpus(tmp_path)
+    for day in range(6):
+        corpus.add_session(40, day=day, idle_share=0.2)
+    policies = json.loads(run("simulate", tmp_path, "--json").stdout)["policies"]
+    assert policies["5m"]["causes"]["expired"] > policies["1h"]["causes"]["expired"] > 0
