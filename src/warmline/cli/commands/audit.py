@@ -49,9 +49,10 @@ def command(
         raise InputError("--with-prompts needs --html FILE.")
     if html and not html.parent.is_dir():
         raise InputError(f"There is no folder {html.parent} to write {html.name} in.")
-    # Millions of records are made and dropped, and none is part of a cycle.
+    # Millions of records are made and none is in a cycle, so spare the collector, at exit too.
     gc.disable()
     click.get_current_context().call_on_close(gc.enable)
+    click.get_current_context().call_on_close(gc.freeze)
     from warmline.profiler.audit import screen, spreadsheet
     from warmline.profiler.audit.report import build_report
     from warmline.profiler.audit.scan import scan

@@ -56,8 +56,9 @@ def find_causes(calls: Sequence[Call], rules_of: Callable[[str], Rules]) -> list
         if call.purpose == "side":
             continue
         if previous:
-            idle = call.at - max(previous.call.at, touched.get(call.thread, 0))
-            _compare(finding, previous, idle, rules_of(call.model))
+            if _follow(finding, previous):
+                idle = call.at - max(previous.call.at, touched.get(call.thread, 0))
+                _explain(finding, previous, idle, rules_of(call.model))
         elif call.purpose == "step":
             _start_cold(finding)
         if call.purpose == "step":
@@ -87,22 +88,34 @@ def _opening(call: Call) -> Usage:
     return call.passes.first if call.passes else call.usage
 
 
-def _compare(finding: Finding, previous: Finding, idle: float, rules: Rules) -> None:
-    call, usage = finding.call, _opening(finding.call)
-    before = previous.call.passes.last if previous.call.passes else previous.call.usage
-    prompt = usage.prompt
-    finding.previous, finding.wait = previous, max(call.at - previous.call.at, 0)
+def _closing(call: Call) -> Usage:
+    return call.passes.last if call.passes else call.usage
+
+
+def _follow(finding: Finding, previous: Finding) -> bool:
+    """Carries the thread's state forward, and says whether anything is known to have missed."""
+    call = finding.call
+    usage, before = _opening(call), _closing(previous.call)
+    prompt, wait = usage.prompt, call.at - previous.call.at
+    finding.previous, finding.wait = previous, wait if wait > 0 else 0
     finding.ttl = finding.ttl or previous.ttl
-    finding.head = min(previous.head, prompt)
+    finding.head = previous.head if previous.head < prompt else prompt
     if not (usage.cache_reported and before.cache_reported):
-        return
-    repeated = finding.repeated = min(before.prompt, prompt)
+        return False
+    finding.repeated = min(before.prompt, prompt)
+    return finding.repeated - usage.cache_read > _SLACK
+
+
+def _explain(finding: Finding, previous: Finding, idle: float, rules: Rules) -> None:
+    call, repeated = finding.call, finding.repeated
+    usage, before = _opening(call), _closing(previous.call)
+    prompt = usage.prompt
     if call.lost is not None:
         if call.lost and call.change:
             finding.cause = call.change
             finding.rewritten = min(call.lost, prompt - usage.cache_read)
         return
-    if repeated - usage.cache_read <= _SLACK or repeated < rules.min_tokens:
+    if repeated < rules.min_tokens:
         return
     marked = rules.caching == "markers"
     held = min(before.cache_read + before.cache_write, prompt) if marked else repeated

@@ -94,9 +94,10 @@ def _with_groups(calls: Iterable[Explained]) -> Iterator[tuple[Explained, list[_
 def _add(session: _Session, explained: Explained) -> None:
     finding, cost = explained.finding, explained.cost
     is_overhead = finding.call.purpose in ("keepalive", "summary")
-    if cost and explained.without_cache and finding.call.usage.cache_reported:
+    if cost and explained.input_rate and finding.call.usage.cache_reported:
         session.paid += cost.total - cost.output
-        session.without_cache += 0 if is_overhead else explained.without_cache
+        if not is_overhead:
+            session.without_cache += finding.call.usage.prompt * explained.input_rate
     if not is_overhead:
         session.steps += 1
         session.repeated += finding.repeated

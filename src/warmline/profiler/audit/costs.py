@@ -56,8 +56,8 @@ class Explained(Struct, gc=False):
     unused_tokens: int = 0
     """Written with a long lifetime that no long wait used."""
     unused_premium: float = 0
-    without_cache: float = 0
-    """What its prompt would have cost at the plain input price."""
+    input_rate: float = 0
+    """Dollars for a token that is neither read nor written."""
 
     @property
     def wasted(self) -> float:
@@ -67,14 +67,15 @@ class Explained(Struct, gc=False):
 
 def price(finding: Finding, rates: Rates | None, default_ttl: str | None) -> Explained:
     usage = finding.call.usage
-    written = usage.writes_by_ttl or {finding.call.ttl or default_ttl or "": usage.cache_write}
-    unused = 0 if finding.outlasted else sum(written.values()) - written.get(default_ttl or "", 0)
+    long_writes, premium = 0, 0.0
+    for ttl, count in usage.writes_by_ttl.items() or [(finding.call.ttl, usage.cache_write)]:
+        if ttl and ttl != default_ttl:
+            long_writes += count
+            premium += count * (rates.write_for(ttl) - rates.write) if rates else 0
+    unused = 0 if finding.outlasted else long_writes
     if rates is None:
         billed = None if usage.dollars is None else Cost(undivided=usage.dollars)
         return Explained(finding, billed, unused_tokens=unused)
-    premium = 0.0
-    for ttl, count in written.items():
-        premium += count * (rates.write_for(ttl) - rates.write)
     writes = usage.cache_write * rates.write + premium
     head = min(usage.cache_read, finding.head)
     cost = Cost(
@@ -83,8 +84,7 @@ def price(finding: Finding, rates: Rates | None, default_ttl: str | None) -> Exp
         head_reads=head * rates.read,
         output=usage.output * rates.output,
     )
-    explained = Explained(finding, cost, 0, unused, premium if unused else 0)
-    explained.without_cache = usage.prompt * rates.input
+    explained = Explained(finding, cost, 0, unused, premium if unused else 0, rates.input)
     if finding.cause:
         as_writes = min(finding.rewritten, usage.cache_write)
         if finding.cause.kind == "no_marker":
@@ -113,5 +113,5 @@ def _as_billed(explained: Explained, listed: Cost, dollars: float) -> Explained:
         explained.extra * scale,
         explained.unused_tokens,
         explained.unused_premium * scale,
-        explained.without_cache * scale,
+        explained.input_rate * scale,
     )

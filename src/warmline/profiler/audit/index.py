@@ -43,7 +43,7 @@ class Signature(Struct, frozen=True, array_like=True, gc=False):
 class Summary(Struct, frozen=True, array_like=True, gc=False):
     signature: Signature
     claim: Claim
-    copies: list[int]
+    copies: list[str]
     """The calls that `rows` leaves out, because they were counted in other files."""
     rows: list[Row]
     skipped: dict[str, int]

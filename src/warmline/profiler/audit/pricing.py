@@ -1,8 +1,10 @@
 """Each model's rules and prices, remembered by day, and what a call cost at them."""
 
+from bisect import bisect_right
 from collections.abc import Mapping
 from functools import cache
 from itertools import groupby
+from operator import itemgetter
 from typing import TypeAlias
 
 from warmline.cache.price_list import tariff_for
@@ -13,7 +15,10 @@ from warmline.wire.messages import Json
 
 # Time-of-day prices change on the hour or the half hour.
 _PERIOD = 1800
+# A peak or off-peak window lasts at least this long, so a few probes show that a day has none.
+_SHORTEST_WINDOW = 3 * 3600
 _DAY = 86_400
+_START = itemgetter(0)
 
 DayPrices: TypeAlias = dict[str, dict[int, list[tuple[int, Tariff | None]]]]
 """By model and UTC day: each tariff, with the second of the day from which it holds."""
@@ -33,10 +38,7 @@ class Pricing:
         """None means unpriced, never free."""
         day, second = divmod(int(call.at), _DAY)
         tariffs = self.known.get(call.model, {}).get(day) or self._learn(call.model, day)
-        tariff = tariffs[0][1]
-        for start, later in tariffs:
-            if start <= second:
-                tariff = later
+        tariff = tariffs[bisect_right(tariffs, second, key=_START) - 1][1]
         if tariff is None:
             return None
         rates = tariff.rates((call.passes.last if call.passes else call.usage).prompt)
@@ -50,9 +52,15 @@ class Pricing:
 
     def _learn(self, model: str, day: int) -> list[tuple[int, Tariff | None]]:
         rules: Rules = self.rules(model)
-        periods = range(0, _DAY, _PERIOD)
-        runs = groupby(periods, lambda second: tariff_for(model, rules, day * _DAY + second))
-        tariffs = [(next(seconds), tariff) for tariff, seconds in runs]
+
+        def runs(step: int) -> list[tuple[int, Tariff | None]]:
+            times = range(0, _DAY, step)
+            groups = groupby(times, lambda second: tariff_for(model, rules, day * _DAY + second))
+            return [(next(seconds), tariff) for tariff, seconds in groups]
+
+        tariffs = runs(_SHORTEST_WINDOW)
+        if len(tariffs) > 1:
+            tariffs = runs(_PERIOD)
         self.learned.setdefault(model, {})[day] = tariffs
         self.remember({model: {day: tariffs}})
         return tariffs

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from datetime import date
 from functools import lru_cache
+from operator import attrgetter
 from typing import Literal, TypeAlias
 
 from msgspec import Struct
@@ -20,6 +21,9 @@ WAIT_EDGES = (10, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 43_200)
 COHORTS = {"under 5 min": 300, "5-15 min": 900, "15-60 min": 3600, "over 60 min": float("inf")}
 # Every time zone's day begins on a quarter of an hour.
 _QUARTER = 900
+_SUMMED = attrgetter(
+    "uncached", "cache_write", "cache_read", "output", "cache_reported", "dollars", "joules"
+)
 
 
 class Key(Struct, frozen=True, array_like=True, gc=False):
@@ -126,21 +130,25 @@ def group_calls(calls: Iterable[Explained]) -> dict[Key, list[Explained]]:
 
 
 def sum_row(key: Key, calls: Sequence[Explained], lifetime: float | None) -> Row:
-    tally, events, waits = Tally(calls=len(calls)), [], [0] * (len(WAIT_EDGES) + 1)
+    tally, events, waits = _sum_usage(calls), [], [0] * (len(WAIT_EDGES) + 1)
+    ordinary: list[Cost] = []
+    others: list[Cost] = []
     for explained in calls:
         finding = explained.finding
-        _add_usage(tally, explained)
-        if finding.wait is not None and finding.call.purpose == "step":
+        is_step = finding.call.purpose == "step"
+        if is_step and finding.wait is not None:
             waits[wait_bin(finding.wait)] += 1
+        if explained.cost:
+            (ordinary if is_step and not finding.cause else others).append(explained.cost)
         if finding.cause:
             events.append(_event(explained, finding.cause))
             tally.wasted += explained.wasted
             if finding.cause.kind not in ("cold_start", "no_marker"):
                 tally.rewritten += min(finding.rewritten, finding.call.usage.cache_write)
-    ordinary = [each.cost for each in calls if each.cost and _is_ordinary(each)]
-    tally.ordinary_steps, tally.ordinary_dollars = len(ordinary), Cost.sum(ordinary).total
-    cost = Cost.sum([each.cost for each in calls if each.cost])
-    return Row(key, tally, cost, events, waits, lifetime)
+    usual = Cost.sum(ordinary)
+    tally.ordinary_steps, tally.ordinary_dollars = len(ordinary), usual.total
+    tally.unpriced_calls = len(calls) - len(ordinary) - len(others)
+    return Row(key, tally, Cost.sum([usual, *others]), events, waits, lifetime)
 
 
 def wait_bin(seconds: float) -> int:
@@ -151,26 +159,23 @@ def cohort(seconds: float) -> str:
     return next(name for name, end in COHORTS.items() if seconds < end)
 
 
-def _is_ordinary(explained: Explained) -> bool:
-    return not explained.finding.cause and explained.finding.call.purpose == "step"
-
-
-def _add_usage(tally: Tally, explained: Explained) -> None:
-    call = explained.finding.call
-    usage = call.usage
-    tally.uncached += usage.uncached
-    tally.cache_write += usage.cache_write
-    tally.cache_read += usage.cache_read
-    tally.output += usage.output
-    tally.unused_tokens += explained.unused_tokens
-    tally.unused_premium += explained.unused_premium
-    tally.unpriced_calls += explained.cost is None
-    tally.billed_calls += usage.dollars is not None
-    tally.partial_calls += call.partial
-    tally.unreported_calls += not usage.cache_reported
-    if usage.joules is not None:
-        tally.metered_calls += 1
-        tally.joules += usage.joules
+def _sum_usage(calls: Sequence[Explained]) -> Tally:
+    columns = zip(*(_SUMMED(each.finding.call.usage) for each in calls), strict=True)
+    uncached, written, read, output, reported, dollars, joules = columns
+    return Tally(
+        calls=len(calls),
+        uncached=sum(uncached),
+        cache_write=sum(written),
+        cache_read=sum(read),
+        output=sum(output),
+        unused_tokens=sum([each.unused_tokens for each in calls]),
+        unused_premium=sum([each.unused_premium for each in calls]),
+        joules=sum(filter(None, joules)),
+        billed_calls=len(calls) - dollars.count(None),
+        metered_calls=len(calls) - joules.count(None),
+        partial_calls=sum([each.finding.call.partial for each in calls]),
+        unreported_calls=reported.count(False),
+    )
 
 
 def _event(explained: Explained, cause: Cause) -> Event:

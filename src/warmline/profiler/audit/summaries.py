@@ -27,7 +27,7 @@ _inherited_pricing: Pricing
 class Job(Struct, frozen=True):
     path: Path
     signature: Signature
-    copies: list[int] = []
+    copies: list[str] = []
 
 
 def summarise_all(jobs: Sequence[Job], pricing: Pricing) -> Iterator[Summary]:

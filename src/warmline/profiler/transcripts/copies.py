@@ -1,7 +1,6 @@
 """Decides which file each call is counted in, when forks and replays have copied it."""
 
 from collections.abc import Iterable, Sequence
-from hashlib import blake2b
 
 from msgspec import Struct
 
@@ -10,11 +9,11 @@ from warmline.profiler.transcripts.formats import Transcript
 
 
 class Claim(Struct, frozen=True, array_like=True, gc=False):
-    """The calls that one file holds, in a form small enough to keep."""
+    """The calls that one file holds."""
 
     seniority: float = 0
     """Of two files with an equal right to a call, the one with the lower figure has it."""
-    keys: list[int] = []
+    ids: list[str] = []
     ranks: list[int] = []
 
     @classmethod
@@ -22,12 +21,7 @@ class Claim(Struct, frozen=True, array_like=True, gc=False):
         calls = [call for call in transcript.calls if not call.inherited]
         # Without a header, the original is taken to be the one that ended first.
         seniority = transcript.created or max((call.at for call in calls), default=0)
-        return cls(seniority, [key_of(call) for call in calls], [_rank(call) for call in calls])
-
-
-def key_of(call: Call) -> int:
-    # 64 bits: among ten million calls, two collide once in 370,000 audits.
-    return int.from_bytes(blake2b(call.id.encode(errors="replace"), digest_size=8).digest())
+        return cls(seniority, [call.id for call in calls], [*map(_rank, calls)])
 
 
 def _rank(call: Call) -> int:
@@ -35,15 +29,15 @@ def _rank(call: Call) -> int:
     return (call.thread.role == "main") << 48 | call.usage.output << 1 | (not call.partial)
 
 
-def find_copies(claims: Sequence[Claim]) -> list[list[int]]:
-    """For each claim, the sorted keys of its calls that are counted elsewhere."""
+def find_copies(claims: Sequence[Claim]) -> list[list[str]]:
+    """For each claim, the sorted ids of its calls that are counted elsewhere."""
     contested = _contested(claims)
-    best: dict[int, tuple[int, float, int]] = {}
-    held: dict[int, list[int]] = {}
+    best: dict[str, tuple[int, float, int]] = {}
+    held: dict[int, list[str]] = {}
     for position, claim in enumerate(claims):
-        if contested.isdisjoint(claim.keys):
+        if contested.isdisjoint(claim.ids):
             continue
-        for key, rank in zip(claim.keys, claim.ranks, strict=True):
+        for key, rank in zip(claim.ids, claim.ranks, strict=True):
             if key in contested:
                 held.setdefault(position, []).append(key)
                 bid = (-rank, claim.seniority, position)
@@ -54,16 +48,16 @@ def find_copies(claims: Sequence[Claim]) -> list[list[int]]:
     ]
 
 
-def _contested(claims: Iterable[Claim]) -> set[int]:
-    seen: set[int] = set()
-    contested: set[int] = set()
+def _contested(claims: Iterable[Claim]) -> set[str]:
+    seen: set[str] = set()
+    contested: set[str] = set()
     for claim in claims:
-        contested |= seen.intersection(claim.keys)
-        seen.update(claim.keys)
+        contested |= seen.intersection(claim.ids)
+        seen.update(claim.ids)
     return contested
 
 
-def mark_copies(transcript: Transcript, copies: Iterable[int]) -> None:
-    if keys := set(copies):
+def mark_copies(transcript: Transcript, copies: Iterable[str]) -> None:
+    if ids := set(copies):
         for call in transcript.calls:
-            call.inherited |= key_of(call) in keys
+            call.inherited |= call.id in ids

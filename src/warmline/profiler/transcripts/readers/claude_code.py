@@ -55,8 +55,9 @@ class _Reader:
 
     def wanted(self, line: bytes) -> bool:
         """A reply can share a result's line, so that is searched, which is faster than decoding."""
-        is_result = line.find(b'"tool_result"', 0, _OPENING_BYTES) > 0
-        return not is_result or bool(self._roots) or b'"output_tokens"' in line
+        if self._roots or line.find(b'"tool_result"', 0, _OPENING_BYTES) < 0:
+            return True
+        return b'"output_tokens"' in line
 
     def add(self, record: Record) -> None:
         message = record.message

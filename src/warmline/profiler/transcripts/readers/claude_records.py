@@ -65,11 +65,9 @@ class Message(Struct, gc=False):
 
     @property
     def tool(self) -> str | None:
-        """The last one that it calls."""
-        for block in reversed(self.content) if isinstance(self.content, list) else ():
-            if isinstance(block, _Block) and block.type == "tool_use":
-                return str(block.name)
-        return None
+        """The one whose call it ends with."""
+        last = self.content[-1] if self.content else None
+        return str(last.name) if isinstance(last, _Block) and last.type == "tool_use" else None
 
     @property
     def is_tool_result(self) -> bool:

@@ -97,7 +97,7 @@ def _calls(source: Source, rows: Iterable[tuple[int, Json]], unit: str) -> list[
     for number, cells in rows:
         try:
             row = msgspec.convert(dict(_clean(cells)), _Row, strict=False)
-            calls.append(_call(row, f"{source.path}:{number}"))
+            calls.append(_call(row, f"{source.shown}:{number}"))
         except ValueError as error:
             raise InputError(f"{unit} {number}: {error}") from error
     return sorted(calls, key=lambda call: call.at)
