@@ -18,6 +18,7 @@ from warmline.wire.prompt import Prompt
 MOST_BYTES = 64_000_000
 MOST_DEPTH = 200
 TOO_LARGE = f"larger than {MOST_BYTES // 1_000_000} MB"
+_TOO_DEEP = f"nested more than {MOST_DEPTH} levels deep"
 # What indexing freely into a stranger's JSON can raise.
 WRONG_SHAPE = (
     msgspec.DecodeError,
@@ -83,10 +84,16 @@ def detect_dialect(body: bytes) -> str | None:
     return None
 
 
+def limited_reader(dialect: str) -> PromptReader:
+    return PromptReader(dialect, _check_depth)
+
+
 def read_prompt(reader: PromptReader, body: bytes, model: str = "") -> Prompt:
-    _check_limits(body)
+    _check_size(body)
     try:
         prompt = reader.read(body)
+    except RecursionError as error:
+        raise UnreadableError(_TOO_DEEP) from error
     except msgspec.ValidationError as error:
         raise UnreadableError(f"unreadable: not a model request ({error})") from error
     except (msgspec.DecodeError, UnicodeError) as error:
@@ -129,7 +136,8 @@ def decompressed(body: bytes, encoding: str) -> bytes:
 
 
 def _parse(body: bytes) -> Json:
-    _check_limits(body)
+    _check_size(body)
+    _check_depth(body, 0)
     try:
         return msgspec.json.decode(body, type=Json)
     except msgspec.ValidationError as error:
@@ -138,11 +146,14 @@ def _parse(body: bytes) -> Json:
         raise UnreadableError(f"not valid JSON ({error})") from error
 
 
-def _check_limits(body: bytes) -> None:
+def _check_size(body: bytes) -> None:
     if len(body) > MOST_BYTES:
         raise UnreadableError(TOO_LARGE)
-    if _depth_exceeds(body, MOST_DEPTH):
-        raise UnreadableError(f"nested more than {MOST_DEPTH} levels deep")
+
+
+def _check_depth(piece: bytes | msgspec.Raw, depth: int) -> None:
+    if _depth_exceeds(bytes(piece), MOST_DEPTH - depth):
+        raise UnreadableError(_TOO_DEEP)
 
 
 def _depth_exceeds(body: bytes, limit: int) -> bool:

@@ -10,7 +10,13 @@ from warmline.cache.breaks import Break, find_break, last_ttl, payback, with_att
 from warmline.cache.kinds import KINDS
 from warmline.cache.simulator import tokens_of
 from warmline.errors import InputError
-from warmline.profiler.bodies import MOST_BYTES, UnreadableError, detect_dialect, read_prompt
+from warmline.profiler.bodies import (
+    MOST_BYTES,
+    UnreadableError,
+    detect_dialect,
+    limited_reader,
+    read_prompt,
+)
 from warmline.profiler.calls import Verdict
 from warmline.profiler.capture import is_capture, read_request
 from warmline.profiler.explain import explain
@@ -116,7 +122,7 @@ def read_pair(
             f"The two requests are in different dialects ({' and '.join(sorted(map(str, found)))})."
             " If that is wrong, pass --dialect."
         )
-    reader = PromptReader(next(iter(found), None) or "chat")
+    reader = limited_reader(next(iter(found), None) or "chat")
     return _prompt_of(first, reader), _prompt_of(second, reader)
 
 

@@ -1,6 +1,7 @@
 """Reads request bodies into prompts, leaving out whatever the provider ignores."""
 
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import msgspec
 from msgspec import Raw
@@ -53,11 +54,13 @@ class PromptReader:
     """Reads one conversation's bodies in turn. An item that has not changed is not read again.
 
     Raises `msgspec.DecodeError` for a body that is not a JSON object, and `AttributeError`,
-    `LookupError` or `TypeError` for one that is not in the dialect.
+    `LookupError` or `TypeError` for one that is not in the dialect. `vet` sees each piece of JSON
+    before it is first decoded, with its depth in the body, and may raise to refuse it.
     """
 
-    def __init__(self, dialect: str) -> None:
+    def __init__(self, dialect: str, vet: Callable[[Raw, int], None] = lambda *_: None) -> None:
         self._dialect = dialect
+        self._vet = vet
         self._known: dict[str, list[tuple[Raw, list[Block]]]] = {}
 
     def read(self, body: bytes) -> Prompt:
@@ -65,7 +68,9 @@ class PromptReader:
         blocks: list[Block] = []
         for name, section, read_item in LAYOUTS[self._dialect]:
             if name in fields:
-                blocks += self._read_field(name, fields[name], section, read_item)
+                blocks += self._read_field(name, fields.pop(name), section, read_item)
+        for setting in fields.values():
+            self._vet(setting, 1)
         if self._dialect == "converse":
             blocks = _with_cache_points(blocks)
         controls = {name: _decode(fields[name]) or {} for name in _CONTROLS if name in fields}
@@ -97,10 +102,14 @@ class PromptReader:
         now_known = self._known[name] = [
             (item, known[index][1])
             if index < len(known) and known[index][0] == item
-            else (item, list(read_item(_decode(item), f"{name}[{index}]", section)))
+            else (item, list(read_item(self._vetted(item), f"{name}[{index}]", section)))
             for index, item in enumerate(items)
         ]
         return [block for _, blocks in now_known for block in blocks]
+
+    def _vetted(self, item: Raw) -> Any:
+        self._vet(item, 2)
+        return _decode(item)
 
 
 def _fields(body: bytes) -> dict[str, Raw]:

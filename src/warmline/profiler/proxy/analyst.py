@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from warmline.cache.breaks import with_attribution
 from warmline.cache.price_list import tariff_for
 from warmline.cache.simulator import Simulator
-from warmline.profiler.bodies import UnreadableError, read_prompt
+from warmline.profiler.bodies import UnreadableError, limited_reader, read_prompt
 from warmline.profiler.calls import Call, Verdict
 from warmline.profiler.capture import CaptureWriter
 from warmline.profiler.proxy.diagnosis import judge, judge_refused
@@ -17,7 +17,7 @@ from warmline.profiler.proxy.pairing import Lineage
 from warmline.profiler.proxy.replies import read_reply
 from warmline.profiler.proxy.seen import Seen
 from warmline.profiler.targets import Targets
-from warmline.wire.layout import LAYOUTS, PromptReader
+from warmline.wire.layout import LAYOUTS
 from warmline.wire.prompt import Prompt
 
 _KEY_HEADERS = ("Authorization", "X-Api-Key", "Api-Key", "X-Goog-Api-Key")
@@ -39,7 +39,7 @@ class Analyst:
         self._targets = targets
         self._capture = capture
         self._warn = warn
-        self._readers = {dialect: PromptReader(dialect) for dialect in LAYOUTS}
+        self._readers = {dialect: limited_reader(dialect) for dialect in LAYOUTS}
         self._lineage = Lineage()
         self._simulator = Simulator()
 
