@@ -1,6 +1,7 @@
 """Each way in which real clients lose their cache, and the harmless things that look like one."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -16,6 +17,7 @@ from tests.support.requests import (
     text,
     tool,
     turn,
+    until,
     user,
     wired,
 )
@@ -389,7 +391,8 @@ def test_an_inclusive_total_is_not_counted_twice(wire):
     wire.send(body, "chat")
     wire.send(body, "chat")
     first, second = (each.usage for each in wire.proxy.calls())
-    assert (second.uncached, second.cache_read) == (0, first.prompt)
+    assert second.prompt == first.prompt
+    assert second.cache_read == wire.lab.exchanges[1].usage.cache_read > 1000
 
 
 def test_subagents_and_title_calls_are_paired_by_content(wire):
@@ -431,6 +434,51 @@ def test_an_edit_is_found_although_an_older_request_is_still_a_prefix(wire):
         wire.send(request(*messages))
     verdict = wire.send(request(*HISTORY[:-1], user(result("b", "[pruned]")), *NEXT))
     assert (verdict.kind, verdict.predecessor) == ("result_pruned", 3)
+
+
+def test_an_edit_to_the_very_first_answer_is_found(wire):
+    signed = [ASK, assistant(THOUGHT, call("a")), user(result("a"))]
+    for messages in ([ASK], signed, [*signed, *step("b")]):
+        wire.send(request(*messages))
+    verdict = wire.send(request(*HISTORY, *NEXT))
+    assert (verdict.kind, verdict.predecessor) == ("thinking_dropped", 3)
+
+
+@pytest.mark.parametrize(
+    "after",
+    [
+        [user(REMINDER, "Start.", *SUMMARY["content"])],
+        [SUMMARY, assistant("Ok."), user("Go on.", REMINDER)],
+    ],
+    ids=["behind the first prompt", "with the reminders sent again"],
+)
+def test_a_summary_among_kept_blocks_is_a_compaction(wire, after):
+    opening = user(REMINDER, "Start.")
+    wire.send(request(opening))
+    wire.send(request(opening, *step("a"), *step("b")))
+    verdict = wire.send(request(*after))
+    assert (verdict.kind, verdict.predecessor) == ("compaction", 2)
+
+
+def test_a_summary_asked_for_on_the_side_and_then_swapped_in(wire):
+    wire.send(request(*HISTORY))
+    flattened = f"[User] {ASK['content'][0]['text']}\n[Result] {prose('a')}"
+    aside = wire.send(request(user(flattened), system=["You write notes."], tools=[]))
+    swapped = wire.send(request(SUMMARY))
+    assert [(v.kind, v.predecessor) for v in (aside, swapped)] == [("compaction", 1)] * 2
+    assert aside.payback is None
+
+
+def test_a_request_sent_before_its_predecessor_was_answered():
+    slow = [Answer("Ok.", seconds=5), Answer("Ok.")]
+    body = {"model": "gpt-5.6-sol", "input": prose("task")}
+    with wired(slow) as wire, ThreadPoolExecutor() as pool:
+        first = pool.submit(wire.post, body, "responses")
+        until(lambda: wire.clock.sleepers)
+        wire.post(body, "responses")
+        wire.clock.advance(5)
+        first.result()
+        assert [call.verdict.kind for call in wire.proxy.calls()] == ["cold_start"] * 2
 
 
 def test_a_refused_request_is_no_predecessor():

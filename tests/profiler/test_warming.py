@@ -1,10 +1,8 @@
 """`--ttl` and `--keep-warm`, with the lab's provider and a clock that the test moves."""
 
-import time
-
 import pytest
 
-from tests.support.requests import prose, request, step, user, wired
+from tests.support.requests import prose, request, step, until, user, wired
 from warmline.lab.script import Answer, Call
 from warmline.profiler.proxy.warming import Warming
 
@@ -15,13 +13,6 @@ KEY = {"x-api-key": "dummy"}
 
 def calling(_):
     return Answer(calls=[Call("read", {"path": "b"})])
-
-
-def until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.005)
 
 
 def pass_keepalive(wire):

@@ -2,6 +2,7 @@
 
 import copy
 import json
+import time
 from contextlib import contextmanager
 
 import httpx2
@@ -68,6 +69,13 @@ def request(*messages, system=None, tools=("edit", "read"), marked=True, **field
         body["system"][-1] |= MARK
         body["messages"][-1]["content"][-1] |= MARK
     return body | fields
+
+
+def until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.005)
 
 
 class Wire:

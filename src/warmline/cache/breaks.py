@@ -75,6 +75,7 @@ def find_break(earlier: Prompt, later: Prompt, rules: Rules) -> Break | None:
         intact += min(inside, earlier.blocks[at].size) // BYTES_PER_TOKEN
     total = _tokens(earlier.blocks)
     repeated = min(_tokens(later.blocks[: _end_of_old(earlier.blocks, later.blocks, at)]), total)
+    shortens_history = kind in _PRUNING and earlier.blocks[at].section == "messages"
     return Break(
         kind=kind,
         path=path,
@@ -85,7 +86,7 @@ def find_break(earlier: Prompt, later: Prompt, rules: Rules) -> Break | None:
         position=round(intact / max(total, 1), 4),
         repeated_tokens=repeated,
         tokens=max(repeated - _still_read(earlier, later, rules, intact), 0),
-        saved_tokens=total - repeated if kind in _PRUNING else 0,
+        saved_tokens=total - repeated if shortens_history else 0,
     )
 
 

@@ -14,11 +14,13 @@ _REMINDER = re.compile(rb"<[\w-]*(?:reminder|environment|context|notice)[\w-]*[ 
 _TAGGED = re.compile(rb"\s*<([\w-]+)[^>]*>.*</\1>\s*", re.DOTALL)
 _SUMMARY = re.compile(
     rb"<summary>|\[summary|\Asummary\b"
-    rb"|\bsummary\b.{0,60}\b(?:conversation|session|so far|earlier|previous)"
+    rb"|\b(?:produced|wrote) a summary\b"
+    rb"|\b(?:summary|checkpoint)\b.{0,60}\b(?:conversation|session|so far|earlier|previous)"
     rb"|\b(?:conversation|session|context|history)\b.{0,100}\b(?:summar|compact)",
     re.IGNORECASE | re.DOTALL,
 )
 _IMAGE = re.compile(rb'"type":"(?:input_)?image(?:_url)?"|"inlineData":|"image":\{')
+_RESULT_TEXT = re.compile(rb'"(?:content|output|text)":"([^"\\]*)')
 _CALL_ID = re.compile(rb'"(?:tool_use_id|tool_call_id|call_id|toolUseId)":"([^"]*)"')
 
 
@@ -53,8 +55,8 @@ def reads_as_summary(block: Block) -> bool:
 
 def quotes(later: Sequence[Block], earlier: Sequence[Block]) -> bool:
     """Whether `later` holds the messages of `earlier` flattened into a text."""
-    said = [b for b in earlier if b.section == "messages" and b.type == "text"]
-    openings = {block.content.strip().partition(b"\n")[0][:60] for block in said[:16]}
+    said = [block for block in earlier if block.section == "messages" and not is_reminder(block)]
+    openings = set(map(_opening, said[:32]))
     samples = [opening for opening in openings if len(opening) >= 8]
     answered = any(block.role == "assistant" for block in earlier)
     if len(samples) < 2 or not answered or any(block.role == "assistant" for block in later):
@@ -62,6 +64,12 @@ def quotes(later: Sequence[Block], earlier: Sequence[Block]) -> bool:
     texts = [b.content for b in later if b.section == "messages" and b.type == "text"]
     found = max((sum(sample in text for sample in samples) for text in texts), default=0)
     return found >= max(2, len(samples) / 2)
+
+
+def _opening(block: Block) -> bytes:
+    if block.type == "tool_result" and (match := _RESULT_TEXT.search(block.content)):
+        return match[1].strip()[:60]
+    return block.content.strip().partition(b"\n")[0][:60] if block.type == "text" else b""
 
 
 def _is_summary_request(earlier: Sequence[Block], later: Sequence[Block]) -> bool:
@@ -91,6 +99,8 @@ def _name_history_change(old: Sequence[Block], new: Sequence[Block]) -> Kind:
         return "image_evicted"
     if was.type == now.type == "text" and was.content.lstrip().startswith(b"<think"):
         return "history_edit" if b"<think" in now.content else "thinking_dropped"
+    if _is_summarised(old, new):
+        return "compaction"
     dropped, inserted = _replaced(old, new)
     if any(block.role == "assistant" for block in dropped):
         return _name_removal(dropped, inserted, kept_rest=len(dropped) < len(old))
@@ -99,6 +109,15 @@ def _name_history_change(old: Sequence[Block], new: Sequence[Block]) -> Kind:
     if dropped and not inserted and was.path.partition(".")[0].endswith("[0]"):
         return "sliding_window" if old[len(dropped)].role == "assistant" else "history_edit"
     return "history_edit"
+
+
+def _is_summarised(old: Sequence[Block], new: Sequence[Block]) -> bool:
+    """Turns of the model's are gone, and a summary has appeared near the break."""
+    before, after = ({block.digest for block in side} for side in (old, new))
+    gone = [block for block in old if block.digest not in after]
+    appeared = [block for block in new[:8] if block.digest not in before]
+    lost_turns = len(gone) > 1 and any(block.role == "assistant" for block in gone)
+    return lost_turns and any(map(reads_as_summary, appeared))
 
 
 def _name_result_change(was: Block, now: Block) -> Kind:
@@ -116,8 +135,6 @@ def _name_removal(dropped: Sequence[Block], inserted: Sequence[Block], *, kept_r
     """Whole turns are gone, or have something else in their place."""
     if not inserted:
         return "sliding_window" if len(dropped) > 1 else "history_edit"
-    if len(dropped) > 1 and any(map(reads_as_summary, inserted[:4])):
-        return "compaction"
     # With no telling words, a summary is a short text in place of many turns from the start.
     replaces_many = len(dropped) > 2 * len(inserted) and _size(inserted) < _size(dropped)
     from_start = kept_rest or re.match(r"\w+\[[01]\]", dropped[0].path)

@@ -114,7 +114,9 @@ class Analyst:
         if kept:
             kept.touched = new.at
             return old, verdict
-        if old and continues and verdict.outcome != "branches":
+        # After a summary is asked for on the side, the conversation itself is still to go on.
+        aside = verdict.kind == "compaction" and old and old.head_digests != new.head_digests
+        if old and continues and verdict.outcome != "branches" and not aside:
             old.continued = True
         self._lineage.remember(new)
         return old, verdict

@@ -100,14 +100,15 @@ def _cause(old: Seen, new: Seen, predicted: Usage, lost: int) -> tuple[Kind, str
         return "marker_stripped", ""
     if _has_expired(old, new):
         return "expired", _expiry(old, new)
-    if changed := [name for name in new.route if old.route.get(name) != new.route[name]]:
-        return "route", f"The {changed[0]} changed."
-    if old.betas != new.betas:
-        return "parameter", "The anthropic-beta header changed."
     if new.at < old.readable_at and predicted.cache_read < old.tokens:
         return "cold_start", f"Request #{old.number} had not been answered yet."
     if _uses_markers(new) and _is_short(predicted, old, new):
         return _marker_fault(old, new, predicted, lost)
+    # The rules promised a hit, so the cause lies outside the body.
+    if changed := [name for name in new.route if old.route.get(name) != new.route[name]]:
+        return "route", f"The {changed[0]} changed."
+    if old.betas != new.betas:
+        return "parameter", "The anthropic-beta header changed."
     return _server_side(old, new)
 
 

@@ -19,6 +19,8 @@ _MOST_REQUESTS = 256
 _MOST_TOKENS = 32_000_000
 # The costlier tests of kinship look only at this many of the latest conversations.
 _RECENT = 16
+# A side call that quotes less of a conversation than this is for a title, not a summary.
+_TITLE_BYTES = 4096
 _VOLATILE = re.compile(
     rb"\d{4}-\d\d-\d\d|\d\d?:\d\d(?::\d\d(?:\.\d+)?)?|\b1\d{9}(?:\.?\d+)?\b"
     rb"|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
@@ -89,18 +91,22 @@ def _lead(old: Seen, new: Seen) -> int:
 
 
 def _rewritten_since(base: Seen, since: Sequence[Seen], new: Seen) -> Seen | None:
-    """`new` extends `base`, but may have rewritten a step that came after it."""
-    steps = [
-        seen
-        for seen in since
-        if not seen.continued and _lead(seen, new) > len(base.history) and _moved_on(seen, new)
-    ]
-    return max(steps, key=lambda seen: _lead(seen, new), default=None)
+    """`new` extends `base`, but may have rewritten or summarised the steps that came after it."""
+    start = len(base.history)
+    steps = [seen for seen in since if not seen.continued and _lead(seen, new) >= start]
+    if rewritten := [seen for seen in steps if _replays(seen, new, start)]:
+        return max(rewritten, key=lambda seen: _lead(seen, new))
+    return _summarised(steps, new, start)
 
 
-def _moved_on(old: Seen, new: Seen) -> bool:
-    """Whether the model spoke in `new` past the place where the two part."""
-    return any(block.role == "assistant" for block in new.history[_lead(old, new) :])
+def _replays(old: Seen, new: Seen, start: int) -> bool:
+    """Whether `new` holds the turns of `old` from `start` on, and goes on past a change in them."""
+    lead = _lead(old, new)
+    if lead > start:
+        return any(block.role == "assistant" for block in new.history[lead:])
+    turns = set(old.history_digests[start:])
+    kept = turns.intersection(new.history_digests[start:])
+    return len(new.answers) > len(old.answers) and 2 * len(kept) >= len(turns) > 0
 
 
 def _same_conversation(ends: Sequence[Seen], new: Seen) -> Seen | None:
@@ -157,20 +163,19 @@ def _similar(first: bytes, second: bytes) -> bool:
     return 2 * max(ends, same_lines) >= len(short)
 
 
-def _summarised(ends: Sequence[Seen], new: Seen) -> Seen | None:
+def _summarised(ends: Sequence[Seen], new: Seen, start: int = 0) -> Seen | None:
     """The conversation that `new` asks for a summary of, or goes on from a summary of."""
-    opening = [block for block in new.history[:8] if block.type == "text"]
-    has_summary = any(map(reads_as_summary, opening))
+    added = new.history[start : start + 8]
+    has_summary = any(block.role != "assistant" and reads_as_summary(block) for block in added)
     for old in ends:
         if not old.answers:
             continue
-        same_head = old.head_digests == new.head_digests
-        if has_summary and same_head and new.tokens < old.tokens:
-            return old
-        if (
-            not same_head
-            and 4 * _size(new.history) > _size(old.history)
-            and quotes(new.history, old.history)
+        if old.head_digests == new.head_digests:
+            parts_here = not start or _lead(old, new) == start
+            if has_summary and parts_here and new.tokens < old.tokens:
+                return old
+        elif _size(new.history) > min(_TITLE_BYTES, _size(old.history) // 4) and quotes(
+            new.history, old.history
         ):
             return old
     return None
