@@ -23,7 +23,7 @@ import aiohttp
 from aiohttp import web
 
 BODY_BYTES = 800_000
-TIMED_REQUESTS = 400
+TIMED_REQUESTS = 200
 STREAMS = 50
 SOAK_REQUESTS = 10_000
 # An agent's next request waits for a tool at the least.

@@ -56,7 +56,8 @@ def test_verdicts_agree_with_the_servers_cached_tokens():
     for name, call in calls.items():
         usage, verdict = call.usage, call.verdict
         print(
-            f"{name}: {verdict.kind}, {usage.prompt} tokens, predicted {verdict.predicted_read}, cached {usage.cache_read}, first token {call.first_token:.2f} s"
+            f"{name}: {verdict.kind}, {usage.prompt} tokens, predicted {verdict.predicted_read}, "
+            f"cached {usage.cache_read}, first token {call.first_token:.2f} s"
         )
     for name, call in calls.items():
         assert call.verdict.kind == STEPS[name][1]

@@ -309,18 +309,16 @@ def test_a_wide_step_puts_the_last_entry_out_of_reach(wire, blocks, kind):
 
 
 @pytest.mark.parametrize("kept", ["none", "system"])
-def test_markers_stripped_by_a_gateway(wire, kept, monkeypatch):
-    receive = wire.lab._receive
-
-    def through_gateway(dialect, headers, body):
+def test_markers_stripped_by_a_gateway(kept):
+    def strip(body):
         fields = json.loads(body)
         for part in fields["messages"][-1]["content"] + fields["system"] * (kept == "none"):
             part.pop("cache_control")
-        return receive(dialect, headers, json.dumps(fields).encode())
+        return json.dumps(fields).encode()
 
-    monkeypatch.setattr(wire.lab, "_receive", through_gateway)
-    wire.send(request(*HISTORY))
-    assert wire.send(request(*HISTORY, *NEXT)).kind == "marker_stripped"
+    with wired(on_the_way=strip) as wire:
+        wire.send(request(*HISTORY))
+        assert wire.send(request(*HISTORY, *NEXT)).kind == "marker_stripped"
 
 
 @pytest.mark.parametrize(("idle", "kind"), [(299, None), (360, "expired")])
@@ -330,17 +328,12 @@ def test_expiry(wire, idle, kind):
     assert wire.send(request(*HISTORY, *NEXT)).kind == kind
 
 
-def test_a_lifetime_that_was_downgraded_on_the_way(wire, monkeypatch):
-    receive = wire.lab._receive
-    monkeypatch.setattr(
-        wire.lab,
-        "_receive",
-        lambda dialect, headers, body: receive(dialect, headers, body.replace(b'"1h"', b'"5m"')),
-    )
+def test_a_lifetime_that_was_downgraded_on_the_way():
     hour = {"cache_control": {"type": "ephemeral", "ttl": "1h"}}
-    wire.send(request(*HISTORY, marked=False, **hour))
-    wire.clock.advance(360)
-    verdict = wire.send(request(*HISTORY, *NEXT, marked=False, **hour))
+    with wired(on_the_way=lambda body: body.replace(b'"1h"', b'"5m"')) as wire:
+        wire.send(request(*HISTORY, marked=False, **hour))
+        wire.clock.advance(360)
+        verdict = wire.send(request(*HISTORY, *NEXT, marked=False, **hour))
     assert verdict.kind == "expired"
     assert "asked for 1h, but 5m was billed" in verdict.detail
 
@@ -479,6 +472,14 @@ def test_a_request_sent_before_its_predecessor_was_answered():
         wire.clock.advance(5)
         first.result()
         assert [call.verdict.kind for call in wire.proxy.calls()] == ["cold_start"] * 2
+
+
+def test_a_conversation_that_has_long_been_silent_is_forgotten(wire, monkeypatch):
+    monkeypatch.setattr("warmline.profiler.proxy.pairing._MOST_SILENCE", 2)
+    wire.send(request(ASK))
+    for _ in range(2):
+        wire.send(request(user("Other work."), system=["Another agent."], tools=[]))
+    assert wire.send(request(*HISTORY)).outcome == "first"
 
 
 def test_a_refused_request_is_no_predecessor():

@@ -3,14 +3,17 @@
 import copy
 import json
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
+import aiohttp
 import httpx2
+from aiohttp import web
 
 from warmline.lab.clock import ManualClock
 from warmline.lab.provider import LabProvider
 from warmline.lab.script import Answer
 from warmline.profiler.proxy import Recording
+from warmline.transport.serving import LoopbackServer
 
 MODEL = "claude-sonnet-4-6"
 MARK = {"cache_control": {"type": "ephemeral"}}
@@ -94,11 +97,31 @@ class Wire:
 
 
 @contextmanager
-def wired(script=None, lab_options=None, **options):
+def gateway(upstream, change):
+    """Passes on each body as `change` returns it."""
+
+    async def forward(incoming):
+        body = change(await incoming.read())
+        async with aiohttp.request("POST", upstream + incoming.path, data=body) as answer:
+            return web.Response(body=await answer.read(), status=answer.status)
+
+    application = web.Application()
+    application.router.add_post("/{path:.*}", forward)
+    server = LoopbackServer(application)
+    server.start()
+    try:
+        yield server.url
+    finally:
+        server.stop()
+
+
+@contextmanager
+def wired(script=None, on_the_way=None, **options):
     clock = ManualClock()
     with (
-        LabProvider(script or (lambda _: Answer("Done.")), clock=clock, **lab_options or {}) as lab,
-        Recording(lab.url, clock=clock, **options) as proxy,
+        LabProvider(script or (lambda _: Answer("Done.")), clock=clock) as lab,
+        gateway(lab.url, on_the_way) if on_the_way else nullcontext(lab.url) as upstream,
+        Recording(upstream, clock=clock, **options) as proxy,
         httpx2.Client(trust_env=False, verify=False, timeout=60) as client,
     ):
         yield Wire(proxy, lab, clock, client)

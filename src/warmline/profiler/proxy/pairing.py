@@ -17,6 +17,8 @@ from warmline.wire.prompt import Block
 # Enough for a fleet's conversations and their recent steps. Requests share unchanged blocks.
 _MOST_REQUESTS = 256
 _MOST_TOKENS = 32_000_000
+# A conversation that has been silent for this many requests is taken to be over.
+_MOST_SILENCE = 2_000
 # The costlier tests of kinship look only at this many of the latest conversations.
 _RECENT = 16
 # A side call that quotes less of a conversation than this is for a title, not a summary.
@@ -32,7 +34,8 @@ class Lineage:
         self._requests: list[Seen] = []
 
     def remember(self, seen: Seen) -> None:
-        self._requests.append(seen)
+        oldest = seen.number - _MOST_SILENCE
+        self._requests = [*(each for each in self._requests if each.number > oldest), seen]
         # Past steps go before the end of any conversation does.
         while len(self._requests) > 1 and self._is_full():
             steps = [each for each in self._requests if each.continued]
