@@ -217,10 +217,8 @@ def main(soak=SOAK_REQUESTS):
             folder, "warmline", "proxy", "--upstream", direct.url, "--capture", capture
         ) as proxy:
             asyncio.run(measure({"direct": direct, "bare": bare, "proxy": proxy}, soak))
-        print(
-            f"Capture: {capture.stat().st_size / 1e6:.0f} MB. Load average: {os.getloadavg()[0]:.1f}",
-            flush=True,
-        )
+        size, load = capture.stat().st_size / 1e6, os.getloadavg()[0]
+        print(f"Capture: {size:.0f} MB. Load average: {load:.1f}", flush=True)
         subprocess.run([sys.executable, "-m", "warmline", "check", capture], check=True)
 
 

@@ -6,7 +6,6 @@ from urllib.parse import parse_qs, urlsplit
 from msgspec.structs import replace
 
 from warmline.cache.breaks import with_attribution
-from warmline.cache.price_list import tariff_for
 from warmline.cache.simulator import Simulator
 from warmline.profiler.bodies import UnreadableError, limited_reader, read_prompt
 from warmline.profiler.calls import Call, Verdict
@@ -16,7 +15,7 @@ from warmline.profiler.proxy.exchange import Exchange
 from warmline.profiler.proxy.pairing import Lineage
 from warmline.profiler.proxy.replies import read_reply
 from warmline.profiler.proxy.seen import Seen
-from warmline.profiler.targets import Targets
+from warmline.profiler.targets import Target, Targets
 from warmline.wire.layout import LAYOUTS
 from warmline.wire.prompt import Prompt
 
@@ -61,7 +60,11 @@ class Analyst:
         except Exception as error:  # noqa: BLE001
             reason = f"a fault in Warmline ({type(error).__name__})"
             call = replace(call, verdict=Verdict("skipped", detail=reason))
-        self._record(call, new.prompt if new else None, old.prompt if old else None)
+        self._record(
+            call,
+            new.prompt if new else None,
+            old.prompt if old and call.verdict.predecessor else None,
+        )
         return call, new
 
     def _judged(self, call: Call, exchange: Exchange) -> tuple[Call, Seen | None, Seen | None]:
@@ -72,26 +75,16 @@ class Analyst:
             first_token=heard.first_token and round(heard.first_token, 4),
             diagnostics=heard.diagnostics,
         )
+        reader = self._readers[exchange.dialect]
         try:
-            prompt = read_prompt(
-                self._readers[exchange.dialect], exchange.body(), exchange.url_model
-            )
+            prompt = read_prompt(reader, exchange.body(), exchange.url_model)
         except UnreadableError as error:
             return _skipped(call, f"the body is {error}"), None, None
         target = self._targets.find(prompt.dialect, prompt.model)
-        call = replace(call, model=target.model)
-        if heard.usage:
-            tariff = tariff_for(target.model, target.rules, exchange.at)
-            listed = tariff.cost(heard.usage) if tariff else None
-            call = replace(
-                call, dollars=listed if heard.usage.dollars is None else heard.usage.dollars
-            )
+        call = replace(call, model=target.model, dollars=_cost(call, target))
         if prompt.held_history:
-            return (
-                _skipped(call, f"the server holds the history (`{prompt.held_history}`)"),
-                None,
-                None,
-            )
+            reason = f"the server holds the history (`{prompt.held_history}`)"
+            return _skipped(call, reason), None, None
         prompt = prompt if target.drops_attribution else with_attribution(prompt)
         betas = frozenset(map(str.strip, exchange.headers.get("anthropic-beta", "").split(",")))
         # Anthropic's entries can be read once the reply begins; others' once it has ended.
@@ -125,7 +118,7 @@ class Analyst:
         if self._capture is None:
             return
         try:
-            self._capture.write(call, prompt, predecessor if call.verdict.predecessor else None)
+            self._capture.write(call, prompt, predecessor)
         except OSError as error:
             self._capture = None
             self._warn(f"The capture ends before request #{call.number}: {error.strerror}.")
@@ -135,16 +128,21 @@ def _skipped(call: Call, reason: str) -> Call:
     return replace(call, verdict=Verdict("skipped", detail=reason))
 
 
+def _cost(call: Call, target: Target) -> float | None:
+    if call.usage is None:
+        return None
+    if call.usage.dollars is not None:
+        return call.usage.dollars
+    rates = target.rates(call.usage.prompt, call.at)
+    return rates.cost(call.usage) if rates else None
+
+
 def _with_sold_lifetimes(seen: Seen) -> Prompt:
     """A server that accepts a lifetime which it does not sell grants its default."""
-    prompt, sold = seen.prompt, seen.target.rules.lifetimes
-    blocks = [
-        replace(b, marker="") if b.marker and b.marker not in sold else b for b in prompt.blocks
-    ]
-    implicit = prompt.implicit_marker
-    return replace(
-        prompt, blocks=blocks, implicit_marker=implicit if not implicit or implicit in sold else ""
-    )
+    prompt, known = seen.prompt, {None, "", *seen.target.rules.lifetimes}
+    blocks = [b if b.marker in known else replace(b, marker="") for b in prompt.blocks]
+    implicit = prompt.implicit_marker if prompt.implicit_marker in known else ""
+    return replace(prompt, blocks=blocks, implicit_marker=implicit)
 
 
 def _route(exchange: Exchange, served_by: str) -> dict[str, int]:
