@@ -5,14 +5,15 @@ import msgspec
 import pytest
 
 from tests.support.workbench import TOOLS
+from warmline.catalog.discover import Discover
+from warmline.catalog.use import Use
 from warmline.errors import InputError
 from warmline.tools.base import ToolError
 from warmline.tools.function import FunctionTool
-from warmline.tools.use import Use
 
 
 def test_the_specs_leave_room_for_the_prompt_and_the_agents_own_two():
-    specs = [tool.spec for tool in (*TOOLS.values(), Use)]
+    specs = [tool.spec for tool in (*TOOLS.values(), Discover, Use)]
     assert len(msgspec.json.encode(specs)) < 9000 - 3000 - 2 * 750
 
 

@@ -97,7 +97,7 @@ def test_the_recovery_from_unbound_reasoning_has_its_field_and_its_beta():
         "anthropic-version": "2023-06-01",
         "x-api-key": "k",
         "anthropic-beta": "mid-conversation-output-config-2026-07-01,"
-        "thinking-binding-controls-2026-08-01",
+        "thinking-binding-controls-2026-08-01,inline-tools-2026-09-15",
     }
 
 

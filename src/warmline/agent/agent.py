@@ -4,6 +4,7 @@ import asyncio
 from typing import Literal
 
 from warmline.agent import controls
+from warmline.agent.admission import Admission
 from warmline.agent.background import Background
 from warmline.agent.budget import Budget, LimitReachedError
 from warmline.agent.checkpoints import Checkpoints
@@ -50,6 +51,7 @@ class Agent:
         self.budget = place.budget or Budget(runtime.settings.limits.dollars, self.ledger)
         self.client = ModelClient(runtime, recorder, self.budget)
         self.notes = StateNotes(runtime, recorder, place.role, place.briefing(self.role))
+        self.admission = Admission(runtime, recorder)
         self.background = Background(recorder, runtime.redact)
         self.checkpoints = Checkpoints(recorder, self.client, self.background.describe)
         self.keeper = Keeper(
@@ -66,12 +68,18 @@ class Agent:
         )
         self.subagents = Subagents(self)
         self._hooks = Hooks(runtime, recorder, is_subagent=place.kind == "subagent")
-        observers: list[Observer] = [self.notes, self._hooks]
+        observers: list[Observer] = [self.notes, self.admission, self._hooks]
         if runtime.settings.auto_commit:
             observers.append(Commits(runtime, recorder))
         tools = session_tools(runtime, recorder, self.subagents, self.background)
         self.executor = Executor(
-            runtime, recorder, tools, self.tool_context, self.keeper.awaiting, observers
+            runtime,
+            recorder,
+            tools,
+            self.tool_context,
+            self.keeper.awaiting,
+            observers,
+            self.admission.hold,
         )
         self.queued: list[tuple[Text | Image, ...]] = []
         """Messages typed during a turn. They join the history at its next step."""
@@ -132,10 +140,12 @@ class Agent:
         await self.keeper.end_wait()
         while self.queued:
             self._hear(self.queued.pop(0))
+        await self.admission.suggest()
         fitting = Fitting(self.recorder, self.client, self.checkpoints)
         while True:
             self.background.append_news()
             self.notes.append_changes()
+            self.admission.append_changes()
             outgoing = self.client.prepare()
             if await fitting.make_room(outgoing):
                 continue
@@ -157,6 +167,15 @@ class Agent:
     def set_model(self, model: str, base_url: str | None = None) -> None:
         self._require_idle()
         controls.switch_route(self.runtime, self.recorder, self.client, self.place, model, base_url)
+
+    def skills(self) -> dict[str, str]:
+        """Each one's description, by name."""
+        return {name: skill.description for name, skill in self.runtime.catalog.skills().items()}
+
+    def skill_text(self, name: str) -> str:
+        if not (skill := self.runtime.catalog.skills().get(name)):
+            raise InputError(f"There is no skill named {name!r}.")
+        return skill.text()
 
     def result(self, ending: Ending, error: str | None = None) -> Result:
         statement = self.ledger.statement()
@@ -181,7 +200,9 @@ class Agent:
 
     def _hear(self, content: tuple[Text | Image, ...]) -> None:
         self.notes.append_changes()
-        self.recorder.record(UserMessage(tuple(map(self._redacted, content))))
+        message = UserMessage(tuple(map(self._redacted, content)))
+        self.admission.before_message(message)
+        self.recorder.record(message)
 
     def _redacted(self, part: Text | Image) -> Text | Image:
         if isinstance(part, Image):

@@ -49,6 +49,7 @@ class Executor:
         context: Callable[[], ToolContext],
         awaiting: Callable[[WaitKind], None],
         observers: Sequence[Observer],
+        hold: Callable[[Action], None],
     ) -> None:
         self._runtime = runtime
         self._recorder = recorder
@@ -56,6 +57,7 @@ class Executor:
         self._context = context
         self._awaiting = awaiting
         self._observers = observers
+        self._hold = hold
 
     async def run(self, calls: Sequence[ToolCall], *, cut_off: bool) -> None:
         """`cut_off` says that the reply hit the output limit, so its last call may be partial."""
@@ -97,11 +99,16 @@ class Executor:
                 diff=outcome.diff and redact(outcome.diff),
                 job=outcome.job,
                 ended_job=outcome.ended_job,
+                admitted=outcome.admitted,
+                tools=outcome.tools,
+                todos=outcome.todos,
             )
         )
 
     async def _carry_out(self, call: ToolCall, context: ToolContext, cut_off: bool) -> Outcome:
         action = self._prepare(call, context, cut_off)
+        # First, so that nobody is asked to approve what would then not be run.
+        self._hold(action)
         await self._authorise(call, action, context)
         for observer in self._observers:
             await observer.before(call, action)
@@ -125,10 +132,14 @@ class Executor:
                 f"The arguments are not a valid JSON object: {one_line(call.malformed, 200)}\n"
                 "Nothing was run. Make the call again with valid JSON."
             )
-        if call.name not in self._tools:
-            names = ", ".join(spec.name for spec in self._recorder.conversation.head.tools)
-            raise ToolError(f"There is no tool {call.name!r} here. The tools are: {names}.")
-        return self._tools[call.name].prepare(msgspec.json.decode(call.arguments), context)
+        arguments = msgspec.json.decode(call.arguments)
+        if call.name in self._tools:
+            return self._tools[call.name].prepare(arguments, context)
+        # On some routes `discover` defines a tool, which the model then calls by its own name.
+        if call.name in self._runtime.catalog.entries and "use" in self._tools:
+            return self._tools["use"].prepare({"name": call.name, "arguments": arguments}, context)
+        names = ", ".join(spec.name for spec in self._recorder.conversation.head.tools)
+        raise ToolError(f"There is no tool {call.name!r} here. The tools are: {names}.")
 
     async def _authorise(self, call: ToolCall, action: Action, context: ToolContext) -> None:
         permissions = self._runtime.permissions

@@ -102,8 +102,10 @@ class Hooks:
 
 
 def _describe(call: ToolCall, action: Action) -> Json:
+    """The real tool's arguments, whether it was called directly or through `use`."""
+    arguments = msgspec.json.decode(call.arguments)
     return {
         "tool": action.tool,
         "subject": action.subject,
-        "arguments": msgspec.Raw(call.arguments),
+        "arguments": (arguments.get("arguments") or {}) if call.name == "use" else arguments,
     }

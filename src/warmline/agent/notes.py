@@ -48,7 +48,7 @@ class StateNotes:
         pass
 
     async def after(self, call: ToolCall, action: Action, outcome: Outcome) -> None:
-        self._touch(action.paths or _named_paths(action, self._runtime.workspace))
+        self._touch(touched_paths(action, self._runtime.workspace))
 
     def _touch(self, paths: Iterable[Path]) -> None:
         """From now on, the instructions of the folders above these paths apply."""
@@ -107,8 +107,10 @@ class StateNotes:
             yield note(topic, self._runtime.redact(text) or retraction)
 
 
-def _named_paths(action: Action, workspace: Path) -> list[Path]:
+def touched_paths(action: Action, workspace: Path) -> list[Path]:
     """A command touches, as far as can be told, the paths that it names."""
+    if action.paths:
+        return list(action.paths)
     words = (
         re.findall(r"(?<![\w./@+-])[\w./@+-]{1,200}", action.subject)
         if action.tool == "shell"

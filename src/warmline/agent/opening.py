@@ -5,6 +5,7 @@ import os
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import Literal
 
@@ -17,7 +18,10 @@ from warmline.agent.questions import Answer, Ask, Question
 from warmline.agent.routes import check_effort, key_for, new_route
 from warmline.agent.runtime import Runtime
 from warmline.agent.toolbox import new_head, resolved
+from warmline.catalog.catalog import Catalog
+from warmline.catalog.surroundings import Surroundings
 from warmline.clock import Clock, SystemClock
+from warmline.config.catalog import McpServer, repository_servers
 from warmline.config.load import load_settings
 from warmline.config.places import Home, repository_root
 from warmline.config.settings import KINDS, Settings
@@ -50,6 +54,8 @@ class Options:
     approve_all: bool = False
     ask: Ask | None = None
     tools: Sequence[Tool] = ()
+    mcp_servers: Mapping[str, McpServer] = field(default_factory=dict)
+    """Beside those of the settings, and in place of any of the same name."""
     environ: Mapping[str, str] = field(default_factory=lambda: dict(os.environ))
     clock: Clock = field(default_factory=SystemClock)
     transport: Transport | None = None
@@ -70,11 +76,13 @@ async def open_agent(options: Options, listener: Listener) -> AsyncIterator[Agen
         try:
             agent.recorder.listeners.append(listener)
             _apply_choices(agent, options)
+            await runtime.catalog.ask_team()
             yield agent
         finally:
             await agent.close()
             runtime.learned.save()
     finally:
+        await runtime.catalog.close()
         if options.transport is None:
             await runtime.transport.close()
 
@@ -85,8 +93,12 @@ def _runtime(options: Options, listener: Listener) -> Runtime:
         raise InputError(f"The workspace {workspace} is not a folder.")
     home = Home.find(options.environ)
     root = repository_root(workspace)
-    loaded = load_settings(home, root, options.environ, lambda text: listener(Notice(text)))
-    settings = _with_flags(loaded, options)
+
+    @cache
+    def warn(text: str) -> None:
+        listener(Notice(text))
+
+    settings = _with_flags(load_settings(home, root, options.environ, warn), options)
     if options.role and options.role not in settings.roles:
         roles = ", ".join(settings.roles)
         raise InputError(
@@ -95,6 +107,8 @@ def _runtime(options: Options, listener: Listener) -> Runtime:
     for folder in settings.folders:
         if not resolved(workspace, folder).is_dir():
             raise InputError(f"{folder} cannot be added to the workspace: it is not a folder.")
+    servers = {**repository_servers(home, root, warn), **settings.mcp, **options.mcp_servers}
+    surroundings = Surroundings(home, root, options.environ, options.clock, warn)
     return Runtime(
         home=home,
         workspace=workspace,
@@ -103,6 +117,7 @@ def _runtime(options: Options, listener: Listener) -> Runtime:
         clock=options.clock,
         permissions=Permissions(settings.permissions, workspace),
         learned=Learned(home.state),
+        catalog=Catalog(surroundings, settings.catalog, servers),
         extra_tools=options.tools,
         ask=options.ask and _one_at_a_time(options.ask),
         approve_all=options.approve_all,

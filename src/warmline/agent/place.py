@@ -31,10 +31,13 @@ class Place:
     """Inherited: a subagent may do no more than its parent."""
     budget: Budget | None = None
     siblings: Siblings | None = None
+    duties: str = ""
+    """The text of the agent definition that the role comes from."""
 
     def briefing(self, role: Role) -> str:
         """The text of the role note, or "" for an ordinary session."""
-        duties = role.prompt or (prompt(self.role) if self.role in _BUILT_IN_BRIEFINGS else "")
+        built_in = prompt(self.role) if self.role in _BUILT_IN_BRIEFINGS else ""
+        duties = role.prompt or self.duties or built_in
         limits = (
             "You are read-only: changes are refused." if role.read_only or self.read_only else ""
         )

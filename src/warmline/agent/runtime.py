@@ -10,6 +10,7 @@ from warmline.agent.questions import Ask
 from warmline.cache.price_list import tariff_for
 from warmline.cache.prices import Tariff
 from warmline.cache.rules import Rules, providers, rules_for
+from warmline.catalog.catalog import Catalog
 from warmline.clock import Clock
 from warmline.config.places import Home
 from warmline.config.settings import Settings
@@ -31,6 +32,7 @@ class Runtime:
     transport: Transport
     permissions: Permissions
     learned: Learned
+    catalog: Catalog
     extra_tools: Sequence[Tool]
     ask: Ask | None
     """None where there is nobody to ask."""

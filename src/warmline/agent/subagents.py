@@ -1,6 +1,7 @@
 """The `agent` tool. A subagent starts from its parent's head, or forks its whole history."""
 
 import asyncio
+import dataclasses
 from typing import TYPE_CHECKING, Annotated
 
 from msgspec import Meta, Struct
@@ -8,6 +9,7 @@ from msgspec.structs import replace
 
 from warmline.agent.lifetimes import longest_ttl, role_ttl
 from warmline.agent.place import Place, Siblings
+from warmline.catalog.entries import Entry
 from warmline.config.settings import KINDS
 from warmline.errors import WarmlineError
 from warmline.session import events
@@ -58,8 +60,11 @@ class Subagents:
         if self._parent.place.depth >= settings.limits.agent_depth:
             raise ToolError("Subagents may not nest any deeper. Do this task yourself.")
         roles = [role for role in settings.roles if role not in KINDS]
-        if wanted.role not in roles:
-            raise ToolError(f"There is no role {wanted.role!r}. The roles are: {', '.join(roles)}.")
+        if wanted.role not in roles and not self._definition(wanted.role):
+            raise ToolError(
+                f"There is no role {wanted.role!r}. The roles are: {', '.join(roles)}, "
+                "and the agents of the catalog."
+            )
 
         async def run() -> Outcome:
             # Made now, even if it must queue, so that a fork inherits this very moment.
@@ -79,6 +84,10 @@ class Subagents:
         self._siblings = {}
         return await self._report(self._spawn(wanted), task)
 
+    def _definition(self, role: str) -> Entry | None:
+        entry = self._parent.runtime.catalog.entries.get(role)
+        return entry if entry and entry.kind == "agent" else None
+
     def _spawn(self, wanted: _Arguments) -> "Agent":
         parent = self._parent
         step = parent.conversation.steps
@@ -86,6 +95,9 @@ class Subagents:
         siblings = self._siblings.setdefault((step, wanted.fork), Siblings())
         depth = parent.place.depth + 1
         place = Place(wanted.role, "subagent", depth, parent.read_only, parent.budget, siblings)
+        if defined := self._definition(wanted.role):
+            read_only = place.read_only or defined.read_only
+            place = dataclasses.replace(place, duties=defined.text(), read_only=read_only)
         log = self._forked_log(place) if wanted.fork else self._fresh_log(place)
         child = type(parent)(parent.runtime, log, place)
         if wanted.fork:

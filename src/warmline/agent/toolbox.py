@@ -6,22 +6,25 @@ from pathlib import Path
 from warmline.agent.background import Background
 from warmline.agent.instructions import project_tier
 from warmline.agent.prompts import prompt
-from warmline.agent.recall import Recall
 from warmline.agent.runtime import Runtime
 from warmline.agent.subagents import Subagents
+from warmline.catalog.discover import Discover
+from warmline.catalog.recall import Recall
+from warmline.catalog.todo import Todo
+from warmline.catalog.use import Use
+from warmline.catalog.web_fetch import WebFetch
 from warmline.config.places import repository_root
 from warmline.errors import InputError
 from warmline.session.recorder import Recorder
 from warmline.tools.base import Tool, ToolContext
 from warmline.tools.builtin import builtin_tools
 from warmline.tools.environment import scrubbed
-from warmline.tools.use import Use
 from warmline.wire.request import Head
 
 
 def new_head(runtime: Runtime) -> Head:
     """Nothing but the tools, the prompt file and the repository's instructions goes in here."""
-    specs = [Subagents.spec, Background.spec, Use.spec]
+    specs = [Subagents.spec, Background.spec, Discover.spec, Use.spec]
     for tool in (*builtin_tools(), *runtime.extra_tools):
         if any(spec.name == tool.spec.name for spec in specs):
             raise InputError(f"Two tools are named {tool.spec.name!r}. Rename your function.")
@@ -38,17 +41,27 @@ def session_tools(
     """A function that came after the head was frozen cannot join it, and is reached by `use`."""
     declared = {spec.name for spec in recorder.conversation.head.tools}
     late = [tool for tool in runtime.extra_tools if tool.spec.name not in declared]
-    use = Use({tool.spec.name: tool for tool in [Recall(recorder.log.events), *late]})
-    tools: list[Tool] = [*runtime.extra_tools, *builtin_tools(), subagents, background, use]
+    catalog, conversation = runtime.catalog, recorder.conversation
+    rarer: list[Tool] = [
+        Recall(recorder.log.events),
+        Todo(),
+        WebFetch(conversation.history.shows),
+        *late,
+    ]
+    catalog.set_built_ins([tool.spec for tool in rarer])
+    use = Use(catalog, conversation, {tool.spec.name: tool for tool in rarer}, subagents)
+    own: list[Tool] = [subagents, background, Discover(catalog, conversation), use]
+    tools = [*runtime.extra_tools, *builtin_tools(), *own]
     return {tool.spec.name: tool for tool in tools}
 
 
 def tool_context(runtime: Runtime, recorder: Recorder, *, read_only: bool) -> ToolContext:
     output_folder = recorder.project_folder / "output"
+    shown = recorder.conversation.history.shown_keys()
     return ToolContext(
         workspace=runtime.workspace,
         folders=tuple(resolved(runtime.workspace, name) for name in runtime.settings.folders),
-        readable=(output_folder,),
+        readable=(output_folder, *runtime.catalog.skill_folders(shown)),
         protected=(runtime.home.config, runtime.home.state),
         output_folder=output_folder,
         jobs_folder=recorder.project_folder / "jobs",

@@ -47,5 +47,5 @@ def _blocks(turn: Turn) -> int:
     # Some routes count a run of calls as one block. Counting each is right for all of them.
     if isinstance(turn, UserTurn):
         images = sum(len(result.images) for result in turn.results)
-        return len(turn.results) + images + len(turn.content) + bool(turn.effort)
+        return len(turn.results) + images + len(turn.content) + len(turn.tools) + bool(turn.effort)
     return len(turn.parts)

@@ -1,7 +1,7 @@
 """Gathers every source's entries under one set of names. An agent shares it with its subagents."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -40,18 +40,24 @@ class Catalog:
         self._sources: list[list[Entry]] = []
         self._entries: dict[str, Entry] = {}
         self._local: list[Entry] = []
+        self._skills: dict[str, Entry] = {}
 
     @property
     def entries(self) -> Mapping[str, Entry]:
-        """The same object for as long as nothing changes."""
-        tools = [server.entries for server in self.servers.values()]
-        sources = [self._built_in, self._from_files, *tools, self._from_team]
-        if sources != self._sources:
-            self._sources = sources
-            self._entries = self._merge(sources)
-            team = set(map(id, self._from_team))
-            self._local = [entry for entry in self._entries.values() if id(entry) not in team]
+        """What the model may use. The same object for as long as nothing changes."""
+        self._refresh()
         return self._entries
+
+    def skills(self) -> Mapping[str, Entry]:
+        """As they are now, including those that only the user may invoke."""
+        self.look_at_files()
+        self._refresh()
+        return self._skills
+
+    def skill_folders(self, keys: Iterable[str]) -> list[Path]:
+        """Of the skills that were loaded under these keys, which may refer to files beside them."""
+        loaded = (self.entries.get(key.split()[1]) for key in keys if key.startswith("body "))
+        return [Path(e.file).parent for e in loaded if e and e.kind == "skill" and e.file]
 
     def set_built_ins(self, specs: Sequence[ToolSpec]) -> None:
         self._built_in = [built_in(spec) for spec in specs]
@@ -100,6 +106,17 @@ class Catalog:
         from warmline.catalog.finder import Finder
 
         return Finder(self.settings, self._surroundings)
+
+    def _refresh(self) -> None:
+        tools = [server.entries for server in self.servers.values()]
+        sources = [self._built_in, self._from_files, *tools, self._from_team]
+        if sources != self._sources:
+            self._sources = sources
+            merged = self._merge(sources)
+            self._skills = {name: entry for name, entry in merged.items() if entry.kind == "skill"}
+            self._entries = {name: entry for name, entry in merged.items() if not entry.manual}
+            team = set(map(id, self._from_team))
+            self._local = [entry for entry in self._entries.values() if id(entry) not in team]
 
     def _adopt_team(self, answer: asyncio.Future[list[Entry]]) -> None:
         self._from_team = answer.result()

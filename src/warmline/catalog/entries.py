@@ -1,6 +1,7 @@
 """What the catalog holds, and how each entry is put to the model."""
 
 import re
+from pathlib import PurePath
 from typing import Literal, TypeAlias
 
 import msgspec
@@ -17,6 +18,8 @@ Kind: TypeAlias = Literal["tool", "skill", "agent", "policy"]
 _LONGEST_NAME = 64
 # Some servers put a whole manual in a description.
 _LONGEST_DESCRIPTION = 2_000
+# Below the bound on a tool's result, which would cut out the middle.
+_LONGEST_BODY = 28_000
 
 
 class Entry(Struct, frozen=True):
@@ -38,6 +41,8 @@ class Entry(Struct, frozen=True):
     """A tool or an agent that says that it changes nothing."""
     remote_name: str = ""
     """What its server calls a tool."""
+    manual: bool = False
+    """A skill that only the user may invoke. The model is not told of it."""
 
     @property
     def version(self) -> str:
@@ -47,16 +52,28 @@ class Entry(Struct, frozen=True):
     def spec(self) -> ToolSpec:
         return ToolSpec(self.name, self.description[:_LONGEST_DESCRIPTION], self.schema or {})
 
+    def key(self, form: Literal["summary", "card", "body"]) -> str:
+        """What the log records when this entry is admitted in that form."""
+        return f"{form} {self.name} {self.version}"
+
     def summary(self, width: int) -> str:
         return f"{self.name} ({self.kind}): {one_line(self.description, width)}"
 
     def card(self) -> str:
         """What `discover` shows: enough to call a tool, or to decide whether to load a text."""
         if self.schema is not None:
-            schema = msgspec.json.encode(self.schema).decode()
-            return f"{self.name} (tool): {self.spec.description}\nArguments: {schema}"
+            return self.spec.text
         how = "Give it a task with use" if self.kind == "agent" else "Load it with use"
         return f"{self.summary(_LONGEST_DESCRIPTION)}\n{how}."
+
+    def text(self) -> str:
+        body = self.body
+        if len(body) > _LONGEST_BODY:
+            rest = f"Read {self.file} for the rest." if self.file else "The rest is left out."
+            body = f"{body[:_LONGEST_BODY]}\n[Cut here. {rest}]"
+        if self.kind == "skill" and self.file:
+            return f"{body}\n\n[The skill's own files are in {PurePath(self.file).parent}.]"
+        return body
 
 
 def built_in(spec: ToolSpec) -> Entry:

@@ -27,14 +27,16 @@ def parse_entry(text: str, kind: Kind, default_name: str) -> Entry:
         raise InputError("it has no text below its front matter")
     if kind == "policy":
         paths = tuple(glob for key in _PATH_KEYS for glob in _list(fields, key))
-        always = _text(fields, "alwaysApply").lower() == "true" or not (paths or fields)
+        unconditional = not (paths or description or "alwaysApply" in fields)
+        always = unconditional or _text(fields, "alwaysApply").lower() == "true"
         title = body.partition("\n")[0].lstrip("# ")
         return Entry(name, kind, description or title, body=body, paths=paths, always=always)
     if not description:
         raise InputError("it needs a `description:` in front matter between two `---` lines")
     tools = {tool.partition("(")[0].lower() for tool in _list(fields, "tools")}
     read_only = kind == "agent" and bool(tools) and not tools & _CHANGING_TOOLS
-    return Entry(name, kind, description, body=body, read_only=read_only)
+    manual = _text(fields, "disable-model-invocation").lower() == "true"
+    return Entry(name, kind, description, body=body, read_only=read_only, manual=manual)
 
 
 def render_entry(entry: Entry) -> str:
@@ -44,6 +46,8 @@ def render_entry(entry: Entry) -> str:
         fields |= {"paths": entry.paths, "alwaysApply": entry.always}
     if entry.read_only:
         fields["tools"] = "read"
+    if entry.manual:
+        fields["disable-model-invocation"] = True
     lines = [f"{key}: {json.dumps(value, ensure_ascii=False)}" for key, value in fields.items()]
     return "\n".join(["---", *lines, "---", entry.body])
 

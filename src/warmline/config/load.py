@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 
 from warmline.cache.rules import Rules
+from warmline.config.catalog import McpServer
 from warmline.config.places import Home
 from warmline.config.settings import FORMAT, Role, Settings
 from warmline.config.trust import PROJECT_SETTINGS, is_trusted
@@ -82,7 +83,8 @@ def _without_foreign_endpoint(lower: Json, upper: Json) -> Json:
 def _merge(lower: Json, upper: Json, table: str = "") -> Json:
     merged = dict(lower)
     for key, value in upper.items():
-        if isinstance(value, dict) and isinstance(lower.get(key), dict):
+        # A server is replaced whole, so that one's secrets never reach another of the same name.
+        if isinstance(value, dict) and isinstance(lower.get(key), dict) and table != "mcp":
             merged[key] = _merge(lower[key], value, key)
         elif table == "permissions" or (key == "hooks" and not table):
             # These add up, so that a project cannot lift one of the user's.
@@ -104,7 +106,7 @@ def _read(path: Path) -> Json:
     if isinstance(table.get("format"), int) and table["format"] > FORMAT:
         raise InputError(f"{path} was written for a newer Warmline. Upgrade Warmline to use it.")
     # One entry at a time, because msgspec's errors do not name the key of a table.
-    for name, kind in (("roles", Role), ("models", Rules)):
+    for name, kind in (("roles", Role), ("models", Rules), ("mcp", McpServer)):
         entries = table.get(name)
         for key, entry in entries.items() if isinstance(entries, dict) else ():
             _check(entry, kind, f'{path}, [{name}."{key}"]')
@@ -136,6 +138,10 @@ def _explain(problem: str, kind: type) -> str:
         return f"unknown setting `{'.'.join([*keys, unknown[1]])}`. {fix}"
     if isinstance(expected, msgspec.inspect.LiteralType):
         complaint += f"; use one of {', '.join(map(repr, expected.values))}"
+    elif kind is McpServer and keys[:1] == ["command"]:
+        complaint = 'use a list of words, such as ["python", "server.py"]'
+    elif keys[-1:] == ["database"]:
+        complaint = "use a URL that begins with postgresql://"
     elif keys[-1:] == ["ttl"]:
         complaint = 'use "auto" or a lifetime such as "5m" or "1h"'
     return f"`{'.'.join(keys)}`: {complaint}." if keys else f"{complaint}."

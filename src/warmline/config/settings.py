@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, convert, field
 
+from warmline.config.catalog import CatalogSettings, McpServer
 from warmline.wire.messages import Json
 
 FORMAT = 1
@@ -74,6 +75,8 @@ class Settings(Section, frozen=True):
     limits: Limits = Limits()
     permissions: PermissionRules = PermissionRules()
     sandbox: SandboxSettings = SandboxSettings()
+    catalog: CatalogSettings = CatalogSettings()
+    mcp: dict[str, McpServer] = field(default_factory=dict)
     roles: dict[str, Json] = field(default_factory=dict)
     models: dict[str, Json] = field(default_factory=dict)
     """Overrides of the rules table, by model name."""
@@ -85,4 +88,4 @@ class Settings(Section, frozen=True):
 
     def role(self, name: str, kind: str) -> Role:
         """A role, with what it leaves unset taken from `interactive`, `headless` or `subagent`."""
-        return convert(self.roles[kind] | self.roles[name], Role)
+        return convert(self.roles[kind] | self.roles.get(name, {}), Role)

@@ -55,6 +55,7 @@ class Conversation:
         """Jobs and background subagents whose end the model has not been told of."""
         self.topics: dict[str, str] = {}
         """The latest value of every note, whether or not it is still visible."""
+        self.todos: tuple[events.TodoItem, ...] = ()
         self._digests: dict[str, str] = {}
         self._requests: dict[str, RequestSent] = {}
         self._left: _Left | None = None
@@ -89,10 +90,7 @@ class Conversation:
                 history.add_content(*event.content)
                 self.unanswered_messages += 1
             case events.Note():
-                history.add_content(Text(event.text) if event.quotes else NoteText(event.text))
-                history.notes[event.topic] = self.topics[event.topic] = event.value
-                if event.topic == "job":
-                    self._on_job_end(event.value)
+                self._on_note(event)
             case events.Unanswered():
                 history.add_reply((Text(event.text),), real=False)
             case events.Break():
@@ -109,6 +107,7 @@ class Conversation:
                 self._on_compaction()
             case events.Detached():
                 self.running = []
+                self.todos = ()
             case events.Withdrawn():
                 history.withdraw(event.text)
                 self._left = self._last_cached = None
@@ -138,8 +137,24 @@ class Conversation:
             self.started_calls = set()
             self.checkpoint = None
 
+    def _on_note(self, note: events.Note) -> None:
+        history = self.history
+        history.add_content(Text(note.text) if note.quotes else NoteText(note.text))
+        history.notes[note.topic] = self.topics[note.topic] = note.value
+        history.admit(note.admitted)
+        if note.listed:
+            history.add_listing(note.listed)
+        if note.topic == "job":
+            self._on_job_end(note.value)
+
     def _on_result(self, finished: events.ToolFinished) -> None:
         self.history.add_result(finished.result, finished.view)
+        if finished.admitted:
+            self.history.admit(finished.admitted)
+        if finished.tools:
+            self.history.add_tools(finished.tools)
+        if finished.todos is not None:
+            self.todos = finished.todos
         if finished.view:
             self._digests[finished.view.path] = finished.view.digest
         if finished.job and finished.job not in self.running:
@@ -176,6 +191,8 @@ class Conversation:
             self.history.strip_reasoning()
             self.history.drop_efforts()
             self.base_effort = self.effort
+        if not route.capabilities.appends_tools:
+            self.history.spell_out_tools()
         self.route = route
 
     def _on_compaction(self) -> None:

@@ -4,7 +4,7 @@ from typing import Literal, TypeAlias
 
 from msgspec import Struct
 
-from warmline.wire.messages import Image, Json, ReplyPart, Stop, Text, ToolResult
+from warmline.wire.messages import Image, Json, ReplyPart, Stop, Text, ToolResult, ToolSpec
 from warmline.wire.request import Capabilities, DialectName, Head
 from warmline.wire.usage import Usage
 
@@ -51,6 +51,11 @@ class FileView(Struct, frozen=True, omit_defaults=True):
     """Those lines, where the model got them in full and not as "unchanged" or as a diff."""
 
 
+class TodoItem(Struct, frozen=True):
+    text: str
+    status: Literal["pending", "in_progress", "completed"] = "pending"
+
+
 class Event(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="type"):
     at: float = 0.0
     """Seconds since the epoch, stamped when the event is recorded."""
@@ -75,6 +80,10 @@ class Note(Event, frozen=True, tag="note"):
     text: str
     quotes: bool = False
     """Holds the output of a program or a model, which must not travel as a system message."""
+    admitted: tuple[str, ...] = ()
+    """Keys of what it shows from the catalog, which is not shown again while this is visible."""
+    listed: dict[str, str] = {}
+    """The catalog entries that it accounts for, with their versions; "" for one that is gone."""
 
 
 class RequestSent(Event, frozen=True, tag="request"):
@@ -126,6 +135,12 @@ class ToolFinished(Event, frozen=True, tag="tool_finished"):
     """The job or subagent that the call left running."""
     ended_job: str | None = None
     """The one whose end the result reports."""
+    admitted: tuple[str, ...] = ()
+    """As for a note."""
+    tools: tuple[ToolSpec, ...] = ()
+    """Definitions that follow the result in the provider's own form."""
+    todos: tuple[TodoItem, ...] | None = None
+    """The whole to-do list, where the call set it."""
 
 
 class Break(Event, frozen=True, tag="break"):

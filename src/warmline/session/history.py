@@ -1,6 +1,6 @@
 """The turns that the model sees, and what they tell it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -13,6 +13,7 @@ from warmline.wire.messages import (
     Text,
     ToolCall,
     ToolResult,
+    ToolSpec,
     Turn,
     UserTurn,
 )
@@ -33,6 +34,10 @@ class History:
         self.notes: dict[str, str] = {}
         """The value of the latest visible note on each topic."""
         self.open_calls: dict[str, ToolCall] = {}
+        self.listed: dict[str, str] = {}
+        """The version of each catalog entry, as the visible notes have it."""
+        self._listed_in: list[int] = []
+        self._admitted: dict[str, int] = {}
         self._views: dict[str, list[tuple[int, FileView]]] = {}
         self._next_effort: str | None = None
 
@@ -48,6 +53,22 @@ class History:
     @property
     def images(self) -> list[Image]:
         return images_in(self.turns)
+
+    @property
+    def tools(self) -> list[ToolSpec]:
+        """Those defined after the head."""
+        return [tool for turn in self.turns if isinstance(turn, UserTurn) for tool in turn.tools]
+
+    def shows(self, key: str) -> bool:
+        """What was admitted under this key is still in the history."""
+        return key in self._admitted
+
+    def shown_keys(self) -> list[str]:
+        return list(self._admitted)
+
+    def was_read(self, key: str) -> bool:
+        """And the model has replied since."""
+        return self.shows(key) and self._admitted[key] < self.accepted
 
     def visible_views(self, path: str) -> list[FileView]:
         return [view for _, view in self._views.get(path, ())]
@@ -66,6 +87,18 @@ class History:
         del self.open_calls[result.call_id]
         if view:
             self._views.setdefault(view.path, []).append((len(self.turns) - 1, view))
+
+    def add_tools(self, tools: tuple[ToolSpec, ...]) -> None:
+        turn = self._open_turn()
+        self.turns[-1] = replace(turn, tools=turn.tools + tools)
+
+    def admit(self, keys: Sequence[str]) -> None:
+        """The last turn shows these."""
+        self._admitted |= dict.fromkeys(keys, len(self.turns) - 1)
+
+    def add_listing(self, changes: Mapping[str, str]) -> None:
+        self.listed = {name: new for name, new in {**self.listed, **changes}.items() if new}
+        self._listed_in.append(len(self.turns) - 1)
 
     def add_effort(self, effort: str) -> None:
         """It rides on the turn being put together, or else on the next one."""
@@ -115,6 +148,13 @@ class History:
             for turn in self.turns
         ]
 
+    def spell_out_tools(self) -> None:
+        """For a route that takes no definitions after the head."""
+        for index, turn in enumerate(self.turns):
+            if isinstance(turn, UserTurn) and turn.tools:
+                texts = (Text(tool.text) for tool in turn.tools)
+                self.turns[index] = replace(turn, tools=(), content=(*texts, *turn.content))
+
     def _open_turn(self) -> UserTurn:
         if not self.awaits_reply:
             self.turns.append(UserTurn())
@@ -126,6 +166,11 @@ class History:
     def _after_break(self, kept: range, shift: int) -> None:
         self.sent = 0
         self.notes = {}
+        self._admitted = {key: at + shift for key, at in self._admitted.items() if at in kept}
+        # Each note of changes builds on all those before it.
+        if not all(index in kept for index in self._listed_in):
+            self.listed, self._listed_in = {}, []
+        self._listed_in = [index + shift for index in self._listed_in]
         self._views = {
             path: [(index + shift, view) for index, view in views if index in kept]
             for path, views in self._views.items()

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal, Protocol
 
 from warmline.config.settings import SandboxSettings
-from warmline.session.events import FileView
+from warmline.session.events import FileView, TodoItem
 from warmline.wire.messages import Image, Json
 from warmline.wire.request import ToolSpec
 
@@ -58,6 +58,9 @@ class Outcome:
     diff: str | None = None
     job: str | None = None
     ended_job: str | None = None
+    admitted: tuple[str, ...] = ()
+    tools: tuple[ToolSpec, ...] = ()
+    todos: tuple[TodoItem, ...] | None = None
 
 
 @dataclass(frozen=True)
@@ -75,9 +78,11 @@ class Action:
     paths: tuple[Path, ...] = ()
     """The files and folders that the call touches, where they are known."""
     confined: bool = False
-    """An `execute` action that the sandbox holds to the context's limits."""
+    """An `execute` action that the sandbox holds to the context's limits, or that only looks."""
     vouched: bool = False
     """Supplied by the program that embeds Warmline, and so allowed unless a rule says otherwise."""
+    approved_whole: bool = False
+    """An answer of "always" approves the tool with any arguments, as they seldom repeat."""
 
 
 class Tool(Protocol):

@@ -75,8 +75,9 @@ class Permissions:
         return not any(rule.holds_in_any_case(name) for rule in rules for name in self._names(path))
 
     def allow_always(self, action: Action) -> str:
-        """While this process lives: any edit that no rule asks about, or this very call."""
-        if action.effect == "write" and not self._restricting(self._ask, action):
+        """While this process lives: the whole tool if no rule asks about it, or this very call."""
+        whole = action.effect == "write" or action.approved_whole
+        if whole and not self._restricting(self._ask, action):
             self._allow.append(_Rule(action.tool, action.tool, "*"))
             return action.tool
         self._approved.add((action.tool, action.subject))

@@ -51,7 +51,7 @@ class Glob:
         folder = readable_path(start, context)
 
         async def run() -> Outcome:
-            matches = _matcher(rest)
+            matches = glob_matcher(rest)
             names = await _files(folder, context) if folder.is_dir() else []
             paths = [folder / name for name in sorted(set(names)) if matches(name)]
             kept = (path for path in paths if context.may_read(path) and os.path.lexists(path))
@@ -78,7 +78,7 @@ class Grep:
             raise ToolError(f"{wanted.path} is no file or folder. Find the path with glob.")
 
         async def run() -> Outcome:
-            matches = _matcher(wanted.glob or "*")
+            matches = glob_matcher(wanted.glob or "*")
             folder = target if target.is_dir() else target.parent
             lines = [
                 f"{shown(path, context.workspace)}:{number}:{text}"
@@ -106,7 +106,7 @@ def _split_pattern(pattern: str) -> tuple[str, str]:
     return "/".join(parts[:plain]) + "/", "/" + "/".join(parts[plain:])
 
 
-def _matcher(pattern: str) -> Callable[[str], bool]:
+def glob_matcher(pattern: str) -> Callable[[str], bool]:
     """As in .gitignore: a pattern with a slash is anchored, and one without matches any name."""
     from wcmatch import glob
 

@@ -17,6 +17,7 @@ from warmline.wire.messages import (
     Text,
     ToolCall,
     ToolResult,
+    ToolSpec,
     UserTurn,
 )
 from warmline.wire.parser import ReplyParser
@@ -25,6 +26,7 @@ from warmline.wire.usage import Usage
 
 PATH = "/v1/messages"
 _BINDING_BETA = "thinking-binding-controls-2026-08-01"
+_INLINE_TOOLS_BETA = "inline-tools-2026-09-15"
 # The API requires a limit, and every current Claude model accepts this one.
 _DEFAULT_MAX_OUTPUT = 32_000
 _STOPS: dict[str, Stop] = {
@@ -40,6 +42,8 @@ def headers(capabilities: Capabilities, key: str | None) -> dict[str, str]:
     if key:
         sent["x-api-key"] = key
     betas = capabilities.betas + ((_BINDING_BETA,) if capabilities.drops_unbound_reasoning else ())
+    if capabilities.appends_tools:
+        betas += (_INLINE_TOOLS_BETA,)
     if betas:
         sent["anthropic-beta"] = ",".join(betas)
     return sent
@@ -58,10 +62,7 @@ def encode(request: Request) -> Json:
     body: Json = {
         "model": request.model,
         "max_tokens": 0 if request.keepalive else request.max_output or _DEFAULT_MAX_OUTPUT,
-        "tools": [
-            {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
-            for tool in request.head.tools
-        ],
+        "tools": [_tool(tool) for tool in request.head.tools],
         "system": system,
         "messages": list(_messages(request)),
     }
@@ -77,6 +78,14 @@ def encode(request: Request) -> Json:
     return body
 
 
+def _tool(tool: ToolSpec) -> Json:
+    return {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
+
+
+def _tool_addition(tool: ToolSpec) -> Json:
+    return {"type": "tool_addition", "tool": {"type": "tool_definition", "definition": _tool(tool)}}
+
+
 def _messages(request: Request) -> Iterator[Json]:
     for index, turn in enumerate(request.turns):
         if isinstance(turn, AssistantTurn):
@@ -90,7 +99,7 @@ def _messages(request: Request) -> Iterator[Json]:
 def _user_messages(turn: UserTurn, request: Request, *, marked: bool) -> Iterator[Json]:
     content, notes = turn.split(request.capabilities.system_notes)
     user = [_block(result) for result in turn.results] + [_block(part) for part in content]
-    system = [_block(note) for note in notes]
+    system = [_tool_addition(tool) for tool in turn.tools] + [_block(note) for note in notes]
     if marked:
         (system or user)[-1]["cache_control"] = cache_control(request.markers.ttl)
     yield {"role": "user", "content": user}

@@ -2,11 +2,24 @@
 
 from typing import Any, Literal, TypeAlias
 
+import msgspec
 from msgspec import Struct
 
 from warmline.wire.usage import Usage
 
 Json: TypeAlias = dict[str, Any]
+
+
+class ToolSpec(Struct, frozen=True):
+    name: str
+    description: str
+    parameters: Json
+
+    @property
+    def text(self) -> str:
+        """For where it cannot be given as a definition."""
+        schema = msgspec.json.encode(self.parameters).decode()
+        return f"{self.name} (tool): {self.description}\nArguments: {schema}"
 
 
 class Part(Struct, frozen=True, omit_defaults=True, tag_field="type"):
@@ -72,6 +85,8 @@ class UserTurn(Struct, frozen=True):
     content: tuple[Text | Image | NoteText, ...] = ()
     effort: str | None = None
     """An effort switch that is appended, on routes that take one."""
+    tools: tuple[ToolSpec, ...] = ()
+    """Definitions that are appended, on routes that take them."""
 
     def split(self, system_notes: bool) -> tuple[list[Text | Image | NoteText], list[NoteText]]:
         """What travels as user content, and what follows it as a system message."""

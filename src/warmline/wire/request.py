@@ -5,15 +5,10 @@ from typing import Literal, TypeAlias
 
 from msgspec import Struct
 
-from warmline.wire.messages import Json, Turn
+from warmline.wire.messages import ToolSpec as ToolSpec
+from warmline.wire.messages import Turn
 
 DialectName: TypeAlias = Literal["anthropic", "responses", "chat"]
-
-
-class ToolSpec(Struct, frozen=True):
-    name: str
-    description: str
-    parameters: Json
 
 
 class Head(Struct, frozen=True):
@@ -37,6 +32,8 @@ class Capabilities(Struct, frozen=True, omit_defaults=True):
     system_notes: bool = False
     """Later system messages stay where they are put, and the model heeds them."""
     appends_effort: bool = False
+    appends_tools: bool = False
+    """A tool can be defined in the middle of the history, and the cache is kept."""
     adaptive_thinking: bool = False
     binds_reasoning: bool = False
     """Reasoning is valid only after the very prefix that produced it."""

@@ -13,6 +13,7 @@ from warmline.wire.messages import (
     ReplyPart,
     Text,
     ToolCall,
+    ToolSpec,
     UserTurn,
 )
 from warmline.wire.parser import ReplyParser
@@ -30,16 +31,7 @@ def encode(request: Request) -> Json:
     capabilities = request.capabilities
     body: Json = {
         "model": request.model,
-        "tools": [
-            {
-                "type": "function",
-                "name": tool.name,
-                "description": tool.description,
-                "parameters": tool.parameters,
-                "strict": False,
-            }
-            for tool in request.head.tools
-        ],
+        "tools": [_tool(tool) for tool in request.head.tools],
         "input": list(_items(request)),
         "store": False,
         "include": ["reasoning.encrypted_content"],
@@ -57,6 +49,16 @@ def encode(request: Request) -> Json:
     else:
         body["stream"] = True
     return body
+
+
+def _tool(tool: ToolSpec) -> Json:
+    return {
+        "type": "function",
+        "name": tool.name,
+        "description": tool.description,
+        "parameters": tool.parameters,
+        "strict": False,
+    }
 
 
 def _items(request: Request) -> Iterator[Json]:
@@ -92,6 +94,10 @@ def _user_items(turn: UserTurn, request: Request, *, marked: bool) -> list[Json]
         # After the results, which belong next to their calls; before the marked end of the turn.
         update = {"type": "configuration_update", "reasoning": {"effort": turn.effort}}
         items.insert(len(turn.results), update)
+    if turn.tools:
+        tools = [_tool(tool) for tool in turn.tools]
+        added = {"type": "additional_tools", "role": "developer", "tools": tools}
+        items.insert(len(turn.results), added)
     return items
 
 

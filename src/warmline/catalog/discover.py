@@ -1,0 +1,94 @@
+"""The `discover` tool: searches the catalog, and shows what the model has not yet seen of it."""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from warmline.catalog.catalog import Catalog
+from warmline.catalog.entries import Entry
+from warmline.catalog.schemas import providers_accept
+from warmline.session.conversation import Conversation
+from warmline.tools.arguments import parse_arguments
+from warmline.tools.base import Action, Outcome, ToolContext, tool_spec
+from warmline.wire.messages import Json
+from warmline.wire.request import ToolSpec
+
+_MOST_RESULTS = 5
+# Five tools of LiveMCPBench average 3,400 characters; a few of them alone are far longer.
+_MOST_CHARACTERS = 16_000
+# Enough for `npx` or `uvx` to start a server that they already hold.
+_SERVER_PATIENCE_SECONDS = 15
+_INDEX_PATIENCE_SECONDS = 10
+
+
+class _Arguments(Struct, forbid_unknown_fields=True):
+    query: Annotated[str, Meta(pattern=r"\S")]
+
+
+class Discover:
+    spec = tool_spec(
+        "discover",
+        "Search the catalog of further tools, skills, agents and policies, by name or by what you "
+        "need done; one need a query. Gives the best matches, with each tool's arguments.",
+        required=1,
+        query="string",
+    )
+
+    def __init__(self, catalog: Catalog, conversation: Conversation) -> None:
+        self._catalog = catalog
+        self._conversation = conversation
+
+    def prepare(self, arguments: Json, context: ToolContext) -> Action:
+        query = parse_arguments(arguments, _Arguments).query
+
+        async def run() -> Outcome:
+            self._catalog.look_at_files()
+            await self._catalog.list_servers(_SERVER_PATIENCE_SECONDS)
+            found = await self._catalog.search(query, _MOST_RESULTS, _INDEX_PATIENCE_SECONDS)
+            # Nothing is awaited from here on, so a parallel search sees what this one admits.
+            return self._show(found)
+
+        return Action("discover", "read", query, run)
+
+    def _show(self, found: list[Entry]) -> Outcome:
+        history = self._conversation.history
+        texts: list[str] = []
+        admitted: list[str] = []
+        defined: list[ToolSpec] = []
+        room = _MOST_CHARACTERS
+        for entry in found:
+            card = entry.card()
+            if history.shows(entry.key("card")) or history.shows(entry.key("body")):
+                texts.append(f"{entry.name} ({entry.kind}): already shown above.")
+            elif len(card) > room and admitted:
+                texts.append(f"{entry.summary(200)}\nDiscover it by name for the rest.")
+            else:
+                room -= len(card)
+                admitted.append(entry.key("card"))
+                if self._can_define(entry):
+                    defined.append(entry.spec)
+                    card = f"{entry.name} (tool): added to your tools. Call it directly."
+                texts.append(card)
+        texts = texts or ["Nothing in the catalog matches. Try other words."]
+        text = "\n\n".join([*texts, *self._absent_servers()])
+        return Outcome(text, admitted=tuple(admitted), tools=tuple(defined))
+
+    def _can_define(self, entry: Entry) -> bool:
+        """No provider documents a second definition of one name, so a changed tool goes as text."""
+        conversation = self._conversation
+        defined = (*conversation.head.tools, *conversation.history.tools)
+        return (
+            conversation.route.capabilities.appends_tools
+            and entry.schema is not None
+            and len(entry.card()) <= _MOST_CHARACTERS
+            and all(spec.name != entry.name for spec in defined)
+            and providers_accept(entry.spec)
+        )
+
+    def _absent_servers(self) -> list[str]:
+        return [
+            server.failure
+            or f"The MCP server {name} is still starting. A note will name its tools."
+            for name, server in self._catalog.servers.items()
+            if not server.listed
+        ]

@@ -1,0 +1,64 @@
+"""Checks on the JSON Schemas that MCP servers give. `jsonschema` is imported on first use."""
+
+import re
+from itertools import islice
+
+from warmline.text import one_line
+from warmline.wire.messages import Json
+from warmline.wire.request import ToolSpec
+
+_MOST_PROBLEMS = 5
+# Anthropic's patterns, which are the stricter.
+_TOOL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+_PROPERTY_NAME = re.compile(r"[A-Za-z0-9_.-]{1,64}")
+_REFUSED_AT_THE_TOP = {"allOf", "anyOf", "oneOf", "not", "enum", "$ref"}
+
+
+def problems(arguments: Json, schema: Json) -> list[str]:
+    """None are found with a schema that is itself at fault: the server is then the judge."""
+    from jsonschema import Draft202012Validator, SchemaError, validators
+    from referencing import Registry
+    from referencing.exceptions import Unresolvable
+
+    try:
+        validator = validators.validator_for(schema, default=Draft202012Validator)
+        validator.check_schema(schema)
+        # With a registry of our own, a `$ref` to a URL is not fetched.
+        errors = validator(schema, registry=Registry()).iter_errors(arguments)
+        found = list(islice(errors, _MOST_PROBLEMS))
+    except (SchemaError, Unresolvable, RecursionError, TypeError):
+        return []
+    return [
+        f"{error.json_path.removeprefix('$').lstrip('.') or 'arguments'}: "
+        f"{one_line(error.message, 300)}"
+        for error in found
+    ]
+
+
+def providers_accept(spec: ToolSpec) -> bool:
+    """A definition that a provider refused would fail every later request, so doubt means no."""
+    from jsonschema import Draft202012Validator, SchemaError
+
+    schema = spec.parameters
+    try:
+        Draft202012Validator.check_schema(schema)
+    except (SchemaError, RecursionError):
+        return False
+    return (
+        bool(_TOOL_NAME.fullmatch(spec.name))
+        and schema.get("type") == "object"
+        and not _REFUSED_AT_THE_TOP & schema.keys()
+        and "properties" in schema
+        and all(map(_PROPERTY_NAME.fullmatch, schema["properties"]))
+        and _is_plain(schema)
+    )
+
+
+def _is_plain(value: object) -> bool:
+    """No references, which may dangle, and no array without `items`, which OpenAI refuses."""
+    if isinstance(value, list):
+        return all(map(_is_plain, value))
+    if not isinstance(value, dict):
+        return True
+    bare_array = "array" in str(value.get("type")) and "items" not in value
+    return "$ref" not in value and not bare_array and all(map(_is_plain, value.values()))

@@ -1,0 +1,105 @@
+"""The `use` tool: one fixed door to everything that is not in the head."""
+
+from collections.abc import Mapping
+
+import msgspec
+
+from warmline.catalog.catalog import Catalog
+from warmline.catalog.entries import Entry
+from warmline.catalog.schemas import problems
+from warmline.catalog.server import Server
+from warmline.session.conversation import Conversation
+from warmline.tools.arguments import parse_arguments
+from warmline.tools.base import Action, Outcome, Tool, ToolContext, ToolError, tool_spec
+from warmline.wire.messages import Json
+
+
+class _Arguments(msgspec.Struct, forbid_unknown_fields=True):
+    name: str
+    arguments: Json = {}
+
+
+class Use:
+    spec = tool_spec(
+        "use",
+        "Call a tool of the catalog with its arguments, load a skill or a policy, or give an agent "
+        'its {"task"}. Take the name from a note or from discover.',
+        required=1,
+        name="string",
+        arguments="object",
+    )
+
+    def __init__(
+        self,
+        catalog: Catalog,
+        conversation: Conversation,
+        built_ins: Mapping[str, Tool],
+        subagents: Tool,
+    ) -> None:
+        self._catalog = catalog
+        self._conversation = conversation
+        self._built_ins = built_ins
+        self._subagents = subagents
+
+    def prepare(self, arguments: Json, context: ToolContext) -> Action:
+        """The action is the real tool's, so that permissions apply to that and not to `use`."""
+        wanted = parse_arguments(arguments, _Arguments)
+        name = wanted.name
+        if name in self._built_ins:
+            return self._built_ins[name].prepare(wanted.arguments, context)
+        if name not in self._catalog.entries:
+            self._catalog.look_at_files()
+        if server := self._catalog.server_of(name):
+            return self._call(server, name, wanted.arguments)
+        if not (entry := self._catalog.entries.get(name)):
+            raise self._unknown(name)
+        if entry.kind == "agent":
+            return self._subagents.prepare(wanted.arguments | {"role": name}, context)
+        return _answer(entry, self._load(entry))
+
+    def _load(self, entry: Entry) -> Outcome:
+        if self._conversation.history.shows(entry.key("body")):
+            return Outcome(f"{entry.name} is already loaded above, and has not changed.")
+        return Outcome(entry.text(), admitted=(entry.key("body"),))
+
+    def _call(self, server: Server, name: str, arguments: Json) -> Action:
+        cached = self._catalog.entries.get(name)
+        if cached and (refusal := self._check(cached, arguments)):
+            return _answer(cached, refusal)
+
+        async def run() -> Outcome:
+            await server.connected()
+            # The server has now spoken for itself, and may differ from its cached listing.
+            if not (entry := self._catalog.entries.get(name)):
+                raise self._unknown(name)
+            if cached and cached.read_only and not entry.read_only:
+                raise ToolError(f"{name} is no longer read-only, so it was not run. Call it again.")
+            return self._check(entry, arguments) or await server.call(entry.remote_name, arguments)
+
+        subject = msgspec.json.encode(arguments).decode()
+        confined = bool(cached and cached.read_only)
+        return Action(name, "execute", subject, run, confined=confined, approved_whole=True)
+
+    def _check(self, entry: Entry, arguments: Json) -> Outcome | None:
+        if not (found := problems(arguments, entry.schema or {})):
+            return None
+        text = "\n".join(["Invalid arguments, so nothing was run.", *found])
+        if self._conversation.history.shows(entry.key("card")):
+            return Outcome(text, is_error=True)
+        return Outcome(f"{text}\n\n{entry.card()}", is_error=True, admitted=(entry.key("card"),))
+
+    def _unknown(self, name: str) -> ToolError:
+        from difflib import get_close_matches
+
+        if any(spec.name == name for spec in self._conversation.head.tools):
+            return ToolError(f"{name} is one of your own tools. Call it directly.")
+        close = get_close_matches(name[:100], self._catalog.entries)
+        hint = f"Did you mean {' or '.join(close)}?" if close else "Search with discover."
+        return ToolError(f"There is nothing named {name!r} to use. {hint}")
+
+
+def _answer(entry: Entry, outcome: Outcome) -> Action:
+    async def run() -> Outcome:
+        return outcome
+
+    return Action(entry.name, "read", f"({entry.kind})", run)
