@@ -1,0 +1,48 @@
+"""What would keep a change from having its effect, or give it one more."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from warmline.config.trust import PROJECT_SETTINGS
+from warmline.profiler.tune.editing import current_value, value_in_file
+from warmline.profiler.tune.settings import (
+    WARMLINE,
+    Change,
+    file_of,
+    lifetime_settings,
+    setting_named,
+    spelled,
+)
+
+_PROJECT_FILES = {
+    WARMLINE: (PROJECT_SETTINGS,),
+    "claude-code": (".claude/settings.json", ".claude/settings.local.json"),
+    "omp": (".omp/config.yml",),
+}
+_FORCE_SHORT = "FORCE_PROMPT_CACHING_5M"
+_CLAUDE_TTL = setting_named("promptCacheTtl")
+_OMP_RETENTION = setting_named("providers.cacheRetention")
+
+
+def obstacles(changes: Sequence[Change], root: Path, environ: Mapping[str, str]) -> Iterator[str]:
+    planned = {change.setting.name: change.value for change in changes}
+    for change in changes:
+        setting = change.setting
+        rivals = lifetime_settings(setting.agent, setting.role)
+        for stronger in rivals[: rivals.index(setting)] if setting in rivals else ():
+            value = planned.get(stronger.name) or current_value(stronger, environ)
+            if value not in (None, change.value):
+                yield f"{stronger.name} is {spelled(value)}, which overrides {setting.name}."
+        for file in (root / name for name in _PROJECT_FILES.get(setting.agent, ())):
+            is_own = file.resolve() == file_of(setting, environ).resolve()
+            if not is_own and value_in_file(file, setting.keys) not in (None, change.value):
+                yield f"{file} sets {setting.name} too, and overrides it in this project."
+        if setting.agent == "claude-code" and change.value == "1h" and _forces_short(environ):
+            yield f"{_FORCE_SHORT} is set, which overrides {setting.name}."
+        if setting.agent == "pi" and file_of(_OMP_RETENTION, environ).parent.exists():
+            yield f"omp reads {setting.name} too, unless its {_OMP_RETENTION.name} is set."
+
+
+def _forces_short(environ: Mapping[str, str]) -> bool:
+    in_file = value_in_file(file_of(_CLAUDE_TTL, environ), ("env", _FORCE_SHORT))
+    return spelled(in_file or environ.get(_FORCE_SHORT)).lower() in ("1", "true")
