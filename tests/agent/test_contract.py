@@ -101,10 +101,10 @@ async def test_no_learned_figure_reaches_a_request(bench):
 
 
 @every_model
-async def test_the_head_is_small_with_room_for_the_tenth_tool(bench, model):
+async def test_the_head_with_its_ten_tools_is_small(bench, model):
     (bench.workspace / "AGENTS.md").unlink()
     await bench.turn("task", model=model)
-    assert sum(map(len, head(bench.last))) < 9000 - 600
+    assert sum(map(len, head(bench.last))) < 9000
 
 
 async def test_the_head_matches_its_snapshot(bench):

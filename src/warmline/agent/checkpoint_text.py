@@ -25,9 +25,10 @@ _MOST_CALLS = 30
 _MOST_FILES = 60
 _QUOTE = re.compile(r"^[ \t]*(?:[-*] )?> ?(.*\S)[ \t]*$", re.MULTILINE)
 _OPENING = (
-    "This checkpoint stands in for the earlier conversation. The full log is kept: search it "
-    'with use(name="recall", arguments={"query": ...}). Read files again before relying on them.'
+    "This checkpoint stands in for the earlier conversation. "
+    "Read files again before relying on them."
 )
+_RECALL = ' The full log is kept: search it with use(name="recall", arguments={"query": ...}).'
 
 
 class Draft(Struct, frozen=True):
@@ -61,7 +62,9 @@ def compose(summary: str, logged: Sequence[LoggedEvent], jobs: Sequence[str]) ->
         "Running in the background": "\n".join(jobs),
     }
     body = "\n\n".join(f"# {title}\n{text}" for title, text in sections.items() if text)
-    return Draft(f'<note topic="checkpoint">{_OPENING}\n\n{body}\n</note>', problem)
+    only_terminal = isinstance(logged[0], Started) and logged[0].context == "shell"
+    opening = _OPENING if only_terminal else _OPENING + _RECALL
+    return Draft(f'<note topic="checkpoint">{opening}\n\n{body}\n</note>', problem)
 
 
 def _is_from(quote: str, messages: list[str]) -> bool:

@@ -57,10 +57,13 @@ class StateNotes:
             self._folders.update(each for each in folders if instructions_in(each, self._root))
 
     def append_changes(self) -> None:
-        visible = self._recorder.conversation.history.notes
+        conversation = self._recorder.conversation
+        visible = conversation.history.notes
         for current in self._current():
             if visible.get(current.topic) != current.value:
                 self._recorder.record(current)
+        for update in self._runtime.strategy.notes(visible, conversation.topics):
+            self._recorder.record(note(update.topic, update.text, update.value))
 
     def _current(self) -> Iterator[Note]:
         runtime = self._runtime
@@ -91,7 +94,7 @@ class StateNotes:
         changed = f"The project instructions changed, and are now:\n\n{tier or '(none)'}"
         yield from self._while_set(
             "project instructions",
-            changed if tier != self._recorder.conversation.head.project else "",
+            changed if tier != self._recorder.conversation.instructions else "",
             "The project instructions are again those in the system prompt.",
         )
         personal = instructions_in(self._runtime.home.config)
@@ -113,7 +116,7 @@ def touched_paths(action: Action, workspace: Path) -> list[Path]:
         return list(action.paths)
     words = (
         re.findall(r"(?<![\w./@+-])[\w./@+-]{1,200}", action.subject)
-        if action.tool == "shell"
+        if action.tool in ("shell", "terminal")
         else []
     )
     return [Path(os.path.normpath(workspace / word)) for word in words[:_MOST_WORDS]]

@@ -1,9 +1,10 @@
 """Opens a session, new or resumed, with all that it needs."""
 
 import asyncio
+import dataclasses
 import os
 from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, closing
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -17,7 +18,7 @@ from warmline.agent.place import Place
 from warmline.agent.questions import Answer, Ask, Question
 from warmline.agent.routes import check_effort, key_for, new_route
 from warmline.agent.runtime import Runtime
-from warmline.agent.toolbox import new_head, resolved
+from warmline.agent.toolbox import new_start, resolved
 from warmline.catalog.catalog import Catalog
 from warmline.catalog.surroundings import Surroundings
 from warmline.clock import Clock, SystemClock
@@ -31,8 +32,10 @@ from warmline.session.live import Listener, Notice
 from warmline.session.log import SessionLog
 from warmline.session.store import create_log, find_log, latest_log, project_folder
 from warmline.tools.base import Tool
+from warmline.tools.environment import scrubbed
 from warmline.tools.permissions import Permissions
 from warmline.transport.http import HttpTransport, Transport
+from warmline.workspace.context import Site, Strategy, strategy
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,6 +50,7 @@ class Options:
     mode: Literal["build", "plan"] | None = None
     effort: str | None = None
     role: str | None = None
+    context: str | None = None
     kind: Literal["interactive", "headless"] = "headless"
     folders: Sequence[str] = ()
     max_steps: int | None = None
@@ -60,31 +64,35 @@ class Options:
     clock: Clock = field(default_factory=SystemClock)
     transport: Transport | None = None
 
+    @property
+    def resumes(self) -> bool:
+        return self.resume is not None or self.continue_latest
+
 
 @asynccontextmanager
 async def open_agent(options: Options, listener: Listener) -> AsyncIterator[Agent]:
     runtime = _runtime(options, listener)
-    try:
-        resuming = options.resume is not None or options.continue_latest
-        log = _resumed_log(runtime, options) if resuming else _new_log(runtime, options)
-        try:
-            role = options.role or _last_role(log, runtime.settings) or options.kind
-            agent = Agent(runtime, log, Place(role, options.kind))
-        except BaseException:
-            log.close()
-            raise
-        try:
-            agent.recorder.listeners.append(listener)
-            _apply_choices(agent, options)
-            await runtime.catalog.ask_team()
-            yield agent
-        finally:
-            await agent.close()
-            runtime.learned.save()
-    finally:
-        await runtime.catalog.close()
+    async with AsyncExitStack() as stack:
         if options.transport is None:
-            await runtime.transport.close()
+            stack.push_async_callback(runtime.transport.close)
+        stack.push_async_callback(runtime.catalog.close)
+        log = (
+            stack.enter_context(closing(_resumed_log(runtime, options)))
+            if options.resumes
+            else None
+        )
+        chosen = _strategy(runtime, options, log, listener)
+        stack.push_async_callback(chosen.close)
+        runtime = dataclasses.replace(runtime, strategy=chosen)
+        log = log or stack.enter_context(closing(_new_log(runtime, options)))
+        role = options.role or _last_role(log, runtime.settings) or options.kind
+        agent = Agent(runtime, log, Place(role, options.kind))
+        stack.callback(runtime.learned.save)
+        stack.push_async_callback(agent.close)
+        agent.recorder.listeners.append(listener)
+        _apply_choices(agent, options)
+        await runtime.catalog.ask_team()
+        yield agent
 
 
 def _runtime(options: Options, listener: Listener) -> Runtime:
@@ -125,6 +133,29 @@ def _runtime(options: Options, listener: Listener) -> Runtime:
     )
 
 
+def _strategy(
+    runtime: Runtime, options: Options, resumed: SessionLog | None, listener: Listener
+) -> Strategy:
+    """It shaped the head, so a resumed session keeps the one that it began with."""
+    site = Site(
+        workspace=runtime.workspace,
+        home=runtime.home,
+        environ=scrubbed(runtime.environ, runtime.key_variables),
+        may_read=runtime.permissions.may_read,
+        search=runtime.settings.catalog,
+        warn=lambda text: listener(Notice(text)),
+        progress=lambda text: listener(Notice(text, "info")),
+    )
+    if resumed is None:
+        return strategy(options.context or runtime.settings.context, site)
+    started = resumed.events[0]
+    assert isinstance(started, Started)
+    chosen = strategy(started.context, site)
+    if started.context == "shell" and chosen.name != "shell":
+        raise InputError("This session's only tool is the terminal, so it cannot go on without it.")
+    return chosen
+
+
 def _with_flags(settings: Settings, options: Options) -> Settings:
     if options.max_dollars is not None and not options.max_dollars >= 0:
         raise InputError("--max-dollars must be a number of dollars.")
@@ -156,10 +187,9 @@ def _new_log(runtime: Runtime, options: Options) -> SessionLog:
     key_for(runtime, model)
     effort = options.effort or runtime.settings.effort
     check_effort(runtime.rules(model), model, effort)
-    now = runtime.clock.now()
-    started = Started(route, new_head(runtime), effort, at=now)
+    started = new_start(runtime, route, effort)
     folder = project_folder(runtime.home, runtime.workspace) / "sessions"
-    return create_log(folder, [started], workspace=runtime.workspace, role=role, now=now)
+    return create_log(folder, [started], workspace=runtime.workspace, role=role, now=started.at)
 
 
 def _resumed_log(runtime: Runtime, options: Options) -> SessionLog:
@@ -178,6 +208,9 @@ def _apply_choices(agent: Agent, options: Options) -> None:
     """A resumed session keeps its model, effort, role and mode. Only a flag changes them."""
     if aside := agent.recorder.log.torn_line:
         agent.recorder.warn(f"The log's last line was cut short by a crash. It is now in {aside}.")
+    context = agent.conversation.started.context
+    if options.resumes and options.context not in (None, context):
+        agent.recorder.warn(f"This session keeps --context {context}. A new one can have another.")
     workspace = agent.runtime.workspace
     if agent.recorder.project_folder != project_folder(agent.runtime.home, workspace):
         began = agent.recorder.log.header.workspace

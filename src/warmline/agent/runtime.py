@@ -17,6 +17,7 @@ from warmline.config.settings import Settings
 from warmline.tools.base import Tool
 from warmline.tools.permissions import Permissions
 from warmline.transport.http import Transport
+from warmline.workspace.context import Strategy
 
 # Anything shorter is a placeholder, and may well be an ordinary word.
 _SHORTEST_SECRET = 12
@@ -37,6 +38,8 @@ class Runtime:
     ask: Ask | None
     """None where there is nobody to ask."""
     approve_all: bool
+    strategy: Strategy = field(default_factory=Strategy)
+    """How the model sees the repository."""
     _rules: dict[str, Rules] = field(default_factory=dict)
 
     @property

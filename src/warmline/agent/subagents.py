@@ -115,7 +115,7 @@ class Subagents:
         # A longer lifetime may not follow a shorter one.
         head_ttl = longest_ttl(runtime.rules(route.model), [route.head_ttl, ttl])
         route = replace(route, ttl=ttl, head_ttl=head_ttl)
-        started = events.Started(route, conversation.head, conversation.base_effort)
+        started = replace(conversation.started, route=route, effort=conversation.base_effort)
         opening: list[events.LoggedEvent] = [replace(started, at=runtime.clock.now())]
         if conversation.effort and conversation.effort != conversation.base_effort:
             opening.append(events.EffortChanged(conversation.effort, appended=True))

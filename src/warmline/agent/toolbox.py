@@ -15,30 +15,43 @@ from warmline.catalog.use import Use
 from warmline.catalog.web_fetch import WebFetch
 from warmline.config.places import repository_root
 from warmline.errors import InputError
+from warmline.session.events import Route, Started
 from warmline.session.recorder import Recorder
 from warmline.tools.base import Tool, ToolContext
 from warmline.tools.builtin import builtin_tools
 from warmline.tools.environment import scrubbed
-from warmline.wire.request import Head
+from warmline.wire.request import Head, ToolSpec
 
 
-def new_head(runtime: Runtime) -> Head:
-    """Nothing but the tools, the prompt file and the repository's instructions goes in here."""
-    specs = [Subagents.spec, Background.spec, Discover.spec, Use.spec]
-    for tool in (*builtin_tools(), *runtime.extra_tools):
+def new_start(runtime: Runtime, route: Route, effort: str | None) -> Started:
+    """Only the tools, the prompt file and what the repository holds go into the head."""
+    strategy = runtime.strategy
+    instructions = runtime.redact(project_tier(repository_root(runtime.workspace)))
+    project = "\n\n".join(filter(None, [instructions, runtime.redact(strategy.project_text())]))
+    head = Head(_declared_tools(runtime), strategy.system_prompt(prompt("system")), project)
+    overview_length = len(project) - len(instructions)
+    return Started(route, head, effort, strategy.name, overview_length, at=runtime.clock.now())
+
+
+def _declared_tools(runtime: Runtime) -> tuple[ToolSpec, ...]:
+    if only := runtime.strategy.tools:
+        specs = [tool.spec for tool in only]
+    else:
+        specs = [Subagents.spec, Background.spec, Discover.spec, Use.spec]
+        specs += [tool.spec for tool in builtin_tools()]
+    for tool in runtime.extra_tools:
         if any(spec.name == tool.spec.name for spec in specs):
             raise InputError(f"Two tools are named {tool.spec.name!r}. Rename your function.")
         specs.append(tool.spec)
-    tools = tuple(sorted(specs, key=lambda spec: spec.name))
-    return Head(
-        tools, prompt("system"), runtime.redact(project_tier(repository_root(runtime.workspace)))
-    )
+    return tuple(sorted(specs, key=lambda spec: spec.name))
 
 
 def session_tools(
     runtime: Runtime, recorder: Recorder, subagents: Subagents, background: Background
 ) -> dict[str, Tool]:
     """A function that came after the head was frozen cannot join it, and is reached by `use`."""
+    if only := runtime.strategy.tools:
+        return {tool.spec.name: tool for tool in (*runtime.extra_tools, *only)}
     declared = {spec.name for spec in recorder.conversation.head.tools}
     late = [tool for tool in runtime.extra_tools if tool.spec.name not in declared]
     catalog, conversation = runtime.catalog, recorder.conversation
@@ -46,6 +59,7 @@ def session_tools(
         Recall(recorder.log.events),
         Todo(),
         WebFetch(conversation.history.shows),
+        *runtime.strategy.entries,
         *late,
     ]
     catalog.set_built_ins([tool.spec for tool in rarer])

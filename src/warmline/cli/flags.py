@@ -22,6 +22,11 @@ _FLAGS = [
         "--effort", metavar="LEVEL", help="How hard the model thinks: low, medium, high..."
     ),
     click.option("--role", metavar="NAME", help="Use the settings under [roles.NAME]."),
+    click.option(
+        "--context",
+        type=click.Choice(["jit", "listing", "map", "semantic", "shell"]),
+        help="How a new session sees the repository.",
+    ),
     click.option("--yes", "-y", "approve_all", is_flag=True, help="Approve what would be asked."),
     click.option(
         "--add-dir", "folders", multiple=True, metavar="DIR", help="Let the tools use this too."

@@ -68,6 +68,8 @@ class Settings(Section, frozen=True):
     key_variable: str | None = None
     """The environment variable that holds the key, where it is not the provider's usual one."""
     effort: str | None = None
+    context: Literal["jit", "listing", "map", "semantic", "shell"] = "jit"
+    """How the model sees the repository."""
     folders: tuple[str, ...] = ()
     """Folders outside the workspace that the tools may read and change."""
     auto_commit: bool = False

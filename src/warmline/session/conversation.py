@@ -38,6 +38,7 @@ class Conversation:
         started, *rest = logged
         assert isinstance(started, Started)
         self.head = started.head
+        self.started = started
         self.route = started.route
         self.effort = self.base_effort = started.effort
         """The effort in force, and the one at the top of the request."""
@@ -68,6 +69,12 @@ class Conversation:
                     f"The session log is damaged: line {line} does not follow from the others."
                 )
                 raise InputError(f"{problem} A copy cut off before it will open.") from error
+
+    @property
+    def instructions(self) -> str:
+        """The repository's, as the head has them."""
+        project = self.head.project
+        return project[: len(project) - self.started.overview_length]
 
     def visible_views(self, path: str) -> Sequence[FileView]:
         return self.history.visible_views(path)

@@ -65,6 +65,10 @@ class Started(Event, frozen=True, tag="started"):
     route: Route
     head: Head
     effort: str | None = None
+    context: str = "jit"
+    """How the model sees the repository."""
+    overview_length: int = 0
+    """How many characters that added to the project tier, after the instructions."""
 
 
 class UserMessage(Event, frozen=True, tag="user"):
