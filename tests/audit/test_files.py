@@ -191,6 +191,7 @@ HEADER, *ROWS = TABLE.splitlines(keepends=True)
         TABLE.replace("20500", '"20,500"').replace(",10\n", ",10.0\n"),
         TABLE.replace("2026-06-01T12:00:10Z", "1780315210").replace("prompt", "prompt_tokens"),
         HEADER + "".join(reversed(ROWS)),
+        TABLE + "Total,,,40500,20000,20500,20\n",
     ],
 )
 def test_a_usage_table_as_spreadsheets_save_it(tmp_path, text):
@@ -215,3 +216,11 @@ def test_an_ambiguous_usage_table_is_refused_with_its_line(tmp_path, old, new, m
     report = audit(tmp_path)
     assert message in report["unreadable"][0]
     assert report["totals"]["calls"] == 2
+
+
+def test_stated_dollars_may_have_a_decimal_comma_or_be_missing(tmp_path):
+    rows = ["2026-06-01;house-7b;10;1;0,25", "2026-06-01;house-7b;10;1;N/A"]
+    text = "\n".join(["timestamp;model;prompt;output;dollars", *rows])
+    (tmp_path / "usage.csv").write_text(text)
+    report = audit(tmp_path)
+    assert (report["totals"]["calls"], report["dollars"]) == (2, 0.25)

@@ -91,7 +91,7 @@ def qualified(name: str | None, provider: str | None = None) -> str:
     if provider in providers() and provider != "chat":
         return f"{provider}/{name}"
     for maker, family in _FAMILIES.items():
-        if match := re.search(rf"(?:^|[/.])((?:{family}).*)", name):
+        if match := re.search(rf"(?:^|[/.])((?:{family}).*)", name.lower()):
             return f"{maker}/{match[1]}"
     return name if name.partition("/")[0] in providers() else f"chat/{name}"
 

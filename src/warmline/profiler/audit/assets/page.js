@@ -141,7 +141,7 @@ function offerTimelines(timelines) {
   const select = document.getElementById("thread");
   for (const { thread, times, breaks } of timelines) {
     const project = thread.project.split(/[\\/]/).pop();
-    const names = [thread.session.slice(0, 8), project, thread.role, `${times.length} steps`, `${breaks.length} breaks`];
+    const names = [thread.session.slice(0, 13), project, thread.role, `${times.length} steps`, `${breaks.length} breaks`];
     select.add(new Option(names.filter(Boolean).join(" · ")));
   }
   let chart;

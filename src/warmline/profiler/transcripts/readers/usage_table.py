@@ -21,6 +21,8 @@ _DELIMITERS = ",;\t|"
 _MOST_TITLE_LINES = 20
 _COUNTS = ("prompt", "uncached", "cache_read", "cache_write", "cache_write_1h", "output")
 _AMOUNTS = ("dollars", "joules")
+_TOTAL = re.compile(r"(grand )?total|sum", re.IGNORECASE)
+_MISSING = ("", "n/a", "na", "nan", "null", "none")
 _GROUPED = re.compile(r"[1-9]\d{0,2}([,' \xa0\u202f]\d{3})+(\.0+)?")
 # The usual names in OpenAI's and Anthropic's usage objects. `input_tokens` is not among them,
 # because one of them includes cached tokens in it and the other does not.
@@ -96,8 +98,12 @@ def _calls(source: Source, rows: Iterable[tuple[int, Json]], unit: str) -> list[
     calls = []
     for number, cells in rows:
         try:
-            row = msgspec.convert(dict(_clean(cells)), _Row, strict=False)
-            calls.append(_call(row, f"{source.shown}:{number}"))
+            values = dict(_clean(cells))
+            if "model" not in values and _TOTAL.match(str(values.get("timestamp", "total"))):
+                source.skip("not a call")
+            else:
+                row = msgspec.convert(values, _Row, strict=False)
+                calls.append(_call(row, f"{source.shown}:{number}"))
         except ValueError as error:
             raise InputError(f"{unit} {number}: {error}") from error
     return sorted(calls, key=lambda call: call.at)
@@ -112,12 +118,12 @@ def _clean(cells: Json) -> Iterator[tuple[str, object]]:
     for name, value in cells.items():
         column = _column(name)
         text = "" if value is None else str(value).strip()
-        if not text:
+        if text.lower() in _MISSING:
             continue
         if column in _COUNTS:
             yield column, _whole_number(column, text)
         elif column in _AMOUNTS:
-            yield column, text.removeprefix("$")
+            yield column, _amount(column, text)
         elif column == "timestamp" and re.fullmatch(r"\d{9,}(\.\d+)?", text):
             yield column, float(text)
         else:
@@ -128,6 +134,14 @@ def _whole_number(column: str, text: str) -> int:
     if _GROUPED.fullmatch(text) or re.fullmatch(r"\d+(\.0{1,2})?", text):
         return int(re.sub(r"\D", "", text.partition(".")[0]))
     raise ValueError(f"{column} is {text[:40]!r}; write a count of tokens, such as 1234")
+
+
+def _amount(column: str, text: str) -> float:
+    """A comma is a decimal point, except where it could be separating thousands."""
+    number = text.removeprefix("$").strip()
+    if re.fullmatch(r"\d*[.,]?\d+([eE][-+]?\d+)?", number) and not _GROUPED.fullmatch(number):
+        return float(number.replace(",", "."))
+    raise ValueError(f"{column} is {text[:40]!r}; write a plain number, such as 1234.5")
 
 
 def _call(row: _Row, place: str) -> Call:
