@@ -3,6 +3,7 @@
 import asyncio
 import io
 import os
+import re
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 
@@ -34,6 +35,8 @@ _STYLE = Style.from_dict(
     {"accent": "ansicyan bold", "quiet": "ansibrightblack", "alert": "ansiyellow"}
 )
 
+# Rich pads lines to the full width, and those would wrap when the window narrows.
+_PADDING = re.compile(r" +(?=(?:\x1b\[0m)?\n)")
 _DIALOG_KEYS = {"up": "up", "down": "down", "c-m": "enter", "escape": "escape", "c-c": "escape"}
 
 
@@ -107,7 +110,7 @@ class Screen:
             highlight=False,
         )
         console.print(renderable)
-        self._unprinted.append(rendered.getvalue())
+        self._unprinted.append(_PADDING.sub("", rendered.getvalue()))
         self.redraw()
 
     def redraw(self) -> None:

@@ -29,9 +29,9 @@ async def ask_about_trust(screen: Screen, home: Home, root: Path) -> None:
     if not files or is_trusted(home, root):
         return
     for path in files:
-        screen.print(plain(f"\n{path}", "bold"))
+        screen.print(plain(f"\n{path.relative_to(root)}", "bold"))
         screen.print(plain(path.read_text("utf-8-sig", "replace").strip(), "dim"))
-    title = "This repository has settings that can choose servers and run commands. Trust them?"
+    title = "Trust this repository's settings? They can choose servers and run commands."
     if await screen.choose(title, ["No, ignore those parts", "Yes, until they change"]) == 1:
         set_trust(home, root, trusted=True)
 

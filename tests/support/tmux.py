@@ -1,0 +1,60 @@
+"""A real terminal, on a tmux server of its own."""
+
+import os
+import shlex
+import subprocess
+import time
+from contextlib import contextmanager
+
+from tests.support.agents import WARMLINE
+
+
+class Pane:
+    def __init__(self, socket):
+        self._tmux = ["tmux", "-u", "-L", socket, "-f", os.devnull]
+
+    def tmux(self, *arguments, given=None):
+        return subprocess.run(
+            [*self._tmux, *arguments], input=given, capture_output=True, text=True, check=True
+        ).stdout
+
+    def text(self, *options):
+        return self.tmux("capture-pane", "-p", "-J", "-S", "-500", *options)
+
+    def press(self, *keys):
+        self.tmux("send-keys", *keys)
+
+    def type(self, line):
+        self.tmux("send-keys", "-l", line)
+        self.press("Enter")
+
+    def start(self, *arguments):
+        self.type(shlex.join([WARMLINE, *arguments]))
+
+    def until(self, condition):
+        deadline = time.monotonic() + 60
+        while not condition(text := self.text()):
+            assert time.monotonic() < deadline, text
+            time.sleep(0.05)
+        return text
+
+    def see(self, words):
+        return self.until(lambda text: words in text)
+
+    def answer(self, question, number):
+        """A question ignores keys for a moment, so that typing ahead cannot answer it."""
+        self.see(question)
+        time.sleep(0.6)
+        self.press(str(number))
+        self.until(lambda text: question not in text)
+
+
+@contextmanager
+def terminal(folder, columns=80):
+    pane = Pane(f"warmline-{os.urandom(4).hex()}")
+    size = ["-x", str(columns), "-y", "40"]
+    pane.tmux("new-session", "-d", *size, "-c", str(folder), "PS1='$ ' bash --norc --noprofile")
+    try:
+        yield pane
+    finally:
+        pane.tmux("kill-server")

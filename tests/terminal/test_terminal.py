@@ -1,0 +1,237 @@
+"""The real program, in a real terminal."""
+
+import os
+import re
+import shutil
+import signal
+from pathlib import Path
+
+import pytest
+
+from tests.support.agents import CLAUDE, WARMLINE, breaks, call, extends, wait_until
+from tests.support.tmux import terminal
+from tests.support.waits import HELD, hold
+from warmline.lab.script import Answer, Fault
+from warmline.terminal.markdown import BlockStream
+
+needs_tmux = pytest.mark.skipif(not shutil.which("tmux"), reason="needs tmux")
+
+
+def configure(bench, more=""):
+    bench.settings(f'model = "{CLAUDE}"\nbase_url = "{bench.lab.url}"\n{more}')
+
+
+def begin(pane, *arguments):
+    pane.start(*arguments)
+    pane.see("/help for commands")
+
+
+def show(pane):
+    if os.environ.get("WARMLINE_TEST_SHOW"):
+        print(pane.text().rstrip())
+
+
+@needs_tmux
+def test_a_working_session(bench):
+    configure(bench)
+    hold(bench.workspace)
+    app, lab = bench.workspace / "app.py", bench.lab
+    original = app.read_text()
+    with terminal(bench.workspace) as pane:
+        begin(pane)
+        lab.script = [
+            call("edit", path="app.py", old="value_1 = 1\n", new="value_1 = 100\n"),
+            Answer("**Edited** it."),
+        ]
+        pane.type("Raise the value")
+        assert "+value_1 = 100" in pane.see("Allow this?")
+        show(pane)
+        pane.answer("Allow this?", 1)
+        assert re.search(
+            r"hits \d+% · \$0\.\d+ · cache \d:\d\d",
+            pane.until(lambda t: "Edited it." in t and "hits" in t),
+        )
+
+        lab.script = [HELD, Answer("Got both.")]
+        pane.type("Run the build")
+        pane.answer("Allow this?", 1)
+        pane.type("and lint too")
+        pane.see("queued: and lint too")
+        (bench.workspace / "held").write_text("built")
+        pane.see("Got both.")
+        assert "and lint too" in bench.added_last()
+
+        lab.script = [Fault(stream="hang")]
+        pane.type("Think for ever")
+        pane.see("This reply will never")
+        pane.press("Escape")
+        pane.see("Interrupted.")
+
+        lab.script = [
+            Answer("1. Remove it."),
+            call("shell", command="rm app.py"),
+            Answer("Understood."),
+        ]
+        pane.press("BTab")
+        pane.see("plan mode ·")
+        pane.type("Plan the next step")
+        pane.answer("Carry out this plan?", 1)
+        pane.answer("Allow this?", 3)
+        pane.type("Keep that file.")
+        pane.see("Understood.")
+        assert "Keep that file." in bench.added_last()
+        assert breaks(lab.exchanges) == []
+
+        pane.type("/rewind")
+        pane.answer("Go back to before which message?", 5)
+        pane.see("restored 1 file")
+        assert app.read_text() == original
+        lab.script = [Answer("Second try."), Answer("Resumed well.")]
+        pane.type(", gently")
+        pane.see("Second try.")
+        assert b"Raise the value, gently" in bench.last.body
+        assert bench.last.usage.cache_read > 0
+        pane.press("C-d")
+        pane.see("Go on with `warmline --resume")
+
+        pane.start("--resume")
+        pane.answer("Resume which session?", 1)
+        pane.until(lambda text: text.count("Second try.") == 2)
+        pane.type("More")
+        pane.see("Resumed well.")
+        assert extends(*lab.exchanges[-2:])
+        show(pane)
+
+
+@needs_tmux
+def test_commands_mentions_and_paste(bench):
+    configure(bench)
+    (bench.workspace / "big.txt").write_text("many words on a line\n" * 1400)
+    bench.lab.script = [
+        Answer("Seen."),
+        Answer("An aside."),
+        Answer("## Goal\nShort."),
+        Answer("After."),
+    ]
+    with terminal(bench.workspace, columns=200) as pane:
+        begin(pane)
+        pane.type("!echo from-my-$((1+1))nd-shell")
+        pane.see("from-my-2nd-shell")
+        pane.tmux("load-buffer", "-", given="first line\nsecond line ")
+        pane.tmux("paste-buffer", "-p")
+        pane.press("@bi")
+        pane.see("big.txt")
+        pane.press("Tab")
+        pane.press("Enter")
+        pane.see("Seen.")
+        for sent in (b"first line\\nsecond line @big.txt", b"many words", b"from-my-2nd-shell"):
+            assert sent in bench.last.body
+        expected = {
+            "/help": "Shift-Tab",
+            "/context": "Stable tier",
+            "/cache": "warm for another",
+            "/cost": "Hit rate",
+            "/jobs": "None is running",
+            "/diff": "Nothing has changed",
+            "/btw why?": "An aside.",
+            "/effort low": "Effort is low",
+            "/nonsense": "no command /nonsense",
+        }
+        for command, words in expected.items():
+            pane.type(command)
+            pane.see(words)
+        pane.type("/model anthropic/claude-fable-5-1")
+        pane.answer("breaks the warm cache", 2)
+        pane.see(f"The model is {CLAUDE}")
+        pane.type("/compact")
+        pane.see("Cache break")
+        pane.type("/fork")
+        pane.see("The original is")
+        pane.type("Go on")
+        pane.see("After.")
+        assert b"why?" not in bench.last.body
+        pane.type("/clear")
+        pane.see("Started a new session")
+        show(pane)
+
+
+@needs_tmux
+def test_the_first_run_asks_for_trust_and_a_model(bench):
+    (bench.workspace / ".warmline").mkdir()
+    (bench.workspace / ".warmline" / "config.toml").write_text('[permissions]\nallow = ["write"]')
+    bench.settings("# mine\n")
+    bench.lab.script = [call("write", path="x", content="1"), Answer("Hello there.")]
+    with terminal(bench.workspace) as pane:
+        pane.start("say hello")
+        pane.answer("Trust this repository", 2)
+        pane.answer("Whose model?", 7)
+        pane.type("local")
+        pane.see("At which address?")
+        pane.press("C-u")
+        pane.type(bench.lab.base_url("chat"))
+        pane.see("Hello there.")
+        show(pane)
+    assert (bench.workspace / "x").exists()
+    saved = Path(os.environ["WARMLINE_HOME"], "config.toml").read_text()
+    assert saved.startswith('# mine\nmodel = "chat/local"')
+
+
+@needs_tmux
+def test_escapes_are_harmless_no_color_is_honoured_and_the_terminal_is_restored(bench, monkeypatch):
+    configure(bench)
+    monkeypatch.setenv("NO_COLOR", "1")
+    attack = "\x1b]0;owned\x07 &#27;[31m <b>tag</b>"
+    bench.lab.script = [
+        call("shell", command=r"echo $PPID; printf '\033]0;owned\007'; exit 1"),
+        Answer(attack + " End."),
+    ]
+    with terminal(bench.workspace) as pane:
+        pane.type(f"sh -c 'echo $$ > pid; exec {WARMLINE} --yes go'; stty -a")
+        assert "\\x1b]0;owned\\x07" in (text := pane.see("End."))
+        assert "<b>tag</b>" in text
+        pane.tmux("resize-window", "-x", "50")
+        pane.see("─" * 50)
+        assert pane.tmux("display", "-p", "#{pane_title}").strip() != "owned"
+        assert not re.search(r"\x1b\[(\d+;)*(3[0-8]|9\d)[;m]", pane.text("-e"))
+        os.kill(int((bench.workspace / "pid").read_text()), signal.SIGTERM)
+        assert re.search(r"(?<!-)\bicanon\b", pane.see("icanon"))
+
+
+@needs_tmux
+def test_the_editor_and_history_search(bench, monkeypatch):
+    configure(bench)
+    monkeypatch.setenv("VISUAL", "sh -c 'echo written elsewhere > $0'")
+    bench.lab.script = [Answer("One."), Answer("Two.")]
+    with terminal(bench.workspace) as pane:
+        begin(pane)
+        pane.press("C-g")
+        pane.see("> written elsewhere")
+        pane.press("Enter")
+        pane.see("One.")
+        pane.press("C-r", "else")
+        pane.see("I-search")
+        pane.press("Enter", "Enter")
+        wait_until(lambda: len(bench.lab.exchanges) == 2)
+        assert "written elsewhere" in bench.added_last()
+
+
+def test_in_a_pipe_it_is_headless_and_a_mistyped_command_is_no_prompt(bench):
+    configure(bench)
+    bench.lab.script = [Answer("Piped.")]
+    assert bench.execute([WARMLINE, "explain"], input="this").stdout == "Piped.\n"
+    assert "Did you mean 'sessions'" in bench.execute([WARMLINE, "sesions"]).stderr
+
+
+def test_the_shell_completes_commands(bench):
+    words = {"_WARMLINE_COMPLETE": "bash_complete", "COMP_WORDS": "warmline ses", "COMP_CWORD": "1"}
+    assert bench.execute([WARMLINE], env=os.environ | words).stdout == "plain,sessions\n"
+
+
+@pytest.mark.parametrize("size", [1, 7, 1000])
+def test_each_block_of_a_stream_is_handed_over_once(size):
+    blocks = ["Intro", "```py\na = 1\n\nb = 2\n```", "- item\n\n  more", "End"]
+    text, stream = "\n\n".join(blocks) + "\n", BlockStream()
+    seen = [
+        block for at in range(0, len(text), size) for block in stream.feed(text[at : at + size])
+    ]
+    assert [*seen, stream.finish()] == blocks
