@@ -235,3 +235,26 @@ def test_each_block_of_a_stream_is_handed_over_once(size):
         block for at in range(0, len(text), size) for block in stream.feed(text[at : at + size])
     ]
     assert [*seen, stream.finish()] == blocks
+
+
+@needs_tmux
+def test_a_skill_is_a_command_and_todos_and_jobs_are_visible(bench):
+    configure(bench)
+    skill = bench.workspace / ".claude" / "skills" / "release"
+    skill.mkdir(parents=True)
+    (skill / "SKILL.md").write_text("---\nname: release\ndescription: Cut a release\n---\nTag it twice.")
+    todo = call("use", name="todo", arguments={"items": [{"text": "Tag it", "status": "in_progress"}]})
+    hold(bench.workspace)
+    bench.lab.script = [todo, call("shell", command="cat held", background=True), Answer("Begun.")]
+    with terminal(bench.workspace) as pane:
+        begin(pane, "--yes")
+        pane.press("/rel")
+        pane.see("Cut a release")
+        pane.type("ease 2.0")
+        text = pane.see("Begun.")
+        show(pane)
+        assert "[>] Tag it" in text
+        assert "running: Job 1 (cat held)" in text
+        (bench.workspace / "held").write_text("")
+        pane.until(lambda text: "running: Job" not in text)
+    assert b"Tag it twice." in bench.last.body

@@ -10,7 +10,6 @@ from warmline.lab.script import Answer, Call, Step
 
 PROMPT = "The tests fail. Find out why, and fix it."
 _FILES = ("AGENTS.md", "invoice.py", "test_invoice.py")
-_RUN_TESTS = Call("shell", {"command": f"{shlex.quote(sys.executable)} -B -m unittest -q"})
 
 
 def copy_sample(folder: Path) -> None:
@@ -20,7 +19,8 @@ def copy_sample(folder: Path) -> None:
     subprocess.run(["git", "init", "--quiet", "--initial-branch=main"], cwd=folder, check=True)
 
 
-def script() -> list[Step]:
+def script(python: str = sys.executable) -> list[Step]:
+    run_tests = Call("shell", {"command": f"{shlex.quote(python)} -B -m unittest -q"})
     read = Call("read", {"path": "invoice.py"})
     fix = {
         "path": "invoice.py",
@@ -28,14 +28,14 @@ def script() -> list[Step]:
         "new": "quantity >= BULK_QUANTITY",
     }
     return [
-        Answer("I'll start by running the tests.", [_RUN_TESTS], "See the failure first."),
+        Answer("I'll start by running the tests.", [run_tests], "See the failure first."),
         Answer(
             "One fails, at exactly the bulk quantity.", [Call("grep", {"pattern": "BULK_"}), read]
         ),
         Answer(
             "The discount should start at ten, but `>` starts it at eleven.", [Call("edit", fix)]
         ),
-        Answer("Checking the change.", [read, _RUN_TESTS]),
+        Answer("Checking the change.", [read, run_tests]),
         Answer(
             "Fixed: `line_total` in invoice.py gave the bulk discount only above ten items, "
             "not from ten. All three tests now pass."

@@ -27,6 +27,8 @@ from warmline.terminal.view import View
 from warmline.text import one_line
 from warmline.wire.messages import Image, Text
 
+_MOST_TODOS = 10
+_TODO_MARKS = {"pending": "[ ]", "in_progress": "[>]", "completed": "[x]"}
 _ENDINGS = {"refused": "The model declined.", "cut_off": "The reply hit the output limit."}
 
 
@@ -144,6 +146,9 @@ class Terminal:
         elif line[0] == "/" and name in self._commands.by_name:
             self._view.echo(line)
             await self._commands.by_name[name](rest.strip())
+        elif line[0] == "/" and name in self._sitting.agent.skills():
+            skill = f"Follow the skill {name}:\n\n{self._sitting.agent.skill_text(name)}"
+            await self._converse([*self._content(line), Text(skill)])
         elif line[0] == "/" and "/" not in name:
             raise InputError(f"There is no command /{one_line(name)}. See /help.")
         else:
@@ -209,6 +214,9 @@ class Terminal:
             ("class:quiet", f"running: {one_line(job, width)}")
             for job in agent.background.describe(running=True)
         ]
+        todos = agent.conversation.todos
+        if any(item.status != "completed" for item in todos):
+            lines += [("", f"{_TODO_MARKS[i.status]} {one_line(i.text, width)}") for i in todos[:_MOST_TODOS]]
         queued = (parts[0].text for parts in agent.queued if isinstance(parts[0], Text))
         lines += [("class:alert", f"queued: {one_line(text, width)}") for text in queued]
         return [(style, f"\n{text}") for style, text, *_ in lines] or [("", " ")]

@@ -31,7 +31,10 @@ class Commands:
         }
 
     def summaries(self) -> dict[str, str]:
-        return {name: method.__doc__ or "" for name, method in self.by_name.items()}
+        """Skills are commands too, where no built-in one has the name."""
+        built_in = {name: method.__doc__ or "" for name, method in self.by_name.items()}
+        skills = self._agent.skills()
+        return built_in | {name: skills[name] for name in sorted(skills.keys() - built_in)}
 
     @property
     def _agent(self) -> Agent:

@@ -38,7 +38,9 @@ class Dialog:
 
     def lines(self, width: int) -> StyleAndTextTuples:
         first = max(self._selected - _MOST_SHOWN + 1, 0)
-        lines: StyleAndTextTuples = [("bold", textwrap.fill(one_line(self._title, 400), width - 1) + "\n")]
+        lines: StyleAndTextTuples = [
+            ("bold", textwrap.fill(one_line(self._title, 400), width - 1) + "\n")
+        ]
         for index, option in list(enumerate(self._options))[first : first + _MOST_SHOWN]:
             style, mark = ("class:accent", ">") if index == self._selected else ("", " ")
             lines.append((style, f"{mark} {index + 1}. {one_line(option, width - 7)}\n"))

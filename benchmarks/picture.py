@@ -1,0 +1,42 @@
+"""Makes docs/terminal.svg from a real run in tmux, with the demo's scripted model."""
+
+import io
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+from rich.console import Console
+from rich.terminal_theme import MONOKAI
+from rich.text import Text
+
+from tests.support.agents import CLAUDE
+from tests.support.tmux import terminal
+from warmline.lab import demo
+from warmline.lab.provider import LabProvider
+
+COLUMNS = 90
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as scratch, LabProvider(demo.script("python")) as lab:
+        workspace = Path(scratch, "invoices")
+        demo.copy_sample(workspace)
+        path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+        os.environ.clear()
+        os.environ.update(PATH=path, HOME=scratch, LANG="C.UTF-8", ANTHROPIC_API_KEY="dummy")
+        os.environ.update(WARMLINE_MODEL=CLAUDE, ANTHROPIC_BASE_URL=lab.url)
+        with terminal(workspace, COLUMNS) as pane:
+            pane.type("warmline --yes")
+            pane.see("/help for commands")
+            pane.type(demo.PROMPT)
+            pane.until(lambda text: "now pass" in text and "keep-alive" in text)
+            screen = pane.tmux("capture-pane", "-p", "-e").rstrip()
+    console = Console(record=True, width=COLUMNS, file=io.StringIO())
+    console.print(Text.from_ansi(screen))
+    target = Path(__file__).parents[1] / "docs" / "terminal.svg"
+    console.save_svg(str(target), title="warmline, with a scripted model", theme=MONOKAI)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,136 @@
+"""Answers the editor's requests, over standard input and output."""
+
+import asyncio
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, cast
+
+import acp
+from acp import schema
+
+from warmline.acp.session import EditorSession
+from warmline.acp.updates import message_of
+from warmline.agent.opening import Options
+from warmline.config.catalog import McpServer
+from warmline.errors import InputError, WarmlineError
+
+_INVALID_PARAMS, _INTERNAL_ERROR = -32602, -32603
+_MODES = [
+    schema.SessionMode(id="build", name="Build", description="May change files"),
+    schema.SessionMode(id="plan", name="Plan", description="Investigates, and changes nothing"),
+]
+
+
+async def serve(options: Options) -> None:
+    server = Server(options)
+    try:
+        # The protocol's other methods are optional, and the SDK answers that they are not found.
+        await acp.run_agent(cast("acp.Agent", server))
+    finally:
+        await server.close()
+
+
+class Server:
+    _client: acp.Client
+
+    def __init__(self, options: Options) -> None:
+        self._options = options
+        self._sessions: dict[str, EditorSession] = {}
+
+    def on_connect(self, conn: acp.Client) -> None:
+        self._client = conn
+
+    async def initialize(self, protocol_version: int, **_: Any) -> schema.InitializeResponse:
+        return schema.InitializeResponse(
+            protocol_version=acp.PROTOCOL_VERSION,
+            agent_info=schema.Implementation(name="warmline", version=version("warmline")),
+            agent_capabilities=schema.AgentCapabilities(
+                load_session=True,
+                prompt_capabilities=schema.PromptCapabilities(image=True, embedded_context=True),
+                mcp_capabilities=schema.McpCapabilities(http=True),
+            ),
+        )
+
+    async def new_session(self, cwd: str, **extras: Any) -> schema.NewSessionResponse:
+        session = await self._open(cwd, None, extras)
+        # Later, so that the editor learns the session's id before its first update.
+        asyncio.get_running_loop().call_later(0.05, session.start_sending)
+        return schema.NewSessionResponse(session_id=session.id, modes=_modes(session))
+
+    async def load_session(
+        self, cwd: str, session_id: str, **extras: Any
+    ) -> schema.LoadSessionResponse:
+        if already_open := self._sessions.pop(session_id, None):
+            await already_open.close()
+        return schema.LoadSessionResponse(modes=_modes(await self._open(cwd, session_id, extras)))
+
+    async def prompt(self, session_id: str, prompt: list[Any], **_: Any) -> schema.PromptResponse:
+        with _as_request_error():
+            stop = await self._session(session_id).prompt(message_of(prompt))
+        return schema.PromptResponse(stop_reason=stop)
+
+    async def cancel(self, session_id: str, **_: Any) -> None:
+        if session := self._sessions.get(session_id):
+            session.cancel()
+
+    async def set_session_mode(
+        self, session_id: str, mode_id: str, **_: Any
+    ) -> schema.SetSessionModeResponse:
+        with _as_request_error():
+            if mode_id not in ("build", "plan"):
+                raise InputError(f"There is no mode {mode_id!r}. Use build or plan.")
+            self._session(session_id).sitting.agent.set_mode(
+                "plan" if mode_id == "plan" else "build"
+            )
+        return schema.SetSessionModeResponse()
+
+    async def close(self) -> None:
+        for session in self._sessions.values():
+            await session.close()
+
+    async def _open(self, cwd: str, resume: str | None, extras: dict[str, Any]) -> EditorSession:
+        options = replace(
+            self._options,
+            workspace=Path(cwd),
+            resume=resume,
+            folders=(*self._options.folders, *(extras.get("additional_directories") or ())),
+            mcp_servers=dict(_servers(extras.get("mcp_servers") or ())),
+        )
+        with _as_request_error():
+            session = EditorSession(self._client, options)
+            await session.open()
+        self._sessions[session.id] = session
+        return session
+
+    def _session(self, session_id: str) -> EditorSession:
+        if session_id not in self._sessions:
+            raise InputError(f"Session {session_id} is not open. Load it first.")
+        return self._sessions[session_id]
+
+
+def _modes(session: EditorSession) -> schema.SessionModeState:
+    return schema.SessionModeState(
+        current_mode_id=session.sitting.agent.notes.mode, available_modes=_MODES
+    )
+
+
+def _servers(given: Sequence[Any]) -> Iterator[tuple[str, McpServer]]:
+    for server in given:
+        if isinstance(server, schema.McpServerStdio):
+            env = {variable.name: variable.value for variable in server.env}
+            yield server.name, McpServer(command=(server.command, *server.args), env=env)
+        elif isinstance(server, schema.HttpMcpServer):
+            headers = {header.name: header.value for header in server.headers}
+            yield server.name, McpServer(url=server.url, headers=headers)
+
+
+@contextmanager
+def _as_request_error() -> Iterator[None]:
+    try:
+        yield
+    except WarmlineError as error:
+        code = _INVALID_PARAMS if isinstance(error, InputError) else _INTERNAL_ERROR
+        raise acp.RequestError(code, str(error)) from error

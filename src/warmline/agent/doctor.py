@@ -1,0 +1,84 @@
+"""Checks a set-up: settings, key, programs, sandbox and, on request, whether the route caches."""
+
+import shutil
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Literal
+
+from msgspec import Struct
+
+from warmline.agent.agent import Agent
+from warmline.agent.opening import Options, open_agent
+from warmline.errors import WarmlineError
+from warmline.session.live import AnyEvent, Notice
+from warmline.tools import sandbox
+from warmline.wire.messages import Text
+
+_PROBE = "This only tests the connection. Call no tools, and reply with the one word: ok."
+
+
+class Check(Struct, frozen=True):
+    name: str
+    status: Literal["ok", "warning", "failed"]
+    detail: str
+
+
+async def examine(options: Options, *, probe: bool) -> list[Check]:
+    checks = list(_programs(options.environ.get("PATH")))
+
+    def listen(event: AnyEvent) -> None:
+        if isinstance(event, Notice) and event.level == "warning":
+            checks.append(Check("settings", "warning", event.text))
+
+    try:
+        async with open_agent(replace(options, mode="plan", max_steps=1), listen) as agent:
+            try:
+                checks.extend(_session(agent))
+                if probe:
+                    checks.append(await _cache(agent))
+            finally:
+                agent.recorder.log.path.unlink()
+    except WarmlineError as error:
+        checks.append(Check("settings", "failed", str(error)))
+    return checks
+
+
+def _programs(path: str | None) -> Iterator[Check]:
+    git, ripgrep = (shutil.which(name, path=path) for name in ("git", "rg"))
+    yield Check("git", "ok" if git else "failed", git or "Not on PATH. Install git.")
+    yield Check(
+        "ripgrep",
+        "ok" if ripgrep else "warning",
+        ripgrep or "Not on PATH, so searches use git, which is slower.",
+    )
+
+
+def _session(agent: Agent) -> Iterator[Check]:
+    route = agent.conversation.route
+    yield Check("settings", "ok", f"{route.model} at {route.base_url}")
+    if agent.runtime.tariff(route.model) is None:
+        yield Check("prices", "warning", f'Unpriced. Set `prices` under [models."{route.model}"].')
+    if reason := sandbox.why_unavailable(agent.tool_context()):
+        yield Check("sandbox", "warning", f"Commands run without one: {reason}.")
+    else:
+        yield Check("sandbox", "ok", "bubblewrap")
+
+
+async def _cache(agent: Agent) -> Check:
+    """Two requests, of which the second extends the first."""
+    # Padded past the shortest prompt that the route caches; each repeat is at least two tokens.
+    short = max(agent.client.rules.min_tokens - agent.client.head_tokens // 2, 0)
+    try:
+        await agent.turn(Text(_PROBE + " Padding follows." * (short // 2)))
+        await agent.turn(Text(_PROBE))
+    except WarmlineError as error:
+        return Check("cache", "failed", str(error))
+    usage = agent.conversation.cached.usage if agent.conversation.cached else None
+    if usage is None or not usage.cache_reported:
+        return Check("cache", "warning", "Unknown: the server reports no cache usage.")
+    read = f"The second request read {usage.cache_read:,} of {usage.prompt:,} tokens from it."
+    if 2 * usage.cache_read >= usage.prompt:
+        return Check("cache", "ok", read)
+    return Check(
+        "cache", "failed", f"{read} A gateway may be stripping markers; see `warmline proxy`."
+    )

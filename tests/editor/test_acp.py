@@ -1,0 +1,124 @@
+"""The official SDK's client, talking to the real program over standard input and output."""
+
+import asyncio
+import os
+import sys
+from contextlib import asynccontextmanager
+
+import acp
+import pytest
+from acp import schema
+
+from tests.support.agents import CLAUDE, WARMLINE, breaks, call, extends, until
+from tests.support.waits import HELD, hold, release
+from warmline.lab.script import Answer, Fault
+
+
+class Editor:
+    def __init__(self):
+        self.updates = []
+        self.asked = []
+
+    async def session_update(self, session_id, update, **_):
+        self.updates.append(update)
+
+    async def request_permission(self, session_id, tool_call, options, **_):
+        self.asked.append(tool_call)
+        return schema.RequestPermissionResponse(outcome=schema.AllowedOutcome(option_id="yes"))
+
+    def text(self, kind=schema.AgentMessageChunk):
+        return "".join(update.content.text for update in self.updates if isinstance(update, kind))
+
+
+@asynccontextmanager
+async def connected(bench):
+    editor = Editor()
+    command = [WARMLINE, "acp", "--model", CLAUDE, "--base-url", bench.lab.url]
+    async with acp.spawn_agent_process(editor, *command, env=dict(os.environ)) as (agent, _):
+        assert (
+            await agent.initialize(protocol_version=acp.PROTOCOL_VERSION)
+        ).agent_capabilities.load_session
+        yield editor, agent
+
+
+async def say(agent, session, text):
+    return (
+        await agent.prompt(session_id=session, prompt=[schema.TextContentBlock(text=text)])
+    ).stop_reason
+
+
+async def test_a_working_session(bench):
+    lab, app = bench.lab, bench.workspace / "app.py"
+    hold(bench.workspace)
+    async with connected(bench) as (editor, agent):
+        session = (await agent.new_session(cwd=str(bench.workspace), mcp_servers=[])).session_id
+        lab.script = [
+            call("edit", path="app.py", old="value_1 = 1\n", new="value_1 = 100\n"),
+            Answer("Edited it, as asked.", reasoning="Easy."),
+        ]
+        assert await say(agent, session, "Raise it") == "end_turn"
+        [change] = editor.asked[0].content
+        assert (change.path, change.new_text) == (
+            str(app),
+            change.old_text.replace("= 1\n", "= 100\n"),
+        )
+        await until(lambda: editor.text() == "Edited it, as asked.")
+        assert editor.text(schema.AgentThoughtChunk) == "Easy."
+        assert [u.status for u in editor.updates if hasattr(u, "tool_call_id")] == [
+            "pending",
+            "in_progress",
+            "completed",
+        ]
+
+        lab.script = [HELD, Answer("Both.")]
+        first = asyncio.create_task(say(agent, session, "Build"))
+        await until(lambda: len(editor.asked) == 2)
+        second = asyncio.create_task(say(agent, session, "and lint"))
+        await asyncio.sleep(0)
+        await agent.set_session_mode(session_id=session, mode_id="build")
+        await release(bench.workspace)
+        assert await asyncio.gather(first, second) == ["end_turn", "end_turn"]
+        assert "and lint" in bench.added_last()
+
+        lab.script = [Fault(stream="hang")]
+        hanging = asyncio.create_task(say(agent, session, "Think"))
+        await until(lambda: "will never" in editor.text())
+        await agent.cancel(session_id=session)
+        assert await hanging == "cancelled"
+
+        await agent.set_session_mode(session_id=session, mode_id="plan")
+        lab.script = [call("write", path="x", content="1"), Answer("A plan.")]
+        await say(agent, session, "Plan")
+        assert not (bench.workspace / "x").exists()
+        assert breaks(lab.exchanges) == []
+
+        await say(agent, session, "/rewind 4")
+        assert "value_1 = 1\n" in app.read_text()
+        lab.script = [Answer("Afresh."), Answer("Loaded.")]
+        await say(agent, session, "Start over")
+
+    async with connected(bench) as (editor, agent):
+        await agent.load_session(cwd=str(bench.workspace), session_id=session, mcp_servers=[])
+        await until(lambda: editor.text() == "Afresh.")
+        assert editor.text(schema.UserMessageChunk) == "Start over"
+        await say(agent, session, "More")
+    assert extends(*lab.exchanges[-2:])
+
+
+async def test_the_editors_mcp_servers_are_reachable(bench):
+    server = schema.McpServerStdio(name="clock", command=sys.executable, args=["-c", CLOCK], env=[])
+    bench.lab.script = [call("use", name="clock__now", arguments={}), Answer("done")]
+    async with connected(bench) as (_, agent):
+        session = await agent.new_session(cwd=str(bench.workspace), mcp_servers=[server])
+        await say(agent, session.session_id, "What time is it?")
+    assert "high noon" in bench.added_last()
+
+
+async def test_a_failure_is_an_error_that_names_its_cause(bench):
+    bench.lab.script = [Fault(401)]
+    async with connected(bench) as (_, agent):
+        with pytest.raises(acp.RequestError, match="No session"):
+            await agent.load_session(cwd=str(bench.workspace), session_id="../none", mcp_servers=[])
+        session = await agent.new_session(cwd=str(bench.workspace), mcp_servers=[])
+        with pytest.raises(acp.RequestError, match="ANTHROPIC_API_KEY"):
+            await say(agent, session.session_id, "task")
