@@ -64,15 +64,16 @@ def idle_server() -> Iterator[tuple[subprocess.Popen[str], str]]:
             server.kill()
 
 
-def to_first_request(command, server, environ, workspace) -> tuple[float, float]:
-    """Seconds from starting the process, and its peak megabytes by then."""
+def to_first_request(command, server, environ, workspace) -> tuple[float, float, float]:
+    """Seconds from starting the process, and its CPU seconds and peak megabytes by then."""
     quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
     started = time.monotonic()
     with subprocess.Popen(command, env=environ, cwd=workspace, **quiet) as process:
         seconds = float(server.stdout.readline()) - started
         peak = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())
+        cpu = int(Path(f"/proc/{process.pid}/schedstat").read_text().split()[0]) / 1e9
         print(file=server.stdin, flush=True)
-    return seconds, int(peak[1]) / 1024
+    return seconds, cpu, int(peak[1]) / 1024
 
 
 def start_up(server, url, environ, workspace) -> None:
@@ -84,11 +85,13 @@ def start_up(server, url, environ, workspace) -> None:
     rounds = [
         [to_first_request(c, server, environ, workspace) for c in commands] for _ in range(21)
     ]
-    bare, ours = (statistics.median(each[side][0] for each in rounds[1:]) for side in (0, 1))
-    megabytes = max(each[1][1] for each in rounds[1:])
-    print(
-        f"start to first request: {ours * 1e3:.0f} ms, bare {bare * 1e3:.0f} ms: {ours / bare:.2f}x"
-    )
+    for measure, name in enumerate(("wall", "CPU")):
+        bare, ours = (
+            statistics.median(each[side][measure] for each in rounds[1:]) for side in (0, 1)
+        )
+        times = f"{ours * 1e3:.0f} ms, bare {bare * 1e3:.0f} ms"
+        print(f"start to first request, {name}: {times}: {ours / bare:.2f}x")
+    megabytes = max(each[1][2] for each in rounds[1:])
     print(f"peak memory by then: {megabytes:.0f} MB")
 
 

@@ -9,6 +9,7 @@ import acp
 import pytest
 from acp import schema
 
+from tests.support import mcp_server
 from tests.support.agents import CLAUDE, WARMLINE, breaks, call, extends, until
 from tests.support.waits import HELD, hold, release
 from warmline.lab.script import Answer, Fault
@@ -106,12 +107,18 @@ async def test_a_working_session(bench):
 
 
 async def test_the_editors_mcp_servers_are_reachable(bench):
-    server = schema.McpServerStdio(name="clock", command=sys.executable, args=["-c", CLOCK], env=[])
-    bench.lab.script = [call("use", name="clock__now", arguments={}), Answer("done")]
+    env = [schema.EnvVariable(name="STARTS", value=os.devnull)]
+    server = schema.McpServerStdio(
+        name="tools", command=sys.executable, args=[mcp_server.__file__], env=env
+    )
+    bench.lab.script = [
+        call("use", name="tools__add", arguments={"a": 1200, "b": 34}),
+        Answer("done"),
+    ]
     async with connected(bench) as (_, agent):
         session = await agent.new_session(cwd=str(bench.workspace), mcp_servers=[server])
-        await say(agent, session.session_id, "What time is it?")
-    assert "high noon" in bench.added_last()
+        await say(agent, session.session_id, "Add them")
+    assert "1234" in bench.added_last()
 
 
 async def test_a_failure_is_an_error_that_names_its_cause(bench):

@@ -242,8 +242,12 @@ def test_a_skill_is_a_command_and_todos_and_jobs_are_visible(bench):
     configure(bench)
     skill = bench.workspace / ".claude" / "skills" / "release"
     skill.mkdir(parents=True)
-    (skill / "SKILL.md").write_text("---\nname: release\ndescription: Cut a release\n---\nTag it twice.")
-    todo = call("use", name="todo", arguments={"items": [{"text": "Tag it", "status": "in_progress"}]})
+    (skill / "SKILL.md").write_text(
+        "---\nname: release\ndescription: Cut a release\n---\nTag it twice."
+    )
+    todo = call(
+        "use", name="todo", arguments={"items": [{"text": "Tag it", "status": "in_progress"}]}
+    )
     hold(bench.workspace)
     bench.lab.script = [todo, call("shell", command="cat held", background=True), Answer("Begun.")]
     with terminal(bench.workspace) as pane:

@@ -1,6 +1,7 @@
 """Looks up provider facts in the dated table, `rules.toml`."""
 
 import pkgutil
+import re
 import tomllib
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
@@ -16,6 +17,7 @@ from warmline.wire.messages import Json
 from warmline.wire.request import Capabilities, DialectName
 
 _UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600}
+_WILDCARDS = re.compile(r"\[.*?\]|[*?]")
 _Count = Annotated[int, Meta(gt=0)]
 _Lifetime = Annotated[str, Meta(pattern=r"^[1-9]\d*[smh]$")]
 
@@ -109,8 +111,14 @@ def rules_for(model: str, overrides: Mapping[str, Json] | None = None) -> Rules:
     """Every entry that matches `PROVIDER/NAME`, in order, then the user's `[models]` table."""
     facts: Json = {}
     for entry in _table().rules:
-        if any(fnmatchcase(model, pattern) for pattern in entry.match):
+        if any(_matches(model, pattern) for pattern in entry.match):
             facts |= entry.facts
     for key in (model.partition("/")[2], model):
         facts |= (overrides or {}).get(key, {})
     return msgspec.convert(facts, Rules)
+
+
+def _matches(model: str, pattern: str) -> bool:
+    # Compiling every pattern of the table would be a tenth of Warmline's own start-up time.
+    has_its_words = all(word in model for word in _WILDCARDS.split(pattern))
+    return has_its_words and fnmatchcase(model, pattern)

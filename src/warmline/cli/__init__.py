@@ -3,6 +3,7 @@
 KV cache effect: none. No request is built here.
 """
 
+import gc
 import importlib
 import pkgutil
 import sys
@@ -56,6 +57,8 @@ def warmline() -> None:
 
 
 def main() -> None:
+    # Importing makes many objects and little garbage, and collecting every 700 slows the start.
+    gc.set_threshold(50_000)
     try:
         warmline(prog_name="warmline")
     except WarmlineError as error:

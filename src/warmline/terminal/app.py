@@ -216,7 +216,10 @@ class Terminal:
         ]
         todos = agent.conversation.todos
         if any(item.status != "completed" for item in todos):
-            lines += [("", f"{_TODO_MARKS[i.status]} {one_line(i.text, width)}") for i in todos[:_MOST_TODOS]]
+            lines += [
+                ("", f"{_TODO_MARKS[i.status]} {one_line(i.text, width)}")
+                for i in todos[:_MOST_TODOS]
+            ]
         queued = (parts[0].text for parts in agent.queued if isinstance(parts[0], Text))
         lines += [("class:alert", f"queued: {one_line(text, width)}") for text in queued]
         return [(style, f"\n{text}") for style, text, *_ in lines] or [("", " ")]
