@@ -26,11 +26,6 @@ def begin(pane, *arguments):
     pane.see("/help for commands")
 
 
-def show(pane):
-    if os.environ.get("WARMLINE_TEST_SHOW"):
-        print(pane.text().rstrip())
-
-
 @needs_tmux
 def test_a_working_session(bench):
     configure(bench)
@@ -45,7 +40,6 @@ def test_a_working_session(bench):
         ]
         pane.type("Raise the value")
         assert "+value_1 = 100" in pane.see("Allow this?")
-        show(pane)
         pane.answer("Allow this?", 1)
         assert re.search(
             r"hits \d+% · \$0\.\d+ · cache \d:\d\d",
@@ -100,7 +94,6 @@ def test_a_working_session(bench):
         pane.type("More")
         pane.see("Resumed well.")
         assert extends(*lab.exchanges[-2:])
-        show(pane)
 
 
 @needs_tmux
@@ -152,7 +145,6 @@ def test_commands_mentions_and_paste(bench):
         assert b"why?" not in bench.last.body
         pane.type("/clear")
         pane.see("Started a new session")
-        show(pane)
 
 
 @needs_tmux
@@ -170,7 +162,6 @@ def test_the_first_run_asks_for_trust_and_a_model(bench):
         pane.press("C-u")
         pane.type(bench.lab.base_url("chat"))
         pane.see("Hello there.")
-        show(pane)
     assert (bench.workspace / "x").exists()
     saved = Path(os.environ["WARMLINE_HOME"], "config.toml").read_text()
     assert saved.startswith('# mine\nmodel = "chat/local"')
@@ -255,10 +246,8 @@ def test_a_skill_is_a_command_and_todos_and_jobs_are_visible(bench):
         pane.press("/rel")
         pane.see("Cut a release")
         pane.type("ease 2.0")
-        text = pane.see("Begun.")
-        show(pane)
-        assert "[>] Tag it" in text
-        assert "running: Job 1 (cat held)" in text
+        for words in ("Begun.", "[>] Tag it", "running: Job 1 (cat held)"):
+            pane.see(words)
         (bench.workspace / "held").write_text("")
         pane.until(lambda text: "running: Job" not in text)
     assert b"Tag it twice." in bench.last.body
