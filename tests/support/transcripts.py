@@ -15,7 +15,8 @@ SONNET = "claude-sonnet-4-6"
 
 
 def iso(seconds):
-    return datetime.fromtimestamp(START + seconds, UTC).isoformat().replace("+00:00", "Z")
+    moment = datetime.fromtimestamp(START + seconds, UTC)
+    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 def millis(seconds):
