@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import sys
 import tempfile
 from pathlib import Path
@@ -32,10 +33,14 @@ def main() -> None:
             pane.type(demo.PROMPT)
             pane.until(lambda text: "now pass" in text and "keep-alive" in text)
             screen = pane.tmux("capture-pane", "-p", "-e").rstrip()
+            pane.press("C-d")
+            pane.until(lambda text: text.rstrip().endswith("$"))
     console = Console(record=True, width=COLUMNS, file=io.StringIO())
     console.print(Text.from_ansi(screen))
     target = Path(__file__).parents[1] / "docs" / "terminal.svg"
-    console.save_svg(str(target), title="warmline, with a scripted model", theme=MONOKAI)
+    picture = console.export_svg(title="warmline, with a scripted model", theme=MONOKAI)
+    # Without its web fonts, so that it shows offline.
+    target.write_text(re.sub(r"@font-face \{.*?\}", "", picture, flags=re.DOTALL))
 
 
 if __name__ == "__main__":

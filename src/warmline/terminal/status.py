@@ -37,7 +37,8 @@ class StatusLine:
         cached = agent.conversation.cached
         if not (cached and cached.usage):
             return ["/help for commands"] if not agent.conversation.steps else []
-        facts = [f"context {cached.usage.prompt / agent.client.rules.context_window:.0%}"]
+        used = cached.usage.prompt
+        facts = [f"{used / 1000:.0f}k tokens ({used / agent.client.rules.context_window:.0%})"]
         if self.prices_loaded and (statement := agent.ledger.statement()).total.calls:
             rate = statement.hit_rate
             facts += [
