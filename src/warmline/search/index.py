@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING
 from msgspec import Struct, structs
 
 from warmline.errors import InputError, WarmlineError
-from warmline.search.store import Document, Scores, Store, version_of
+from warmline.search.models import chosen_model, load_model
+from warmline.search.passages import passage_of
+from warmline.search.store import Document, Store, version_of
 from warmline.search.words import query_words
 
 if TYPE_CHECKING:
@@ -18,11 +20,12 @@ if TYPE_CHECKING:
 Progress = Callable[[int, int], None]
 """Told how many texts have been embedded, and of how many. It may raise to stop the work."""
 
-# How many documents each ranking brings to the fusion.
-_CANDIDATES = 100
+# How many documents each of words and meaning puts forward.
+_CANDIDATES = 50
 # Vectors are saved this often, so that an interrupted sync keeps its work.
-_TEXTS_PER_SAVE = 64
+_PASSAGES_PER_SAVE = 64
 _LONGEST_QUERY = 10_000
+_WORDS_ALONE = "Searching by words alone."
 # Neither UTF-8 nor PostgreSQL can hold these.
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
@@ -45,11 +48,27 @@ def open_index(
     extra is installed) or "off". It is loaded when first needed; if that fails, `warn` is told
     once and the index ranks by words alone. A failure of the database raises WarmlineError.
     """
-    from warmline.search.models import chosen_model
-    from warmline.search.sqlite import SqliteStore
+    return Index(_open_store(place, _cleaned(collection)), chosen_model(embeddings), warn)
 
-    store = SqliteStore(Path(place) if place else None, collection)
-    return Index(store, chosen_model(embeddings), warn)
+
+def check_url(url: str) -> None:
+    if not url.startswith(("postgresql://", "postgres://")):
+        raise InputError("The database URL must start with postgresql://.")
+
+
+def _open_store(place: Path | str | None, collection: str) -> Store:
+    if not isinstance(place, str):
+        from warmline.search.sqlite import SqliteStore
+
+        return SqliteStore(place, collection)
+    check_url(place)
+    try:
+        from warmline.search.postgres import PostgresStore
+    except ImportError as error:
+        raise WarmlineError(
+            "PostgreSQL needs an extra: pip install 'warmline[postgres]'."
+        ) from error
+    return PostgresStore(place, collection)
 
 
 class Index:
@@ -58,44 +77,46 @@ class Index:
         self._model = model
         self._warn = warn
         self._lock = threading.Lock()
+        self._expects_vectors = True
 
     @property
     def model(self) -> str | None:
         """The embedding model in use. None from the moment that it fails."""
         return self._model
 
-    def sync(self, documents: Iterable[Document], progress: Progress | None = None) -> Changes:
-        """Make the collection hold exactly these documents. Only what changed is indexed."""
+    def sync(
+        self, documents: Iterable[Document], progress: Progress | None = None, prune: bool = True
+    ) -> Changes:
+        """Store these documents and, with `prune`, no others. Only what changed is indexed."""
         wanted: dict[str, Document] = {}
         for document in map(_storable, documents):
             if wanted.setdefault(document.name, document) != document:
                 raise InputError(f"Two different entries are named {document.name!r}.")
         with self._lock:
+            self._expects_vectors = False
             stored = self._store.versions()
             fresh = [new for name, new in wanted.items() if stored.get(name) != version_of(new)]
-            removed = [name for name in stored if name not in wanted]
+            removed = [name for name in stored if prune and name not in wanted]
             if fresh or removed:
                 self._store.write(fresh, removed)
         if wanted:
-            self._embed_new_texts(progress)
+            self._embed_new_passages(progress)
         added = len(wanted.keys() - stored.keys())
         return Changes(added, len(fresh) - added, len(removed))
 
     def search(self, query: str, limit: int = 5) -> list[Document]:
         """The best documents first. The query is plain text: it has no operators."""
-        query = _UNSTORABLE.sub(" ", query[:_LONGEST_QUERY])
+        query = _cleaned(query[:_LONGEST_QUERY])
         words = query_words(query)
         if not words or limit < 1:
             return []
-        candidates = max(limit, _CANDIDATES)
         embedder = self._embedder()
         with self._lock:
-            scores = self._store.by_words(words, candidates)
+            scores = self._store.best_by_words(words, max(limit, _CANDIDATES))
+            best = sorted(scores, key=lambda name: (-round(scores[name], 9), name))
             if embedder:
-                vector = embedder.embed_query(query)
-                scores = _fuse(scores, self._store.by_meaning(embedder.id, vector, candidates))
-            best = sorted(scores, key=lambda name: (-scores[name], name))[:limit]
-            found = self._store.read(best)
+                best = self._with_meaning(embedder, query, best, limit)
+            found = self._store.read(best[:limit])
         return sorted(found, key=lambda document: best.index(document.name))
 
     def documents(self) -> list[Document]:
@@ -106,48 +127,50 @@ class Index:
         with self._lock:
             self._store.close()
 
-    def _embed_new_texts(self, progress: Progress | None) -> None:
+    def _with_meaning(
+        self, embedder: "Embedder", query: str, by_words: list[str], limit: int
+    ) -> list[str]:
+        from warmline.search.ranking import rank
+
+        vector = embedder.embed_query(query)
+        by_meaning = self._store.best_by_meaning(embedder.id, vector, max(limit, _CANDIDATES))
+        if not by_meaning:
+            if by_words and self._expects_vectors:
+                self._expects_vectors = False
+                self._warn(f"The entries were not indexed with {self._model}. {_WORDS_ALONE}")
+            return by_words
+        names = sorted({*by_words, *by_meaning})
+        vectors = self._store.vectors(embedder.id, names)
+        scores_by_word = self._store.scores_by_word(query_words(query), names)
+        return rank(vector, names, vectors, scores_by_word, limit)
+
+    def _embed_new_passages(self, progress: Progress | None) -> None:
         """Searches from other threads go on meanwhile, with the vectors saved so far."""
         if not (embedder := self._embedder()):
             return
         with self._lock:
-            texts = self._store.texts_without_vectors(embedder.id)
-        for start in range(0, len(texts), _TEXTS_PER_SAVE):
-            batch = texts[start : start + _TEXTS_PER_SAVE]
-            vectors = {text: embedder.embed_document(text) for text in batch}
+            documents = self._store.without_vectors(embedder.id)
+        passages = list(dict.fromkeys(map(passage_of, documents)))
+        for start in range(0, len(passages), _PASSAGES_PER_SAVE):
+            batch = passages[start : start + _PASSAGES_PER_SAVE]
+            vectors = {passage: embedder.embed_passage(passage) for passage in batch}
             with self._lock:
                 self._store.add_vectors(embedder.id, vectors)
             if progress:
-                progress(start + len(batch), len(texts))
+                progress(start + len(batch), len(passages))
 
     def _embedder(self) -> "Embedder | None":
-        from warmline.search.models import load_model
-
         try:
             return load_model(self._model) if self._model else None
         except WarmlineError as error:
             self._model = None
-            self._warn(f"{error} Searching by words alone.")
+            self._warn(f"{error} {_WORDS_ALONE}")
             return None
 
 
 def _storable(document: Document) -> Document:
-    return Document(*(_UNSTORABLE.sub("\ufffd", field) for field in structs.astuple(document)))
+    return Document(*map(_cleaned, structs.astuple(document)))
 
 
-# The weight that Bruch, Gai and Ingber recommend ("An Analysis of Fusion Functions for Hybrid
-# Retrieval", 2023), with each score scaled from its least possible value to the best one found.
-_MEANING_WEIGHT = 0.8
-
-
-def _fuse(by_words: Scores, by_meaning: Scores) -> Scores:
-    """Mix scores, not ranks: ranks forget whether the first place was won by a mile or a hair."""
-    if not by_words or not by_meaning:
-        return by_words or by_meaning
-    best_words = max(by_words.values())
-    nearest, farthest = max(by_meaning.values()), min(by_meaning.values())
-    return {
-        name: _MEANING_WEIGHT * (by_meaning.get(name, farthest) + 1) / (nearest + 1)
-        + (1 - _MEANING_WEIGHT) * by_words.get(name, 0) / best_words
-        for name in by_words | by_meaning
-    }
+def _cleaned(text: str) -> str:
+    return _UNSTORABLE.sub("\ufffd", text)

@@ -1,17 +1,20 @@
 """Choosing an embedding model, and fetching it."""
 
 import functools
+import re
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from warmline.errors import WarmlineError
+from warmline.text import one_line
 
 if TYPE_CHECKING:
     from warmline.search.embedder import Embedder
 
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 _EXTRA_MODULES = ("huggingface_hub", "numpy", "onnxruntime", "tokenizers")
+_HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 
 
 def chosen_model(setting: str | None) -> str | None:
@@ -22,17 +25,39 @@ def chosen_model(setting: str | None) -> str | None:
 
 @functools.cache
 def load_model(model: str) -> "Embedder":
+    """`model` is OWNER/NAME on Hugging Face. Anything else, such as ./OWNER/NAME, is a folder."""
     if not _extra_is_installed():
         raise WarmlineError("Embeddings need an extra: pip install 'warmline[embeddings]'.")
-    from huggingface_hub import hf_hub_download
-
     from warmline.search.embedder import Embedder
 
+    folder = _fetch(model) if _HUB_NAME.fullmatch(model) else Path(model).expanduser()
     try:
-        files = [hf_hub_download(model, name) for name in ("onnx/model.onnx", "tokenizer.json")]
-        return Embedder(*map(Path, files))
-    except Exception as error:
-        raise WarmlineError(f"Cannot load the embedding model {model}: {error}") from error
+        return Embedder(folder)
+    except Exception as error:  # The runtime's errors share no narrower class.
+        raise WarmlineError(f"Cannot load the embedding model {model}: {_cause(error)}.") from error
+
+
+def _fetch(name: str) -> Path:
+    """A model that was downloaded once needs no network again."""
+    import huggingface_hub as hub
+
+    from warmline.search.embedder import FILES, TOKENIZER, WEIGHTS
+
+    try:
+        for weights in WEIGHTS:
+            cached = [hub.try_to_load_from_cache(name, file) for file in (TOKENIZER, weights)]
+            if all(isinstance(path, str) for path in cached):
+                return Path(str(cached[0])).parent
+        return Path(hub.snapshot_download(name, allow_patterns=list(FILES)))
+    except Exception as error:  # The hub's client passes on those of its HTTP library.
+        raise WarmlineError(
+            f"Cannot download the embedding model {name} from Hugging Face ({_cause(error)}). "
+            "Check its name and the network, or give the path of a folder."
+        ) from error
+
+
+def _cause(error: Exception) -> str:
+    return one_line(str(error), 160).rstrip(".")
 
 
 def _extra_is_installed() -> bool:

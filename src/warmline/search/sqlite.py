@@ -8,6 +8,7 @@ from pathlib import Path
 
 from warmline.config.places import make_private_folder
 from warmline.errors import WarmlineError
+from warmline.search.passages import passage_of
 from warmline.search.store import Document, Scores, Vector, digest, version_of
 from warmline.search.words import words_of
 
@@ -19,14 +20,18 @@ _BUSY_SECONDS = 120
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS {documents} (
     id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE, version BLOB NOT NULL,
-    text_digest BLOB NOT NULL, kind TEXT NOT NULL, text TEXT NOT NULL, body TEXT NOT NULL
+    passage_digest BLOB NOT NULL, kind TEXT NOT NULL, text TEXT NOT NULL, body TEXT NOT NULL
 );
-CREATE INDEX IF NOT EXISTS {documents}_by_text ON {documents} (text_digest, name);
+CREATE INDEX IF NOT EXISTS {documents}_by_passage ON {documents} (passage_digest, name);
 CREATE VIRTUAL TABLE IF NOT EXISTS {words} USING fts5 (words, tokenize = 'porter unicode61');
 CREATE TABLE IF NOT EXISTS {vectors} (
-    text_digest BLOB NOT NULL, model TEXT NOT NULL, vector BLOB NOT NULL,
-    PRIMARY KEY (text_digest, model)
+    passage_digest BLOB NOT NULL, model TEXT NOT NULL, vector BLOB NOT NULL,
+    PRIMARY KEY (passage_digest, model)
 );
+"""
+_NAMED = "name IN (SELECT value FROM json_each(?))"
+_VECTORS = """
+SELECT name, vector FROM {documents} JOIN {vectors} USING (passage_digest) WHERE model = ?
 """
 
 
@@ -65,20 +70,20 @@ class SqliteStore:
     def write(self, changed: Sequence[Document], removed: Sequence[str]) -> None:
         with self._explained(), self._db:
             outdated = json.dumps([*removed, *(document.name for document in changed)])
-            named = "FROM {documents} WHERE name IN (SELECT value FROM json_each(?))"
+            named = "FROM {documents} WHERE " + _NAMED
             self._run("DELETE FROM {words} WHERE rowid IN (SELECT id " + named + ")", outdated)
             self._run("DELETE " + named, outdated)
             for document in changed:
                 row = self._run(
                     "INSERT INTO {documents} VALUES (NULL, ?, ?, ?, ?, ?, ?)",
-                    *(document.name, version_of(document), digest(document.text)),
+                    *(document.name, version_of(document), digest(passage_of(document))),
                     *(document.kind, document.text, document.body),
                 ).lastrowid
                 words = " ".join(words_of(document.text))
                 self._run("INSERT INTO {words} (rowid, words) VALUES (?, ?)", row, words)
             self._run(
                 "DELETE FROM {vectors} "
-                "WHERE text_digest NOT IN (SELECT text_digest FROM {documents})"
+                "WHERE passage_digest NOT IN (SELECT passage_digest FROM {documents})"
             )
 
     def read(self, names: Sequence[str] | None = None) -> list[Document]:
@@ -87,26 +92,25 @@ class SqliteStore:
             if names is None:
                 rows = self._run(select)
             else:
-                named = " WHERE name IN (SELECT value FROM json_each(?))"
-                rows = self._run(select + named, json.dumps(names))
+                rows = self._run(select + " WHERE " + _NAMED, json.dumps(names))
             return [Document(*row) for row in rows]
 
-    def texts_without_vectors(self, model: str) -> list[str]:
+    def without_vectors(self, model: str) -> list[Document]:
         with self._explained():
             rows = self._run(
-                "SELECT text FROM {documents} d WHERE NOT EXISTS (SELECT 1 FROM {vectors} v "
-                "WHERE v.text_digest = d.text_digest AND model = ?) GROUP BY text_digest",
+                "SELECT name, kind, text, body FROM {documents} d WHERE NOT EXISTS (SELECT 1 "
+                "FROM {vectors} WHERE passage_digest = d.passage_digest AND model = ?)",
                 model,
             )
-            return [text for (text,) in rows]
+            return [Document(*row) for row in rows]
 
-    def add_vectors(self, model: str, by_text: Mapping[str, Vector]) -> None:
+    def add_vectors(self, model: str, by_passage: Mapping[str, Vector]) -> None:
         with self._explained(), self._db:
-            for text, vector in by_text.items():
-                row = (digest(text), model, vector.tobytes())
+            for passage, vector in by_passage.items():
+                row = (digest(passage), model, vector.tobytes())
                 self._run("INSERT OR REPLACE INTO {vectors} VALUES (?, ?, ?)", *row)
 
-    def by_words(self, words: Sequence[str], limit: int) -> Scores:
+    def best_by_words(self, words: Sequence[str], limit: int) -> Scores:
         with self._explained():
             rows = self._run(
                 "SELECT name, score FROM (SELECT rowid, -bm25({words}) AS score FROM {words} "
@@ -117,32 +121,50 @@ class SqliteStore:
             )
             return dict(rows)
 
-    def by_meaning(self, model: str, vector: Vector, limit: int) -> Scores:
+    def best_by_meaning(self, model: str, vector: Vector, limit: int) -> list[str]:
         import numpy as np
 
         with self._explained():
-            names, matrix = self._vectors(model)
+            names, matrix = self._all_vectors(model)
         if not names:
-            return {}
+            return []
         similarity = matrix.reshape(len(names), -1) @ vector
         nearest = np.argpartition(-similarity, min(limit, len(names)) - 1)[:limit]
-        return {names[row]: float(similarity[row]) for row in nearest}
+        return [names[row] for row in nearest]
+
+    def scores_by_word(self, words: Sequence[str], names: Sequence[str]) -> list[Scores]:
+        # The plus sign makes SQLite run the match once, and not again for each row.
+        select = (
+            "SELECT rowid, -bm25({words}) FROM {words} "
+            "WHERE {words} MATCH ? AND +rowid IN (SELECT value FROM json_each(?))"
+        )
+        with self._explained():
+            named = "SELECT id, name FROM {documents} WHERE " + _NAMED
+            name_of = dict(self._run(named, json.dumps(names)))
+            ids = json.dumps(list(name_of))
+            return [
+                {name_of[row]: score for row, score in self._run(select, f'"{word}"', ids)}
+                for word in words
+            ]
+
+    def vectors(self, model: str, names: Sequence[str]) -> dict[str, Vector]:
+        import numpy as np
+
+        with self._explained():
+            rows = self._run(_VECTORS + " AND " + _NAMED, model, json.dumps(names))
+            return {name: np.frombuffer(vector, np.float32) for name, vector in rows}
 
     def close(self) -> None:
         self._db.close()
 
-    def _vectors(self, model: str) -> tuple[list[str], Vector]:
+    def _all_vectors(self, model: str) -> tuple[list[str], Vector]:
         """All of a model's vectors end to end, kept until this or another process writes."""
         import numpy as np
 
         state = (model, self._db.total_changes, self._run("PRAGMA data_version").fetchone())
         if self._loaded is None or self._loaded[0] != state:
             names, numbers = [], bytearray()
-            for name, vector in self._run(
-                "SELECT name, vector FROM {vectors} JOIN {documents} USING (text_digest) "
-                "WHERE model = ?",
-                model,
-            ):
+            for name, vector in self._run(_VECTORS, model):
                 names.append(name)
                 numbers += vector
             self._loaded = (state, names, np.frombuffer(numbers, np.float32))

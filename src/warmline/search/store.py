@@ -20,9 +20,9 @@ class Document(Struct, frozen=True):
     """Unique in its collection. It is not searched, so repeat it in the text."""
     kind: str
     text: str
-    """What is searched."""
+    """What is searched. A heading before the first ": " or line break counts for more."""
     body: str = ""
-    """Carried along, such as a schema or a skill's text."""
+    """Carried along, such as a skill's text. A tool's is its schema: the arguments are searched."""
 
 
 def digest(*parts: str) -> bytes:
@@ -36,25 +36,30 @@ def version_of(document: Document) -> bytes:
 class Store(Protocol):
     """Every method raises WarmlineError when the database fails.
 
-    A vector belongs to a model and the digest of a text, so a document that is renamed, or whose
-    body alone changes, keeps it.
+    A vector belongs to a model and the digest of a passage, so a document that is renamed, or that
+    changes in a part that is not searched, keeps it.
     """
 
     def versions(self) -> dict[str, bytes]: ...
 
     def write(self, changed: Sequence[Document], removed: Sequence[str]) -> None:
-        """All or nothing. Drops the vectors of texts that are gone."""
+        """All or nothing. Drops the vectors of passages that are gone."""
 
     def read(self, names: Sequence[str] | None = None) -> list[Document]: ...
 
-    def texts_without_vectors(self, model: str) -> list[str]: ...
+    def without_vectors(self, model: str) -> list[Document]: ...
 
-    def add_vectors(self, model: str, by_text: Mapping[str, Vector]) -> None: ...
+    def add_vectors(self, model: str, by_passage: Mapping[str, Vector]) -> None: ...
 
-    def by_words(self, words: Sequence[str], limit: int) -> Scores:
+    def best_by_words(self, words: Sequence[str], limit: int) -> Scores:
         """BM25 of the best documents that hold any of the words."""
 
-    def by_meaning(self, model: str, vector: Vector, limit: int) -> Scores:
-        """Cosine similarity of the nearest documents."""
+    def best_by_meaning(self, model: str, vector: Vector, limit: int) -> list[str]:
+        """The names of the nearest documents, in any order."""
+
+    def scores_by_word(self, words: Sequence[str], names: Sequence[str]) -> list[Scores]:
+        """What each word adds to the BM25 of those documents that hold it."""
+
+    def vectors(self, model: str, names: Sequence[str]) -> dict[str, Vector]: ...
 
     def close(self) -> None: ...

@@ -43,6 +43,11 @@ def words_of(text: str) -> list[str]:
     return words
 
 
+def spaced(identifier: str) -> str:
+    """`mail__sendLetter` as `mail send Letter`, which a model reads as English."""
+    return re.sub(r"[\W_]+", " ", _CAMEL_HUMP.sub(" ", identifier)).strip()
+
+
 def query_words(query: str) -> list[str]:
     """The distinct words worth seeking. Function words count only where there is nothing else."""
     words = list(dict.fromkeys(words_of(query)))

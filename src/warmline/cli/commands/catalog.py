@@ -1,0 +1,195 @@
+"""`warmline catalog`"""
+
+import functools
+import math
+import os
+import sys
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+import msgspec
+
+from warmline.config.catalog import CatalogSettings
+from warmline.config.places import Home, repository_root
+from warmline.errors import InputError
+from warmline.text import one_line, plural, printable
+
+if TYPE_CHECKING:
+    from warmline.catalog.entries import Entry
+
+_JSON = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+_DATABASE = click.option("--database", metavar="URL", help="The team's PostgreSQL.")
+_EMBEDDINGS = click.option(
+    "--embeddings", metavar="MODEL", help="A name on Hugging Face, a folder, auto or off."
+)
+_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+
+@click.group("catalog")
+def command() -> None:
+    """List, search, publish and score the catalog of tools, skills, agents and policies."""
+
+
+@command.command("list")
+@_DATABASE
+@_JSON
+def list_catalog(database: str | None, as_json: bool) -> None:
+    """List what the agent can find here, the team's entries included."""
+    _show(_find(_settings(database, "off")), as_json)
+
+
+@command.command()
+@click.argument("query", nargs=-1, required=True)
+@click.option("--limit", type=click.IntRange(1, 1000), default=5, show_default=True)
+@_DATABASE
+@_EMBEDDINGS
+@_JSON
+def search(
+    query: tuple[str, ...], limit: int, database: str | None, embeddings: str | None, as_json: bool
+) -> None:
+    """Search as the agent does. The best match comes first."""
+    _show(_find(_settings(database, embeddings), " ".join(query), limit), as_json)
+
+
+@command.command()
+@click.option("--prune", is_flag=True, help="Also remove every other entry from the database.")
+@_DATABASE
+@_EMBEDDINGS
+@_JSON
+def publish(prune: bool, database: str | None, embeddings: str | None, as_json: bool) -> None:
+    """Copy this repository's entries to the team's database.
+
+    MCP tools go as descriptions. Your personal skills, agents and policies stay with you.
+    """
+    from warmline.catalog.documents import COLLECTION, to_document
+    from warmline.catalog.inventory import list_entries
+    from warmline.search import open_index
+
+    settings, root = _settings(database, embeddings), repository_root(Path.cwd())
+    if not settings.database:
+        raise InputError("Name the database: give --database, or set `database` under [catalog].")
+    with closing(open_index(settings.database, COLLECTION, settings.embeddings, _warn)) as index:
+        entries = [e for e in list_entries(root, os.environ, _warn) if _is_shared(e, root)]
+        if not entries:
+            raise InputError(f"{root} has no skills, agents, policies or MCP tools to publish.")
+        changes = index.sync(map(to_document, entries), _progress, prune)
+    if as_json:
+        click.echo(msgspec.json.encode(changes))
+    else:
+        click.echo(f"Added {changes.added}, changed {changes.changed}, removed {changes.removed}.")
+
+
+@command.command("eval")
+@click.argument("catalog", type=_FILE)
+@click.argument("queries_file", metavar="QUERIES", type=_FILE)
+@_EMBEDDINGS
+@_JSON
+def score(catalog: Path, queries_file: Path, embeddings: str | None, as_json: bool) -> None:
+    """Score search on labelled queries. Both files are JSON Lines.
+
+    \b
+    CATALOG: {"name", "description", "input_schema"?}
+    QUERIES: {"query", "relevant": [NAME], "groups"?: [[NAME]], "steps"?: [QUERY]}
+    """
+    from warmline.search import evaluation, open_index
+
+    tools, queries = evaluation.read_tools(catalog), evaluation.read_queries(queries_file)
+    if unknown := evaluation.unknown_names(queries, tools):
+        _warn(
+            f"{catalog} lacks {plural(len(unknown), 'labelled tool')}, which no search can find: "
+            + one_line(", ".join(unknown))
+        )
+    with closing(open_index(None, "eval", _settings(None, embeddings).embeddings, _warn)) as index:
+        index.sync(tools, _progress)
+        result = evaluation.evaluate(index, queries)
+    if as_json:
+        click.echo(msgspec.json.encode(result))
+        return
+    click.echo(f"Entries            {result.entries:,}")
+    click.echo(f"Queries            {result.queries:,}")
+    click.echo(f"Embeddings         {printable(result.embeddings or 'off')}")
+    click.echo(f"Recall@5           {result.recall_at_5:.1%}")
+    if result.recall_at_5_by_step is not None:
+        click.echo(f"Recall@5 by step   {result.recall_at_5_by_step:.1%}")
+
+
+def _settings(database: str | None, embeddings: str | None) -> CatalogSettings:
+    from warmline.config.load import load_settings
+    from warmline.search.index import check_url
+
+    if database:
+        check_url(database)
+    settings = load_settings(Home.find(), repository_root(Path.cwd()), os.environ, _warn).catalog
+    return msgspec.structs.replace(
+        settings,
+        database=database or settings.database,
+        embeddings=embeddings or settings.embeddings,
+    )
+
+
+def _find(settings: CatalogSettings, query: str | None = None, limit: int = 0) -> list["Entry"]:
+    """Every entry, or the best for a query. A local entry hides the team's of the same name."""
+    import asyncio
+
+    from warmline.catalog.finder import Finder
+    from warmline.catalog.inventory import list_entries
+    from warmline.catalog.surroundings import Surroundings
+    from warmline.clock import SystemClock
+
+    root = repository_root(Path.cwd())
+    local = list_entries(root, os.environ, _warn)
+
+    async def find() -> list["Entry"]:
+        finder = Finder(settings, Surroundings(Home.find(), root, os.environ, SystemClock(), _warn))
+        try:
+            team = await finder.team_entries if settings.database else []
+            entries = {entry.name: entry for entry in (*team, *local)}
+            if query is None:
+                return [entries[name] for name in sorted(entries)]
+            names = await finder.search(local, query, limit, patience=math.inf)
+            return [entries[name] for name in names if name in entries]
+        finally:
+            await finder.close()
+
+    return asyncio.run(find())
+
+
+def _is_shared(entry: "Entry", root: Path) -> bool:
+    if not entry.file:
+        return bool(entry.group)
+    return Path(entry.file).is_relative_to(root) and not Path.home().resolve().is_relative_to(root)
+
+
+def _show(entries: list["Entry"], as_json: bool) -> None:
+    if as_json:
+        rows = [
+            {
+                "name": entry.name,
+                "kind": entry.kind,
+                "description": entry.description,
+                "source": entry.group or entry.file or "built in",
+            }
+            for entry in entries
+        ]
+        click.echo(msgspec.json.encode({"entries": rows}))
+        return
+    if not entries:
+        click.echo("Nothing found.", err=True)
+    width = max((len(entry.name) for entry in entries), default=0)
+    for entry in entries:
+        click.echo(
+            printable(f"{entry.name:<{width}}  {entry.kind:<6}  {one_line(entry.description)}")
+        )
+
+
+def _progress(done: int, total: int) -> None:
+    if sys.stderr.isatty():
+        click.echo(f"\rEmbedded {done:,} of {total:,}", err=True, nl=done == total)
+
+
+@functools.cache
+def _warn(text: str) -> None:
+    """Once each: the settings are read both here and by the catalog."""
+    click.echo(printable(f"warning: {text}"), err=True)
