@@ -1,5 +1,7 @@
 """A scratch repository, seen through a context strategy."""
 
+import re
+
 from tests.support.workbench import Workbench
 from warmline.config.catalog import CatalogSettings
 from warmline.config.places import Home
@@ -51,3 +53,17 @@ class Project(Workbench):
     async def close(self):
         while self._opened:
             await self._opened.pop().close()
+
+
+def read_tree(text):
+    """The files that a drawn tree names, and how many more it only counts. For plain names."""
+    names, counted, folders = set(), 0, []
+    for line in text.splitlines():
+        del folders[len(line) - len(line.lstrip()) :]
+        if closed := re.search(r"/ \(([\d,]+) files?\)$", line):
+            counted += int(closed[1].replace(",", ""))
+        elif line.endswith("/"):
+            folders.append(line.strip())
+        else:
+            names.update("".join(folders) + name for name in line.split())
+    return names, counted

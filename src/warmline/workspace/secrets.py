@@ -30,11 +30,13 @@ _SECRETS = tuple(
         r"://[^\s/:@]{1,100}:[^\s/@]{1,200}@",
     )
 )
-_SECRET_WORDS = ("password", "passwd", "secret", "token", "apikey", "api_key", "api-key", "_key")
+_SECRET_WORDS = ("password", "passwd", "secret", "token", "apikey", "apiKey", "_key", "-key")
 # A quoted word, or a bare one that holds a digit and ends the line, as in YAML.
-_ASSIGNED = re.compile(
-    rf"""(?im)((?:{"|".join(_SECRET_WORDS)})["']?[ \t]{{0,20}}(?::=|=>|[:=])[ \t]{{0,20}})"""
-    r"""(?:["'][^\s"']{8,}["']|(?=[a-z_+/=-]*\d)[\w+/=-]{8,}(?=\r?$))"""
+_VALUE = r"""(?:["'][^\s"']{8,}["']|(?=[A-Za-z_+/=-]*\d)[\w+/=-]{8,}(?=\r?$))"""
+_ASSIGNMENTS = tuple(
+    re.compile(rf"""({spelling}["']?[ \t]*(?::=|=>|[:=])[ \t]*){_VALUE}""", re.MULTILINE)
+    for word in _SECRET_WORDS
+    for spelling in dict.fromkeys((word, word.upper(), word[0].upper() + word[1:]))
 )
 _MASK = "[secret]"
 
@@ -47,7 +49,6 @@ def masked(text: str) -> str:
     """Lines keep their numbers."""
     for pattern in _SECRETS:
         text = pattern.sub(lambda match: _MASK + "\n" * match[0].count("\n"), text)
-    lowered = text.lower()
-    if any(word in lowered for word in _SECRET_WORDS):
-        return _ASSIGNED.sub(rf"\1{_MASK}", text)
+    for pattern in _ASSIGNMENTS:
+        text = pattern.sub(lambda match: match[1] + _MASK, text)
     return text

@@ -26,12 +26,17 @@ _POLL_SECONDS = 0.01
 _BYTES_PER_PASTE = 2_000
 # The reply to a command of ours. Its stamp keeps text on the screen from passing for its end.
 _REPLY = re.compile(r"^%begin (\d+ \d+ 1)\n(.*?)^%(end|error) \1\n", re.DOTALL | re.MULTILINE)
-# The title counts prompts and holds the last exit code. Starting a command clears it.
+# The title counts prompts and holds the last exit code, unless more was typed ahead. Starting a
+# command clears it. With completion off, a tab is only a tab.
+_AT_EACH_PROMPT = (
+    r"_code=$?; read -t 0 || printf '\033]2;prompt %d %d\007' $((++_prompts)) $_code; "
+    "bind 'set disable-completion on'; export -n PROMPT_COMMAND PS0 PS2"
+)
 _SHELL_VARIABLES = {
-    "PS1": r"\W\$ ",
     "PS0": r"\e]2;busy\a",
-    "PROMPT_COMMAND": r"printf '\033]2;prompt %d %d\007' $((++_prompts)) $?;"
-    "bind 'set disable-completion on'; export -n PROMPT_COMMAND PS0",
+    "PS1": r"\W\$ ",
+    "PS2": r"\[\e]2;busy\a\]> ",
+    "PROMPT_COMMAND": _AT_EACH_PROMPT,
     "HISTFILE": "/dev/null",
 }
 
