@@ -1,6 +1,9 @@
 import pytest
 
+from tests.support.bench_fixtures import bench
 from tests.support.projects import Project
+
+__all__ = ["bench"]
 
 
 @pytest.fixture

@@ -23,6 +23,7 @@ def listing(project, monkeypatch):
 
 
 def settle(project, chosen):
+    project.step(chosen)
     while not chosen._watch._stamps:
         assert project.step(chosen) == ""
 
@@ -95,7 +96,6 @@ async def test_a_step_with_no_change_starts_no_program(project, listing, monkeyp
 
 async def test_a_file_in_a_folder_that_was_empty_is_noticed(project, listing):
     (project.workspace / "a/:b").mkdir(parents=True)
-    project.step(listing)
     settle(project, listing)
     project.put("a/:b/c", "")
     assert project.step(listing).endswith("a/\n :b/\n  c")
@@ -103,7 +103,6 @@ async def test_a_file_in_a_folder_that_was_empty_is_noticed(project, listing):
 
 async def test_an_edit_to_gitignore_is_noticed(project, listing):
     project.put("debug.log", "")
-    project.step(listing)
     settle(project, listing)
     project.put(".gitignore", "")
     assert project.step(listing).endswith("debug.log")

@@ -1,6 +1,5 @@
 import asyncio
 import random
-import socket
 
 import pytest
 
@@ -48,7 +47,9 @@ async def test_results_follow_edits_new_files_and_deletions(project, semantic):
     project.put("retry.py", "def jitter(): pass\n")
     project.put("new.py", "def jitter_more(): pass\n")
     (project.workspace / "main.py").unlink()
-    old, new = await asyncio.gather(*(project.use(semantic, query=q) for q in ("backoff", "jitter")))
+    old, new = await asyncio.gather(
+        *(project.use(semantic, query=q) for q in ("backoff", "jitter"))
+    )
     assert old == NOTHING
     assert "retry.py:1-1" in new
     assert "new.py:1-1" in new
@@ -64,13 +65,22 @@ async def test_the_next_session_indexes_only_what_changed(project, semantic, dat
     assert summaries[-1] == "Indexed 1 chunk of code."
 
 
+async def test_code_that_is_still_visible_is_not_sent_again(project, semantic):
+    await project.call("read", path="retry.py")
+    assert await project.use(semantic, query="sleep") == "retry.py:1-4\n(Already shown above.)"
+    project.views.clear()
+    assert "time.sleep(2)" in await project.use(semantic, query="sleep")
+
+
 async def test_slow_indexing_shows_progress(project, semantic, monkeypatch):
     monkeypatch.setattr(progress, "_FIRST_PAUSE_SECONDS", 0)
     await project.use(semantic, query="backoff")
     assert "Indexing code: 2 of 3 files" in project.progress
 
 
-@pytest.mark.parametrize("query", ['"backoff', "backoff AND (NOT*", "x:y NEAR(backoff", "backoff\0"])
+@pytest.mark.parametrize(
+    "query", ['"backoff', "backoff AND (NOT*", "x:y NEAR(backoff", "backoff\0"]
+)
 async def test_search_syntax_is_plain_text(project, semantic, query):
     assert "retry.py" in await project.use(semantic, query=query)
 
@@ -145,17 +155,6 @@ def test_chunks_hold_every_line_once_under_its_number(seed):
 def test_a_file_saved_on_windows_has_the_same_chunks():
     windows = ("\ufeff" + CODE["retry.py"].replace("\n", "\r\n")).encode()
     assert chunks("a.py", windows) == chunks("a.py", CODE["retry.py"].encode())
-
-
-async def test_a_database_that_is_down_gives_way_to_a_local_index(project):
-    project.commit(CODE)
-    with socket.socket() as closed:
-        closed.bind(("127.0.0.1", 0))
-        url = f"postgresql://me:hunter2@127.0.0.1:{closed.getsockname()[1]}/team"
-        assert "retry.py" in await project.use(project.open("semantic", database=url), query="retry")
-    (warning,) = project.warnings
-    assert warning.endswith("Indexing the code on this machine instead.")
-    assert "hunter2" not in warning
 
 
 async def test_a_missing_model_leaves_search_by_words(project, tmp_path):

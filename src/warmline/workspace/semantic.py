@@ -37,7 +37,8 @@ class CodeSearch:
 
         async def run() -> Outcome:
             found = await self._index.search(wanted.query, wanted.limit)
-            return Outcome("\n\n".join(map(_shown, found)) or "Nothing matches. Try grep.")
+            pieces = [_shown(chunk, context) for chunk in found]
+            return Outcome("\n\n".join(pieces) or "Nothing matches. Try grep.")
 
         return Action("code_search", "read", wanted.query, run)
 
@@ -61,7 +62,11 @@ class Semantic(Strategy):
         await self._index.close()
 
 
-def _shown(chunk: Document) -> str:
-    _, *lines = chunk.text.split("\n")
-    first = int(chunk.name.rpartition(":")[2])
-    return "\n".join([f"{chunk.name}-{first + len(lines) - 1}", *lines])
+def _shown(chunk: Document, context: ToolContext) -> str:
+    """Lines that the model can still see in a file that it read are only pointed to."""
+    code = chunk.text.partition("\n")[2]
+    path, _, first = chunk.name.rpartition(":")
+    last = int(first) + code.count("\n")
+    views = context.seen.visible_views(f"{context.workspace}/{path}")
+    is_visible = any(code in view.text for view in views if view.text)
+    return f"{chunk.name}-{last}\n{'(Already shown above.)' if is_visible else code}"
