@@ -70,6 +70,8 @@ class _Session(Struct):
     awaited: WaitKind | None = None
     change: Cause | None = None
     mode: str | None = None
+    usage: Usage = field(default_factory=Usage)
+    """Of its messages so far."""
 
 
 def read_database(source: Source) -> Iterator[Call]:
@@ -88,7 +90,11 @@ def read_database(source: Source) -> Iterator[Call]:
                 message.role = role or message.role
                 message.time.created = message.time.created or created
                 if call := _call(source, sessions[name], message):
+                    sessions[name].usage += call.usage
                     yield call
+        for row in _rows(database, tables, "session_v2"):
+            if row["id"] in sessions and (call := _unlisted(source, row, sessions[row["id"]])):
+                yield call
 
 
 def read_messages(source: Source) -> Iterator[Call]:
@@ -110,12 +116,34 @@ def _threads(
     database: sqlite3.Connection, tables: set[str], agent: str
 ) -> Iterator[tuple[str, Thread]]:
     for table in ("session", "session_v2"):
-        if table in tables:
-            rows = database.execute(f"SELECT * FROM {table}")
-            columns = [column[0] for column in rows.description]
-            for row in (dict(zip(columns, values, strict=True)) for values in rows):
-                role = "subagent" if row.get("parent_id") else "main"
-                yield row["id"], Thread(agent, str(row.get("directory") or ""), row["id"], role)
+        for row in _rows(database, tables, table):
+            role = "subagent" if row.get("parent_id") else "main"
+            yield row["id"], Thread(agent, str(row.get("directory") or ""), row["id"], role)
+
+
+def _rows(database: sqlite3.Connection, tables: set[str], table: str) -> list[dict[str, Any]]:
+    if table not in tables:
+        return []
+    rows = database.execute(f"SELECT * FROM {table}")
+    columns = [column[0] for column in rows.description]
+    return [dict(zip(columns, values, strict=True)) for values in rows]
+
+
+def _unlisted(source: Source, row: dict[str, Any], session: _Session) -> Call | None:
+    """Version 2 adds the call that wrote the title to a session's totals, with no message.
+
+    It does not say which model was asked. A fork is passed over, since its messages are copies.
+    """
+    names = ("input", "cache_write", "cache_read", "output", "reasoning")
+    totals = [row.get(f"tokens_{name}", 0) for name in names]
+    if row.get("fork_session_id") or not all(isinstance(count, int) for count in totals):
+        return None
+    *prompt, output, reasoning = totals
+    listed = session.usage.counts().values()
+    rest = [whole - part for whole, part in zip((*prompt, output + reasoning), listed, strict=True)]
+    if min(rest) < 0 or not any(rest[:3]) or (at := source.time(row.get("time_created"))) is None:
+        return None
+    return Call(f"{row['id']}/unlisted", at, session.thread, qualified(None), Usage(*rest), "side")
 
 
 def _call(source: Source, session: _Session, message: _Message) -> Call | None:

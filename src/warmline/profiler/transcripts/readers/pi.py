@@ -6,7 +6,14 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from warmline.cache.waits import WaitKind
-from warmline.profiler.transcripts.calls import Call, Cause, Thread, awaited_tool, qualified
+from warmline.profiler.transcripts.calls import (
+    Call,
+    Cause,
+    Purpose,
+    Thread,
+    awaited_tool,
+    qualified,
+)
 from warmline.profiler.transcripts.source import Count, Source, seconds
 from warmline.wire.usage import Usage
 
@@ -28,9 +35,13 @@ class _Counts(Struct, rename="camel"):
     cache_read: Count = None
     cache_write: Count = None
     cttl: _Lifetimes | None = None
+    """omp's record of lifetimes. The next is pi's."""
+    long_write: Count = field(name="cacheWrite1h", default=None)
 
     def usage(self) -> Usage:
         split = {"5m": self.cttl.short, "1h": self.cttl.long} if self.cttl else {}
+        if self.long_write:
+            split = {"5m": max((self.cache_write or 0) - self.long_write, 0), "1h": self.long_write}
         return Usage(
             self.input or 0,
             self.cache_write or 0,
@@ -64,7 +75,8 @@ class _Entry(Struct, rename="camel"):
     cwd: str | None = None
     message: _Message | None = None
     usage: _Counts | None = None
-    """Of the call that wrote a summary, in the versions that keep it."""
+    """Of a keep-alive, or of the calls that wrote a summary, in the versions that keep it."""
+    kind: str | None = None
 
 
 class _Position(Struct, frozen=True):
@@ -123,7 +135,6 @@ def _call(
         return None
     if (at := source.time(message.timestamp or entry.timestamp)) is None:
         return None
-    is_step = message.role == "assistant"
     model = qualified(message.model, message.provider)
     return Call(
         id=message.response_id or f"{at}{message.model}{usage.counts()}",
@@ -131,11 +142,17 @@ def _call(
         thread=thread,
         model=model if message.model else position.model or model,
         usage=usage,
-        purpose="step" if is_step else "summary",
+        purpose=_purpose(entry, message),
         awaited=position.awaited,
         change=position.change,
         follows=position.step,
     )
+
+
+def _purpose(entry: _Entry, message: _Message) -> Purpose:
+    if entry.type == "usage":
+        return "keepalive" if entry.kind == "cache_warm" else "side"
+    return "step" if message.role == "assistant" else "summary"
 
 
 def _text(message: _Message) -> str | None:
