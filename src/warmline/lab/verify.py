@@ -34,6 +34,7 @@ _ERRAND = Subagent("Find the tax rate for me.", (repository.READ_TAX,), "The rat
 _HOME = {"HOME": "/", "WARMLINE_HOME": "/.warmline"}
 # For the lifetimes that Anthropic does not sell.
 _OPENAI_MODEL = "openai/gpt-5.6"
+_OMP_MODELS = ".omp/agent/models.yml"
 # omp prunes an empty result only if it is longer than the stub, as a list of missing paths is.
 _MISSING = "; ".join(["tax.py", *(f"archive-{year}" for year in range(2001, 2021))])
 _EMPTY_SEARCH = ToolCall("grep", {"i": "Searching", "pattern": "$pattern", "path": _MISSING})
@@ -104,6 +105,11 @@ def _driver_for(setting: Setting, expected: str) -> Driver:
         )
         model = driver.model if expected in rules_for(driver.model).lifetimes else _OPENAI_MODEL
         return replace(driver, model=model, usual=driver.usual | as_role)
+    if setting.agent == "omp" and setting.governs == "lifetime":
+        # omp takes any URL but Anthropic's own to lack the long lifetime, unless it is told.
+        keys = ("providers", "anthropic", "compat", "supportsLongCacheRetention")
+        models = edited(Path(_OMP_MODELS), driver.usual.files[_OMP_MODELS], keys, True)
+        return replace(driver, usual=driver.usual | Setup(files={_OMP_MODELS: models}))
     if setting.governs == "empty_results":
         return replace(driver, tools=driver.tools | {"search": [_EMPTY_SEARCH]})
     return driver

@@ -39,6 +39,11 @@ def obstacles(changes: Sequence[Change], root: Path, environ: Mapping[str, str])
                 yield f"{file} sets {setting.name} too, and overrides it in this project."
         if setting.agent == "claude-code" and change.value == "1h" and _forces_short(environ):
             yield f"{_FORCE_SHORT} is set, which overrides {setting.name}."
+        if setting == _OMP_RETENTION and change.value == "long":
+            yield (
+                "Through a gateway, omp ignores this unless the provider's entry in models.yml "
+                "has `compat: {supportsLongCacheRetention: true}`."
+            )
         if setting.agent == "pi" and file_of(_OMP_RETENTION, environ).parent.exists():
             yield f"omp reads {setting.name} too, unless its {_OMP_RETENTION.name} is set."
 
