@@ -104,7 +104,7 @@ def test_a_harness_that_exits_with_an_error_fails_the_cell(tmp_path):
     [
         ("pi", "subagent", "has no subagent tool"),
         ("codex", "plan-mode", "has no flag for plan mode"),
-        ("cline", "restart", "has no flag to resume a session"),
+        ("cline", "restart", "cannot resume a session headless"),
         ("cline", "second-user", None),
         ("aider", "wait", "has no shell tool"),
         ("mini-swe-agent", "tool-router", "has only one tool"),

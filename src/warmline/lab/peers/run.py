@@ -24,7 +24,7 @@ CAPTURE = "capture.jsonl"
 # For one process, waits aside. The slowest peer, Kilo, takes 50 seconds on a busy machine.
 _TIMEOUT = 240
 _LACKS = {
-    "resume": "has no flag to resume a session",
+    "resume": "cannot resume a session headless",
     "plan": "has no flag for plan mode",
     "low_effort": "has no flag for effort",
     "compact": "cannot be made to compact",
