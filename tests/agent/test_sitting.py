@@ -74,3 +74,20 @@ async def test_a_side_question_reads_the_cache_and_leaves_the_history_alone(benc
     first, aside, second = bench.lab.exchanges
     assert extends(first, aside)
     assert b"why so?" not in second.body
+
+
+async def test_rewind_spares_ignored_files_and_names_those_it_cannot_restore(bench):
+    repo = bench.workspace
+    (repo / ".gitignore").write_text("local.env\n*.log\n")
+    (repo / "local.env").write_text("precious")
+    subprocess.run(["git", "init", "-q", "vendor"], cwd=repo, check=True)
+    unignore = call("shell", command="echo '*.log' > .gitignore")
+    bench.lab.script = [unignore, call("write", path="a.log", content="1"), Answer("done")]
+    async with sit(bench) as sitting:
+        await sitting.turn(Text("first"))
+        [point] = rewind_points(sitting.agent.recorder.log.events)
+        files = await sitting.files_to_rewind(point)
+        await sitting.rewind(point, files)
+    assert files.beyond_reach == ["a.log"]
+    assert (repo / "local.env").read_text() == "precious"
+    assert (repo / ".gitignore").read_text() == "local.env\n*.log\n"

@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import signal
+import time
 from pathlib import Path
 
 import pytest
@@ -249,5 +250,25 @@ def test_a_skill_is_a_command_and_todos_and_jobs_are_visible(bench):
         for words in ("Begun.", "[>] Tag it", "running: Job 1 (cat held)"):
             pane.see(words)
         (bench.workspace / "held").write_text("")
-        pane.until(lambda text: "running: Job" not in text)
+        pane.see("Job 1 (cat held) exited with code 0.")
     assert b"Tag it twice." in bench.last.body
+
+
+@needs_tmux
+def test_typing_ahead_approves_nothing_and_esc_stops_everything(bench):
+    configure(bench)
+    bench.lab.script = [call("shell", command="touch x"), Answer("Never sent.")]
+    with terminal(bench.workspace) as pane:
+        begin(pane)
+        pane.type("Do it")
+        pane.see("Allow this?")
+        pane.press("!touch ")
+        pane.see("Send or clear your message")
+        time.sleep(0.6)
+        pane.type("1")
+        pane.see("queued: !touch 1")
+        pane.press("Escape")
+        pane.see("Interrupted.")
+        pane.see("> !touch 1")
+    assert not list(bench.workspace.glob("[x1]"))
+    assert len(bench.lab.exchanges) == 1

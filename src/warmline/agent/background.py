@@ -9,6 +9,7 @@ from warmline.errors import InputError
 from warmline.session.events import Replied
 from warmline.session.log import read_log
 from warmline.session.recorder import Recorder
+from warmline.text import one_line
 from warmline.tools.arguments import parse_arguments
 from warmline.tools.base import Action, Outcome, ToolContext, ToolError
 from warmline.tools.jobs import JobArguments, JobTool, find_job
@@ -25,13 +26,15 @@ class Background:
         self._redact = redact
         self._recorder = recorder
         self._jobs_folder = recorder.project_folder / "jobs"
+        self._titles: dict[str, str] = {}
         self._subagents: dict[str, asyncio.Task[Outcome]] = {}
 
     @property
     def has_subagents(self) -> bool:
         return any(name in self._subagents for name in self._recorder.conversation.running)
 
-    def adopt(self, name: str, work: Coroutine[Any, Any, Outcome]) -> None:
+    def adopt(self, name: str, title: str, work: Coroutine[Any, Any, Outcome]) -> None:
+        self._titles[name] = f"Subagent {name} ({one_line(title, 60)})"
         self._subagents[name] = asyncio.create_task(work)
 
     def describe(self, *, running: bool = False) -> list[str]:
@@ -39,13 +42,21 @@ class Background:
         names = [
             n for n in self._recorder.conversation.running if not running or self.is_running(n)
         ]
-        return [job.title if (job := find_job(self._jobs_folder, n)) else n for n in names]
+        return [
+            job.title if (job := find_job(self._jobs_folder, n)) else self._titles.get(n, n)
+            for n in names
+        ]
 
     def is_running(self, name: str) -> bool:
         if name in self._subagents:
             return not self._subagents[name].done()
         job = find_job(self._jobs_folder, name)
         return job is not None and job.is_running
+
+    def ended_jobs(self) -> list[str]:
+        """How each job ended, of those that the model has not heard about yet."""
+        jobs = (find_job(self._jobs_folder, name) for name in self._recorder.conversation.running)
+        return [f"{job.title} {job.state}." for job in jobs if job and not job.is_running]
 
     def is_lost(self, name: str) -> bool:
         job = find_job(self._jobs_folder, name)

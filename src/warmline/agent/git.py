@@ -9,7 +9,10 @@ from warmline.errors import WarmlineError
 from warmline.text import one_line
 
 
-async def git(folder: Path, environ: Mapping[str, str], *arguments: str, given: bytes = b"") -> str:
+async def git(
+    folder: Path, environ: Mapping[str, str], *arguments: str, given: bytes = b"", worst: int = 0
+) -> str:
+    """`worst` is the highest exit code that is no failure."""
     pipe = asyncio.subprocess.PIPE
     try:
         process = await asyncio.create_subprocess_exec(
@@ -25,7 +28,7 @@ async def git(folder: Path, environ: Mapping[str, str], *arguments: str, given: 
     except FileNotFoundError as error:
         raise WarmlineError("git is not installed.") from error
     output, complaint = await process.communicate(given)
-    if process.returncode:
+    if process.returncode not in range(worst + 1):
         reason = one_line((complaint or output).decode(errors="replace"), 200)
         raise WarmlineError(f"git {arguments[0]} failed: {reason}")
     return os.fsdecode(output)

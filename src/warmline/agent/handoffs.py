@@ -4,7 +4,7 @@ from warmline.agent.background import Background
 from warmline.agent.checkpoints import Checkpoints
 from warmline.agent.client import ModelClient
 from warmline.agent.keeper import Keeper
-from warmline.agent.questions import Ask, Question
+from warmline.agent.questions import WORTH_ASKING, Ask, Question
 from warmline.cache.handoff import (
     REREAD_TOKENS,
     cold_return_prices,
@@ -62,11 +62,14 @@ class Handoffs:
         rates = self._client.rates(tokens)
         ttl = self._conversation.route.ttl
         prices = cold_return_prices(tokens, after, rates, ttl) if rates else (None, None)
+        saving = rates.write_for(ttl) * (tokens - after) if rates else WORTH_ASKING
+        if self._setting == "ask" and saving < WORTH_ASKING:
+            return
         detail = (
             f"Full history: about {tokens:,} tokens, {dollars(prices[0])}.\n"
             f"Checkpoint: about {after:,} tokens, {dollars(prices[1])}; it loses detail."
         )
-        if await self._agreed("The cache has expired. Go on from the checkpoint?", detail):
+        if await self._agreed("The cache is cold. Go on from the checkpoint?", detail):
             await self._keeper.stop()
             self._checkpoints.swap_in("went on from a checkpoint, as the cache had expired")
 

@@ -5,6 +5,9 @@ from typing import Literal, TypeAlias
 
 from msgspec import Struct
 
+# In dollars. Below this, a question costs more attention than it could save money.
+WORTH_ASKING = 0.05
+
 
 class Question(Struct, frozen=True):
     kind: Literal["approval", "checkpoint"]

@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
+from pathlib import Path
 
 from msgspec import Struct
 
 from warmline.agent.snapshots import Snapshots
-from warmline.session.events import LoggedEvent, Snapshot, UserMessage
+from warmline.session.events import LoggedEvent, Snapshot, ToolFinished, UserMessage
 from warmline.session.transcript import user_text
+from warmline.tools.paths import shown
 
 
 class RewindPoint(Struct, frozen=True):
@@ -23,6 +25,8 @@ class FileRewind(Struct, frozen=True):
     """Those that changed while the agent was at work. All others are left as they are."""
     also_edited: list[str]
     """Those among them that changed between turns too, which only the user can have done."""
+    beyond_reach: list[str]
+    """Files that the agent edited and no snapshot holds: ignored, or outside the repository."""
 
 
 def rewind_points(logged: Sequence[LoggedEvent]) -> list[RewindPoint]:
@@ -52,4 +56,7 @@ async def file_rewind(snapshots: Snapshots, undone: Sequence[LoggedEvent]) -> Fi
         if later.before_turn:
             by_user |= changed
     paths = by_agent & await snapshots.changed(taken[0].tree, now)
-    return FileRewind(taken[0].tree, now, sorted(paths), sorted(paths & by_user))
+    finished = (event for event in undone if isinstance(event, ToolFinished))
+    edited = {shown(Path(e.view.path), snapshots.root) for e in finished if e.view and e.diff}
+    beyond = edited - by_agent - await snapshots.files()
+    return FileRewind(taken[0].tree, now, sorted(paths), sorted(paths & by_user), sorted(beyond))

@@ -29,6 +29,8 @@ class Sitting:
         self._options = options
         self._listener = listener
         self._stack = AsyncExitStack()
+        self._approved: set[tuple[str, str]] = set()
+        """An answer of "always" lasts for the sitting, not the session."""
         self._root = repository_root(options.workspace.resolve())
 
     async def __aenter__(self) -> Self:
@@ -125,6 +127,7 @@ class Sitting:
         stack = AsyncExitStack()
         agent = await stack.enter_async_context(open_agent(options, self._listener))
         stack.callback(_discard_if_unused, agent)
+        agent.runtime.permissions.approved = self._approved
         await self._stack.aclose()
         self._stack, self.agent = stack, agent
         agent.keeper.pick_up()

@@ -16,7 +16,7 @@ _VERBATIM = "* -text -filter -ident -working-tree-encoding\n"
 
 class Snapshots:
     def __init__(self, root: Path, store: Path, session: str, environ: Mapping[str, str]) -> None:
-        self._root = root
+        self.root = root
         self._store = store
         self._environ = {name: value for name, value in environ.items() if name[:4] != "GIT_"} | {
             "GIT_DIR": str(store),
@@ -29,7 +29,8 @@ class Snapshots:
             make_private_folder(self._store / "info")
             await self._git("init", "--quiet")
             (self._store / "info" / "attributes").write_text(_VERBATIM)
-        await self._git("add", "--all")
+        # A nested repository with no commit, or an unreadable file, must not cost all the rest.
+        await self._git("add", "--all", "--ignore-errors", worst=1)
         return (await self._git("write-tree")).strip()
 
     async def changed(self, before: str, after: str, only: str = "") -> set[str]:
@@ -42,14 +43,24 @@ class Snapshots:
     async def diff(self, before: str, after: str) -> str:
         return await self._git("diff-tree", "--patch", "-r", "--no-color", before, after)
 
+    async def files(self, *options: str) -> set[str]:
+        """Those of the latest snapshot."""
+        return set((await self._git("ls-files", "--cached", "-z", *options)).split("\0"))
+
     async def restore(self, tree: str, now: str, paths: Collection[str]) -> None:
-        added = await self.changed(tree, now, "A")
-        for path in added.intersection(paths):
-            (self._root / path).unlink(missing_ok=True)
+        added = (await self.changed(tree, now, "A")).intersection(paths)
         if kept := set(paths) - added:
             listed = os.fsencode("\0".join(kept))
             options = ["--pathspec-from-file=-", "--pathspec-file-nul"]
             await self._git("restore", f"--source={tree}", "--worktree", *options, given=listed)
+        self._remove({path for path in added if Path(path).name == ".gitignore"})
+        # What the restored rules ignore may have been there all along, and only looked new.
+        self._remove(added - await self.files("--ignored", "--exclude-standard"))
 
-    async def _git(self, *arguments: str, given: bytes = b"") -> str:
-        return await git(self._root, self._environ, *arguments, given=given)
+    def _remove(self, paths: set[str]) -> None:
+        for path in paths:
+            if (file := self.root / path).is_file() or file.is_symlink():
+                file.unlink()
+
+    async def _git(self, *arguments: str, given: bytes = b"", worst: int = 0) -> str:
+        return await git(self.root, self._environ, *arguments, given=given, worst=worst)

@@ -72,7 +72,9 @@ class Subagents:
             if not wanted.background:
                 return await self._report(child, wanted.task)
             name = f"agent-{child.recorder.id}"
-            self._parent.background.adopt(name, self._report(child, wanted.task))
+            self._parent.background.adopt(
+                name, f"{wanted.role}: {wanted.task}", self._report(child, wanted.task)
+            )
             return Outcome(f"Started {name}. A note will bring its report.", job=name)
 
         return Action("agent", "read", f"{wanted.role}: {wanted.task}", run)

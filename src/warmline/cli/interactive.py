@@ -9,7 +9,7 @@ from warmline.cli.flags import agent_flags
 
 
 @click.command("warmline")
-@click.argument("prompt", required=False)
+@click.argument("words", nargs=-1, metavar="[PROMPT]")
 @agent_flags
 @click.option(
     "--resume",
@@ -21,11 +21,15 @@ from warmline.cli.flags import agent_flags
 )
 @click.pass_context
 def command(
-    context: click.Context, /, prompt: str | None, resume: str | None, **choices: Any
+    context: click.Context, /, words: tuple[str, ...], resume: str | None, **choices: Any
 ) -> None:
     """Work with the agent in this terminal. In a pipe, it behaves as `warmline run`."""
+    prompt = " ".join(words).strip() or None
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         from warmline.cli.commands import run
+
+        if resume == "":
+            context.fail("Outside a terminal, --resume needs an ID.")
 
         context.invoke(run.command, prompt=prompt, resume=resume, **choices)
         return

@@ -4,6 +4,7 @@ import asyncio
 import signal
 from collections.abc import Coroutine
 from dataclasses import replace
+from difflib import get_close_matches
 from typing import Any
 
 from prompt_toolkit.formatted_text import StyleAndTextTuples
@@ -17,18 +18,18 @@ from warmline.config.load import load_settings
 from warmline.config.places import Home, repository_root, write_private
 from warmline.errors import InputError, WarmlineError
 from warmline.session.store import project_folder
-from warmline.terminal import painting, setup
-from warmline.terminal.commands import SAFE_WHILE_WORKING, Commands
+from warmline.terminal import setup
+from warmline.terminal.approvals import answer_to
+from warmline.terminal.commands import SAFE_WHILE_WORKING, TAKE_TEXT, Commands
 from warmline.terminal.completion import InputCompleter
 from warmline.terminal.ledger import format_ledger
 from warmline.terminal.screen import Screen
-from warmline.terminal.status import StatusLine
+from warmline.terminal.status import StatusLine, pending
 from warmline.terminal.view import View
 from warmline.text import one_line
 from warmline.wire.messages import Image, Text
 
-_MOST_TODOS = 10
-_TODO_MARKS = {"pending": "[ ]", "in_progress": "[>]", "completed": "[x]"}
+_MOST_OUTPUT_LINES = 200
 _ENDINGS = {"refused": "The model declined.", "cut_off": "The reply hit the output limit."}
 
 
@@ -68,7 +69,10 @@ class Terminal:
         self._commands = Commands(self._sitting, screen, self._view)
         self._completer = InputCompleter(options.workspace, self._commands.summaries)
         self._status = StatusLine()
-        self._inbox: asyncio.Queue[str | None] = asyncio.Queue()
+        self._waiting: list[str] = []
+        """Lines that must wait until the work under way has ended."""
+        self._wake = asyncio.Event()
+        self._leaving = False
         self._tasks: set[asyncio.Task[None]] = set()
         self._in_turn = False
 
@@ -76,16 +80,19 @@ class Terminal:
         async with self._sitting:
             self._connect()
             self._view.recap(self._sitting.agent.recorder.log.events)
-            loading = asyncio.create_task(self._load_in_background())
+            watching = asyncio.create_task(self._watch_in_background())
             if prompt:
-                self._inbox.put_nowait(prompt)
+                self._on_line(prompt)
             try:
-                while line := await self._inbox.get():
-                    await asyncio.wait([self._start(self._handle(line))])
+                while not self._leaving:
+                    await self._wake.wait()
+                    self._wake.clear()
+                    while self._waiting:
+                        await asyncio.wait([self._start(self._handle(self._waiting.pop(0)))])
             finally:
-                loading.cancel()
+                watching.cancel()
                 self._interrupt()
-                await asyncio.gather(loading, *self._tasks, return_exceptions=True)
+                await asyncio.gather(watching, *self._tasks, return_exceptions=True)
                 self._say_goodbye()
 
     def _connect(self) -> None:
@@ -100,10 +107,14 @@ class Terminal:
         screen.activity = self._activity
         screen.status = lambda: self._status.render(self._sitting.agent, screen.width)
 
-    async def _load_in_background(self) -> None:
+    async def _watch_in_background(self) -> None:
         await self._completer.refresh_files()
         await asyncio.to_thread(self._sitting.agent.client.rates, 0)
         self._status.prices_loaded = True
+        while True:
+            await asyncio.sleep(1)
+            for ending in self._sitting.agent.background.ended_jobs():
+                self._view.say_once(ending)
 
     def _on_line(self, line: str) -> None:
         name = line[1:].partition(" ")[0] if line[0] == "/" else None
@@ -112,7 +123,8 @@ class Terminal:
         elif self._in_turn and line[0] not in "/!":
             self._sitting.agent.queued.append(tuple(self._content(line)))
         else:
-            self._inbox.put_nowait(line)
+            self._waiting.append(line)
+            self._wake.set()
 
     def _start(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         task = asyncio.create_task(work)
@@ -129,6 +141,8 @@ class Terminal:
             self._view.say(str(error) if known else f"Warmline has a bug: {error!r}", "red")
 
     def _interrupt(self) -> None:
+        self._give_back(self._waiting)
+        self._waiting = []
         for task in self._tasks:
             # A second cancel would cut short the tidying up after the first.
             if not task.cancelling():
@@ -136,24 +150,48 @@ class Terminal:
 
     def _leave(self) -> None:
         self._interrupt()
-        self._inbox.put_nowait(None)
+        self._leaving = True
+        self._wake.set()
+
+    def _give_back(self, unsent: list[str]) -> None:
+        """To the input line, for the user to send again or not."""
+        if unsent:
+            self._screen.set_input("\n".join([*unsent, self._screen.input.text]).strip())
 
     async def _handle(self, line: str) -> None:
-        name, _, rest = line[1:].partition(" ")
+        word, _, rest = line[1:].partition(" ")
         if line[0] == "!":
             self._view.echo(line)
-            self._view.say(await self._sitting.run_command(line[1:]), "")
-        elif line[0] == "/" and name in self._commands.by_name:
-            self._view.echo(line)
-            await self._commands.by_name[name](rest.strip())
-        elif line[0] == "/" and name in self._sitting.agent.skills():
-            skill = f"Follow the skill {name}:\n\n{self._sitting.agent.skill_text(name)}"
-            await self._converse([*self._content(line), Text(skill)])
-        elif line[0] == "/" and "/" not in name:
-            raise InputError(f"There is no command /{one_line(name)}. See /help.")
+            lines = (await self._sitting.run_command(line[1:])).split("\n")
+            cut = ["…"] if len(lines) > _MOST_OUTPUT_LINES else []
+            self._view.say("\n".join(cut + lines[-_MOST_OUTPUT_LINES:]), "")
+        elif line[0] == "/" and "/" not in word:
+            await self._command(word, rest.strip())
         else:
             await self._converse(self._content(line))
         await self._completer.refresh_files()
+
+    async def _command(self, word: str, text: str) -> None:
+        agent, names = self._sitting.agent, self._commands.summaries()
+        word = "exit" if word == "quit" else word
+        matches = [word] if word in names else [name for name in names if name.startswith(word)]
+        if len(matches) != 1:
+            close = get_close_matches(word, names, n=1)
+            hint = f"Did you mean /{close[0]}?" if close else "See /help."
+            raise InputError(f"There is no command /{one_line(word)}. {hint}")
+        [name] = matches
+        line = f"/{name} {text}".strip()
+        if name not in self._commands.by_name:
+            skill = f"Follow the skill {name}:\n\n{agent.skill_text(name)}"
+            await self._converse([*self._content(line), Text(skill)])
+        elif name == "plan" and text:
+            agent.set_mode("plan")
+            await self._converse(self._content(text))
+        elif text and name not in TAKE_TEXT:
+            raise InputError(f"/{name} takes nothing after it.")
+        else:
+            self._view.echo(line)
+            await self._commands.by_name[name](text)
 
     async def _converse(self, content: list[Text | Image]) -> None:
         agent = self._sitting.agent
@@ -162,11 +200,8 @@ class Terminal:
             ending = await self._sitting.turn(*content)
         finally:
             self._in_turn = False
-            # What the model never got goes back to the user, to send again or not.
-            unsent = [part[0].text for part in agent.queued if isinstance(part[0], Text)]
+            self._give_back([part[0].text for part in agent.queued if isinstance(part[0], Text)])
             agent.queued.clear()
-            if unsent:
-                self._screen.set_input("\n".join([*unsent, self._screen.input.text]).strip())
         if ending in _ENDINGS:
             self._view.say(_ENDINGS[ending], "yellow")
         elif agent.notes.mode == "plan":
@@ -180,48 +215,16 @@ class Terminal:
         return with_mentions(line, runtime.workspace, runtime.permissions.may_read)
 
     async def _ask(self, question: Question) -> Answer:
-        screen = self._screen
-        if question.kind == "checkpoint":
-            options = ["Keep the full history", "Use the checkpoint"]
-            choice = await screen.choose(
-                question.title, options, painting.plain(f"\n{question.detail}")
-            )
-            return Answer("yes" if choice == 1 else "no")
-        self._view.previewed.add(question.call_id)
-        self._view.say(question.title, "bold")
-        always = (
-            "Yes, and all edits until I leave"
-            if question.detail
-            else "Yes, and this again until I leave"
-        )
-        options = ["Yes", always, "No, and say why"]
-        hunks = (
-            question.detail.split("\n", 2)[-1]
-            if question.detail.startswith("--- ")
-            else question.detail
-        )
-        choice = await screen.choose(
-            "Allow this?", options, hunks and painting.diff(hunks, indent="  ")
-        )
-        if choice == 2:
-            return Answer("no", await screen.ask("What should it do instead?"))
-        return Answer("yes" if choice == 0 else "always" if choice == 1 else "no")
+        if answer := await answer_to(question, self._screen, self._view):
+            return answer
+        self._interrupt()
+        # The interruption ends this wait too.
+        return await asyncio.Future[Answer]()
 
     def _activity(self) -> StyleAndTextTuples:
-        agent, width = self._sitting.agent, self._screen.width - 12
-        lines = self._view.activity()
-        lines += [
-            ("class:quiet", f"running: {one_line(job, width)}")
-            for job in agent.background.describe(running=True)
-        ]
-        todos = agent.conversation.todos
-        if any(item.status != "completed" for item in todos):
-            lines += [
-                ("", f"{_TODO_MARKS[i.status]} {one_line(i.text, width)}")
-                for i in todos[:_MOST_TODOS]
-            ]
-        queued = (parts[0].text for parts in agent.queued if isinstance(parts[0], Text))
-        lines += [("class:alert", f"queued: {one_line(text, width)}") for text in queued]
+        lines = self._view.activity() + pending(
+            self._sitting.agent, self._waiting, self._screen.width
+        )
         return [(style, f"\n{text}") for style, text, *_ in lines] or [("", " ")]
 
     def _say_goodbye(self) -> None:

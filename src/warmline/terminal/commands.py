@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 
 from warmline.agent.agent import Agent
 from warmline.agent.controls import effort_breaks
+from warmline.agent.questions import WORTH_ASKING
 from warmline.agent.rewind import rewind_points
 from warmline.agent.routes import check_effort, key_for
 from warmline.agent.sitting import Sitting
@@ -15,9 +16,9 @@ from warmline.terminal.setup import pick_session
 from warmline.terminal.view import View
 from warmline.text import dollars, plural
 
-# Below this, a question would cost more attention than the break costs money.
-_WORTH_ASKING = 0.05
+# For an unpriced model.
 _WORTH_ASKING_TOKENS = 20_000
+TAKE_TEXT = ("btw", "effort", "model", "resume")
 SAFE_WHILE_WORKING = ("btw", "cache", "context", "cost", "exit", "help", "jobs")
 
 
@@ -45,7 +46,7 @@ class Commands:
         self._screen.print(reports.help_page(self.summaries()))
 
     async def do_plan(self, _: str) -> None:
-        """Turn plan mode on or off"""
+        """Turn plan mode on or off; with a task, plan that"""
         self.toggle_mode()
         self._view.say(f"Now in {self._agent.notes.mode} mode.")
 
@@ -79,7 +80,9 @@ class Commands:
         agent = await self._ready_to_summarise()
         rewritten = agent.checkpoints.tokens_after() - agent.client.head_tokens
         if await self._worth_it("Compacting", rewritten, also=agent.checkpoints.writing_price()):
-            await agent.checkpoints.compact("you asked for it")
+            before = agent.client.prepare().tokens
+            await agent.checkpoints.compact("/compact")
+            self._view.say(f"From about {before:,} tokens to {agent.client.prepare().tokens:,}.")
         agent.keeper.pick_up()
 
     async def do_checkpoint(self, _: str) -> None:
@@ -145,6 +148,10 @@ class Commands:
             f"restored {plural(len(files.paths), 'file')}" if files else "left the files alone"
         )
         self._view.say(f"Rewound, and {restored}. The later turns are kept in session {original}.")
+        if files and files.beyond_reach:
+            self._view.say(
+                f"Not restored, as git ignores them: {', '.join(files.beyond_reach)}", "yellow"
+            )
         self._screen.set_input(points[choice].prompt)
 
     async def do_diff(self, _: str) -> None:
@@ -152,7 +159,7 @@ class Commands:
         if changes := await self._sitting.diff():
             self._screen.print(painting.diff(changes))
         else:
-            self._view.say("Nothing has changed, or this is not a git repository.")
+            self._view.say("Nothing has changed in the files that git sees.")
 
     async def do_clear(self, _: str) -> None:
         """Start a new session"""
@@ -170,7 +177,8 @@ class Commands:
         """Ask a side question, which stays out of the history"""
         if not question:
             raise InputError("Put the question after /btw.")
-        self._view.prose((await self._agent.subagents.ask_aside(question)).text)
+        answer = await self._agent.subagents.ask_aside(question)
+        self._view.prose(f"**Aside:** {answer.text}")
 
     async def do_exit(self, _: str) -> None:
         """Leave"""
@@ -190,7 +198,7 @@ class Commands:
         client = self._agent.client
         price = client.break_price(tokens, model)
         price = None if price is None else price + also
-        is_small = tokens < _WORTH_ASKING_TOKENS if price is None else price < _WORTH_ASKING
+        is_small = tokens < _WORTH_ASKING_TOKENS if price is None else price < WORTH_ASKING
         if is_small or not client.is_warm:
             return True
         title = f"{action} breaks the warm cache: about {tokens:,} tokens again, {dollars(price)}."

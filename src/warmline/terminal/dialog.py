@@ -1,4 +1,4 @@
-"""A question with a few answers, drawn in place of the input line."""
+"""A question with a few answers, drawn above the input line."""
 
 import asyncio
 import textwrap
@@ -25,18 +25,22 @@ class Dialog:
     def move(self, step: int) -> None:
         self._selected = (self._selected + step) % len(self._options)
 
-    def press(self, key: str) -> None:
-        now = time.monotonic()
+    def stay_deaf(self) -> None:
+        self._deaf_until = time.monotonic() + _DEAF_SECONDS
+
+    def press(self, key: str) -> bool:
+        """False if the key was not meant for the question."""
         if key == "escape":
             self._settle(None)
-        elif now < self._deaf_until or not (key == "enter" or key in "123456789"):
-            self._deaf_until = now + _DEAF_SECONDS
+        elif time.monotonic() < self._deaf_until:
+            return False
         elif key == "enter":
             self._settle(self._selected)
-        elif int(key) <= len(self._options):
+        elif key in tuple("123456789"[: len(self._options)]):
             self._settle(int(key) - 1)
+        return self.answer.done()
 
-    def lines(self, width: int) -> StyleAndTextTuples:
+    def lines(self, width: int, *, has_draft: bool) -> StyleAndTextTuples:
         first = max(self._selected - _MOST_SHOWN + 1, 0)
         lines: StyleAndTextTuples = [
             ("bold", textwrap.fill(one_line(self._title, 400), width - 1) + "\n")
@@ -44,7 +48,12 @@ class Dialog:
         for index, option in list(enumerate(self._options))[first : first + _MOST_SHOWN]:
             style, mark = ("class:accent", ">") if index == self._selected else ("", " ")
             lines.append((style, f"{mark} {index + 1}. {one_line(option, width - 7)}\n"))
-        lines.append(("class:quiet", "A number, or arrows and Enter; Esc to decline"))
+        hint = (
+            "Send or clear your message to answer"
+            if has_draft
+            else "A number, or arrows and Enter; Esc to cancel"
+        )
+        lines.append(("class:quiet", hint))
         return lines
 
     def _settle(self, answer: int | None) -> None:

@@ -1,9 +1,10 @@
 """Renderables. Every piece of text that a model, a file or a command wrote passes `printable`."""
 
-from typing import Any
+from typing import Any, ClassVar
 
-from rich.console import RenderableType
-from rich.markdown import Markdown
+from rich.console import Console, ConsoleOptions, RenderableType, RenderResult
+from rich.markdown import Heading, Markdown, TableElement
+from rich.table import Table
 from rich.text import Text
 
 from warmline.text import plural, printable
@@ -33,8 +34,24 @@ def diff(text: str, most: int | None = None, indent: str = "") -> Text:
     return Text("\n").join(shown)
 
 
+class _Table(TableElement):
+    """Rich would cut a long cell short."""
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        for table in super().__rich_console__(console, options):
+            for column in table.columns if isinstance(table, Table) else ():
+                column.overflow = "fold"
+            yield table
+
+
+class _Heading(Heading):
+    LEVEL_ALIGN: ClassVar = dict.fromkeys(Heading.LEVEL_ALIGN, "left")
+
+
 class _Harmless(Markdown):
     """Markdown can spell a control character as an entity, which parsing makes real."""
+
+    elements: ClassVar = Markdown.elements | {"table_open": _Table, "heading_open": _Heading}
 
     def __init__(self, markup: str, **options: Any) -> None:
         super().__init__(markup, **options)

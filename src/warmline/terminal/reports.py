@@ -22,6 +22,7 @@ _KEYS = {
     "Ctrl-D": "Leave",
 }
 _BAR_WIDTH = 30
+_TIERS = "The stable tier is the tools and system prompt; the project tier is AGENTS.md."
 
 
 def help_page(commands: Mapping[str, str]) -> Table:
@@ -57,4 +58,4 @@ def context_report(agent: Agent) -> str:
         f"{name:<20}{round(share * tokens):>9,}  {'█' * round(share * _BAR_WIDTH)}"
         for name, share in window_shares(agent.conversation).items()
     ]
-    return "\n".join([f"About {tokens:,} of {window:,} tokens, estimated:", *rows])
+    return "\n".join([f"About {tokens:,} of {window:,} tokens, estimated:", *rows, _TIERS])

@@ -60,6 +60,8 @@ class Screen:
             complete_while_typing=True,
             tempfile_suffix=".md",
         )
+        # While a message is being typed the keys are its own, so they cannot approve anything.
+        self._answering = Condition(lambda: self._dialog is not None and not self.input.text)
         output = create_output()
         # Asking where the cursor is would hold up every print, and nothing here needs to know.
         output.enable_cpr = False  # type: ignore[attr-defined]
@@ -171,8 +173,14 @@ class Screen:
         rows: list[AnyContainer] = [
             lines(lambda: self.activity()),
             Window(height=1, char="─", style="class:quiet"),
-            lines(lambda: self._dialog.lines(self.width) if self._dialog else []),
-            ConditionalContainer(entry, Condition(lambda: self._dialog is None)),
+            lines(
+                lambda: (
+                    self._dialog.lines(self.width, has_draft=bool(self.input.text))
+                    if self._dialog
+                    else []
+                )
+            ),
+            ConditionalContainer(entry, ~self._answering),
             search,
             CompletionsMenu(max_height=8),
             lines(lambda: self.status()),
@@ -181,7 +189,7 @@ class Screen:
 
     def _keys(self) -> KeyBindings:
         keys = KeyBindings()
-        asking = Condition(lambda: self._dialog is not None)
+        asking = self._answering
         typing = ~asking & ~is_searching
 
         def bind(*names: str, action: Callable[[], object], when: Filter = typing) -> None:
@@ -209,13 +217,17 @@ class Screen:
             name = _DIALOG_KEYS.get(key, event.data if len(key) == 1 else "other")
             if name in ("up", "down"):
                 self._dialog.move(1 if name == "down" else -1)
-            else:
-                self._dialog.press(name)
+            elif key == "c-d":
+                self.on_leave()
+            elif not self._dialog.press(name) and (len(key) == 1 or key == "<bracketed-paste>"):
+                self.input.insert_text(event.data.replace("\r\n", "\n").replace("\r", "\n"))
 
         return keys
 
     def _submit(self) -> None:
         text = self.input.text
+        if self._dialog:
+            self._dialog.stay_deaf()
         if text.endswith("\\"):
             self.set_input(f"{text[:-1]}\n")
         elif self._reply and not self._reply.done():

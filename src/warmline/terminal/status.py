@@ -1,4 +1,4 @@
-"""The status line: context, hit rate, spend, and how long the cache has left."""
+"""The standing facts: what is pending, and the status line with the cache's countdown."""
 
 import time
 
@@ -6,9 +6,24 @@ from prompt_toolkit.formatted_text import StyleAndTextTuples
 
 from warmline.agent.agent import Agent
 from warmline.text import dollars, one_line
+from warmline.wire.messages import Text
 
 _PLANS = {"keepalive": ", then keep-alive", "checkpoint": ", then checkpoint", "nothing": ""}
 _REFRESH_SECONDS = 0.5
+_MOST_TODOS = 6
+
+
+def pending(agent: Agent, waiting: list[str], width: int) -> StyleAndTextTuples:
+    """The lines above the input: running jobs, open to-dos, and what was typed ahead."""
+    lines = [("class:quiet", f"running: {job}") for job in agent.background.describe(running=True)]
+    todos = agent.conversation.todos
+    if left := [item for item in todos if item.status != "completed"]:
+        lines.append(("class:quiet", f"{len(todos) - len(left)} of {len(todos)} done"))
+        marks = {"pending": "[ ]", "in_progress": "[>]"}
+        lines += [("", f"{marks[item.status]} {item.text}") for item in left[:_MOST_TODOS]]
+    queued = [parts[0].text for parts in agent.queued if isinstance(parts[0], Text)]
+    lines += [("class:alert", f"queued: {text}") for text in queued + waiting]
+    return [(style, one_line(text, width - 1)) for style, text in lines]
 
 
 class StatusLine:
@@ -38,7 +53,7 @@ class StatusLine:
         if not (cached and cached.usage):
             return ["/help for commands"] if not agent.conversation.steps else []
         used = cached.usage.prompt
-        facts = [f"{used / 1000:.0f}k tokens ({used / agent.client.rules.context_window:.0%})"]
+        facts = [f"{used / 1000:.0f}k ({used / agent.client.rules.context_window:.0%})"]
         if self.prices_loaded and (statement := agent.ledger.statement()).total.calls:
             rate = statement.hit_rate
             facts += [

@@ -1,5 +1,6 @@
 """Turns the agent's events into scrollback, and into the lines that show what is under way."""
 
+import re
 import time
 
 from prompt_toolkit.formatted_text import StyleAndTextTuples
@@ -16,7 +17,7 @@ from warmline.wire.messages import Text as TextPart
 
 _LIVE_LINES = 6
 _DIFF_LINES = 24
-_ERROR_LINES = 4
+_OUTPUT_LINES = 4
 
 
 class View:
@@ -28,8 +29,10 @@ class View:
         self._streamed = False
         self._request: tuple[str, float] | None = None
         self._calls: dict[str, events.ToolStarted] = {}
+        self._names: dict[str, str] = {}
         self._subagents: dict[str, str] = {}
         self._after_prose = False
+        self._said: set[str] = set()
 
     def show(self, event: AnyEvent) -> None:
         match event:
@@ -54,13 +57,11 @@ class View:
             case Notice():
                 self.say(event.text, "yellow" if event.level == "warning" else "dim")
             case events.Note(topic="job"):
-                self.say(
-                    one_line(
-                        event.text.partition(">")[2].partition("\n")[0].removesuffix("</note>")
-                    )
-                )
+                headline = re.split(r"(?<=\.) (?:New output|Its report):|</note>", event.text)[0]
+                self.say_once(headline.partition(">")[2])
             case events.Break():
-                self.say(f"Cache break, about {dollars(event.dollars)}: {event.reason}.")
+                cost = f"about {event.tokens:,} tokens, {dollars(event.dollars)}"
+                self.say(f"Cache break: {event.reason}; {cost}.")
         self._screen.redraw()
 
     def echo(self, typed: str) -> None:
@@ -70,6 +71,11 @@ class View:
 
     def say(self, text: str, style: str = "dim") -> None:
         self._line(painting.plain(text, style))
+
+    def say_once(self, text: str) -> None:
+        if text not in self._said:
+            self._said.add(text)
+            self.say(text)
 
     def prose(self, text: str) -> None:
         if text.strip():
@@ -113,6 +119,8 @@ class View:
 
     def _on_reply_end(self, event: events.Replied | events.RequestFailed) -> None:
         self._request = None
+        if isinstance(event, events.Replied):
+            self._names = {call.id: call.name for call in AssistantTurn(event.parts).calls}
         self.prose(self._stream.finish())
         if isinstance(event, events.Replied) and event.purpose == "step" and not self._streamed:
             self.prose(AssistantTurn(event.parts).text)
@@ -121,9 +129,16 @@ class View:
     def _on_result(self, finished: events.ToolFinished) -> None:
         result = finished.result
         call = self._calls.pop(result.call_id, None)
-        mark = Text("✗ ", "red") if result.is_error else Text("✓ ", "green")
+        mark = (
+            Text("✗ ", "red") if result.is_error else Text("▸ " if finished.job else "✓ ", "green")
+        )
+        name = self._names.pop(result.call_id, None)
+        if call is None and name is None:
+            return
         if call is None:
-            self._line(mark + painting.plain(one_line(result.text, 200), "dim"))
+            self._line(
+                mark + painting.plain(f"{name} was not run: {one_line(result.text, 160)}", "dim")
+            )
             return
         subject = one_line(call.subject, max(self._screen.width - len(call.name) - 12, 10))
         took = duration(max(finished.at - call.at, 0))
@@ -133,8 +148,8 @@ class View:
         if finished.diff and result.call_id not in self.previewed:
             hunks = finished.diff.split("\n", 2)[-1]
             self._screen.print(painting.diff(hunks, _DIFF_LINES, indent="  "))
-        elif result.is_error:
-            for line in result.text.strip().split("\n")[-_ERROR_LINES:]:
+        elif result.is_error or (call.name == "shell" and not finished.job):
+            for line in result.text.strip().split("\n")[-_OUTPUT_LINES:]:
                 self.say("  " + one_line(line, self._screen.width - 3))
 
     def _on_subagent(self, wrapped: SubagentEvent) -> None:

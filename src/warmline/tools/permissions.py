@@ -53,7 +53,7 @@ class Permissions:
         self._ask = [_parsed(text, workspace) for text in rules.ask]
         self._deny = [_parsed(text, workspace) for text in rules.deny]
         self._workspace = workspace
-        self._approved: set[tuple[str, str]] = set()
+        self.approved: set[tuple[str, str]] = set()
 
     def decide(self, action: Action, *, read_only: bool) -> Verdict:
         if rule := self._restricting(self._deny, action):
@@ -63,7 +63,7 @@ class Permissions:
                 return Verdict("deny", "nothing may be changed in plan mode or a read-only role.")
             reason = "in plan mode or a read-only role, a command needs a sandbox or a person."
             return Verdict("ask", reason, needs_person=True)
-        if (action.tool, action.subject) in self._approved:
+        if (action.tool, action.subject) in self.approved:
             return Verdict("allow")
         if self._restricting(self._ask, action):
             return Verdict("ask")
@@ -80,7 +80,7 @@ class Permissions:
         if whole and not self._restricting(self._ask, action):
             self._allow.append(_Rule(action.tool, action.tool, "*"))
             return action.tool
-        self._approved.add((action.tool, action.subject))
+        self.approved.add((action.tool, action.subject))
         return f"{action.tool}({action.subject})"
 
     def _restricting(self, rules: list[_Rule], action: Action) -> _Rule | None:

@@ -49,7 +49,6 @@ def command(as_json: bool) -> None:
             options, [Text(demo.PROMPT)], JsonLines() if as_json else Progress(simulated=True)
         )
     click.echo(
-        "\nTo use a real model, set its key and run, in your own repository:\n"
-        '  warmline run --model anthropic/claude-sonnet-5-5 --yes "your task"',
+        "\nTo use a real model, set its API key and run, in your own repository:\n  warmline",
         err=True,
     )

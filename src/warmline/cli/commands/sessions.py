@@ -20,7 +20,7 @@ from warmline.session.log import read_log
 from warmline.session.store import find_log, fork_log, list_logs, subagent_logs
 from warmline.session.transcript import as_markdown
 from warmline.terminal.ledger import format_ledger
-from warmline.text import printable
+from warmline.text import plural, printable
 
 _JSON = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 _ALL = click.option("--all", "everywhere", is_flag=True, help="Those of every repository.")
@@ -50,7 +50,9 @@ def list_sessions(everywhere: bool, as_json: bool) -> None:
         return
     for row in rows:
         place = f"{Path(row.workspace).name}  " if everywhere else ""
-        click.echo(printable(f"{row.id}  {row.when}  {row.steps:>4} steps  {place}{row.title}"))
+        click.echo(
+            printable(f"{row.id}  {row.when}  {plural(row.steps, 'step'):>10}  {place}{row.title}")
+        )
     if not rows:
         click.echo("No sessions yet." if everywhere else "No sessions here. Try --all.", err=True)
 
