@@ -198,6 +198,9 @@ class Terminal:
         self._in_turn = True
         try:
             ending = await self._sitting.turn(*content)
+            # Typed in the turn's last moments, after the agent had looked.
+            while agent.queued:
+                ending = await self._sitting.turn(*agent.queued.pop(0))
         finally:
             self._in_turn = False
             self._give_back([part[0].text for part in agent.queued if isinstance(part[0], Text)])
