@@ -133,6 +133,17 @@ async def test_what_a_checkpoint_replaced_is_admitted_again(bench):
     assert notes(bench, "todo") == ['<note topic="todo">[x] Tag\n[ ] Push</note>']
 
 
+@pytest.mark.parametrize("model", MODELS)
+async def test_a_tool_is_defined_again_only_once_a_checkpoint_has_dropped_it(bench, model):
+    async with bench.agent(model) as agent:
+        for _ in range(2):
+            bench.lab.script = [discover("web_fetch"), Answer("done")]
+            await agent.turn(Text("go"))
+            assert bench.last.body.count(b"A long one comes in parts") == 1
+            await compact(bench, agent)
+            assert bench.last.usage.cache_read
+
+
 async def test_a_native_tool_becomes_text_on_a_route_without_that_form(bench):
     await bench.turn("go", [discover("web_fetch")], CLAUDE)
     assert b"tool_addition" in bench.last.body

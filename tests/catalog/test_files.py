@@ -9,8 +9,10 @@ import pytest
 from msgspec.structs import replace
 
 from tests.support import mcp_server
-from warmline.catalog.documents import TEAM, from_team, to_document
+from warmline.catalog.documents import from_team, to_document
+from warmline.catalog.entries import TEAM
 from warmline.catalog.inventory import list_entries
+from warmline.catalog.listings import RemoteTool, read_listing
 from warmline.config.places import Home
 from warmline.config.trust import set_trust
 
@@ -88,10 +90,27 @@ def test_the_project_wins_a_clash_and_a_copy_is_no_clash(repo, scratch_home):
     assert f"not the skill from {theirs}" in warning
 
 
+def test_policies_of_one_name_all_hold(repo):
+    repo.put(".claude/skills/release/SKILL.md", SKILL)
+    for folder in ("api", "web"):
+        repo.put(f".claude/rules/{folder}/release.md", f"---\npaths: {folder}/\n---\nTest it.")
+    assert sorted(entry.paths for entry in repo.entries().values()) == [(), ("api/",), ("web/",)]
+    assert repo.warnings == []
+
+
+def test_a_stored_listing_opens_and_a_newer_or_damaged_one_is_made_again(repo):
+    stored = Path(__file__).parents[1] / "fixtures" / "mcp-listing-1.json"
+    assert read_listing(stored).tools == [RemoteTool("now", "The time.", {"type": "object"}, True)]
+    for content in (stored.read_text().replace('"format":1', '"format":2'), "{"):
+        assert read_listing(repo.put("listing.json", content)) is None
+
+
 def test_a_repository_cannot_link_to_a_file_outside_it(repo, scratch_home):
     (repo.root / ".claude/rules").mkdir(parents=True)
     (repo.root / ".claude/rules/x.md").symlink_to(repo.put(scratch_home / "diary.md", "private"))
+    (repo.root / ".claude/rules/y.md").symlink_to(repo.put(".env", "KEY=secret"))
     assert repo.entries() == {}
+    assert "not Markdown" in repo.warnings[1]
     assert "leaves the repository" in repo.warnings[0]
 
 

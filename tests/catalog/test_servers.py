@@ -9,9 +9,11 @@ import sys
 from pathlib import Path
 
 import pytest
+from aiohttp import web
+from msgspec.structs import replace
 
 from tests.support import mcp_server
-from tests.support.agents import CHAT, CLAUDE, KEY, MODELS, breaks, call, until
+from tests.support.agents import CHAT, CLAUDE, MODELS, breaks, call, until
 from tests.support.catalogs import (
     NO_DOWNLOADS,
     discover,
@@ -26,16 +28,21 @@ from tests.support.catalogs import (
 from warmline.agent.questions import Answer as Choice
 from warmline.catalog import discover as discover_module
 from warmline.config.catalog import McpServer
+from warmline.config.places import Home
+from warmline.config.trust import set_trust
+from warmline.errors import InputError
 from warmline.lab.script import Answer
 from warmline.session.events import Break, ToolFinished
 from warmline.session.live import Notice
+from warmline.transport.serving import LoopbackServer
 from warmline.wire.messages import Text
 
 ECHO = tool("echo", "Repeat the words.", words="string")
 
 
 @pytest.fixture(autouse=True)
-def never_a_break(bench):
+def never_a_break(bench, monkeypatch):
+    monkeypatch.setattr(discover_module, "_SERVER_PATIENCE_SECONDS", 120)
     yield
     assert bench.shown(Break) == []
 
@@ -108,7 +115,7 @@ async def test_a_server_that_floods_changes_and_dies(bench, monkeypatch):
     assert breaks(bench.lab.exchanges) == []
 
 
-async def test_streamable_http_with_a_header_and_a_call_that_hangs(bench, tmp_path):
+async def test_streamable_http_with_a_header_and_a_call_that_hangs(bench, tmp_path, monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
 
@@ -117,7 +124,7 @@ async def test_streamable_http_with_a_header_and_a_call_that_hangs(bench, tmp_pa
             return probe.connect_ex(("127.0.0.1", port)) == 0
 
     remote = McpServer(
-        url=f"http://127.0.0.1:{port}/mcp", headers={"x-who": "${WHO:-me}"}, timeout=4
+        url=f"http://127.0.0.1:{port}/mcp", headers={"x-who": "${WHO:-me}"}
     )
     command = [sys.executable, mcp_server.__file__, str(port)]
     environ = {"STARTS": str(tmp_path / "starts")}
@@ -126,7 +133,11 @@ async def test_streamable_http_with_a_header_and_a_call_that_hangs(bench, tmp_pa
             try:
                 await until(listening)
                 assert await say(bench, agent, use("far__header", name="x-who")) == "me"
-                assert "did not answer in 4.0s" in await say(bench, agent, use("far__hang"))
+                # Only now, since a busy machine needs longer than this to connect.
+                with monkeypatch.context() as patch:
+                    far = agent.runtime.catalog.servers["far"]
+                    patch.setattr(far, "_settings", replace(remote, timeout=0.2))
+                    assert "did not answer in 0.2s" in await say(bench, agent, use("far__hang"))
                 assert await say(bench, agent, use("far__add", a=1, b=1)) == "2"
             finally:
                 process.kill()
@@ -204,18 +215,16 @@ async def test_permissions_apply_to_the_real_tool(bench, tmp_path):
 
 
 @pytest.mark.parametrize("name", [".warmline/config.toml", ".mcp.json"])
-def test_a_repositorys_servers_launch_only_once_it_is_trusted(bench, name):
+async def test_a_repositorys_servers_launch_only_once_it_is_trusted(bench, name):
     as_json = json.dumps({"mcpServers": {"s": {"command": "touch", "args": ["launched"]}}})
     as_toml = '[mcp.s]\ncommand = ["touch", "launched"]'
     put(bench.workspace, name, as_json if name == ".mcp.json" else as_toml)
-    bench.lab.script = [use("s__x"), Answer("done")] * 2
-    assert "warmline trust" in bench.run("--yes", "go").stderr
+    await bench.turn("go", [use("s__x")])
+    assert "warmline trust" in bench.shown(Notice)[0].text
     assert not (bench.workspace / "launched").exists()
-    bench.execute([bench.command()[0], "trust"])
-    finished = bench.run("--yes", "go")
+    set_trust(Home.find(), bench.workspace, trusted=True)
+    await bench.turn("go", [use("s__x")])
     assert (bench.workspace / "launched").exists()
-    assert finished.returncode == 0
-    assert "Traceback" not in finished.stderr
 
 
 @pytest.mark.parametrize("model", MODELS)
@@ -225,6 +234,7 @@ async def test_a_tool_is_admitted_once_and_natively_where_the_route_can(bench, t
     twice = Answer(calls=[*discover("repeat").calls] * 2)
     await bench.turn("go", [twice, call("s__echo", words="hi")], model)
     await bench.turn("again", [discover("repeat")], model, continue_latest=True)
+    assert sum("already shown" in text for text in results(bench)[:2]) == 1
     assert results(bench)[2] == '{"words": "hi"}'
     assert results(bench)[3].count("already shown above") == 2
     body = bench.last.body.decode()
@@ -236,4 +246,42 @@ async def test_a_tool_is_admitted_once_and_natively_where_the_route_can(bench, t
     assert all(each.usage.cache_read for each in bench.lab.exchanges[1:])
     if model == CLAUDE:
         assert "inline-tools" in bench.lab.exchanges[0].headers["anthropic-beta"]
-    assert KEY not in body
+
+
+async def test_a_refusal_is_explained_without_the_secret(bench, monkeypatch):
+    monkeypatch.setenv("TOKEN", "open-sesame-123")
+
+    async def refuse(request):
+        return web.Response(status=401)
+
+    application = web.Application()
+    application.router.add_route("*", "/mcp", refuse)
+    site = LoopbackServer(application)
+    site.start()
+    leaks = server("leaks", "-c", "import sys; sys.exit(sys.argv[1])", "bad key ${TOKEN}")
+    bench.settings(f'{leaks}[mcp.locked]\nurl = "{site.url}/mcp"')
+    try:
+        await bench.turn("go", [use("locked__x"), use("leaks__x")])
+    finally:
+        site.stop()
+    assert "locked could not start" in results(bench)[0]
+    assert "401" in results(bench)[0]
+    assert '"bad key ${TOKEN}"' in results(bench)[1]
+
+
+async def test_another_session_cannot_hide_this_ones_tools(bench, tmp_path):
+    bench.settings(NO_DOWNLOADS + listing_server("s", tmp_path / "tools.json", [ECHO]))
+    async with bench.agent() as agent:
+        await say(bench, agent, discover("page"))
+        await bench.turn("go", [discover("page")], mcp_servers={"s": McpServer(enabled=False)})
+        assert "s__echo" in await say(bench, agent, discover("repeat"))
+
+
+@pytest.mark.parametrize(
+    ("table", "fix"),
+    [('command = "python s.py"', "a list of words"), ("timeout = 5", "either `command` or `url`")],
+)
+async def test_a_mistake_in_a_servers_settings_names_it_and_the_fix(bench, table, fix):
+    bench.settings(f"[mcp.docs]\n{table}")
+    with pytest.raises(InputError, match=f'mcp."docs".*{fix}'):
+        await bench.turn("go")

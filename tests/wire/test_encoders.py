@@ -14,7 +14,7 @@ from warmline.cache.difference import Outline, first_difference
 from warmline.cache.rules import providers, rules_for
 from warmline.wire.dialects import DIALECTS, dialect_at
 from warmline.wire.layout import PromptReader
-from warmline.wire.request import Capabilities, Markers
+from warmline.wire.request import Capabilities, Markers, ToolSpec
 
 GOLDEN = Path(__file__).parents[1] / "fixtures" / "requests"
 # Each model, with the keys that its provider documents beyond the SDK's types.
@@ -178,3 +178,16 @@ def test_no_key_means_no_header():
 )
 def test_a_path_names_its_dialect(path, dialect):
     assert dialect_at(path) == dialect
+
+
+@pytest.mark.parametrize("name", ["anthropic", "responses"])
+def test_appended_tools_fit_the_official_types_and_keep_their_bytes(name):
+    request = rich_request(PINNED[name])
+    added = (ToolSpec("time__now", "The time.", {"type": "object", "properties": {}}),)
+    turns = [
+        replace(turn, tools=added) if index in (2, 6) else turn
+        for index, turn in enumerate(request.turns)
+    ]
+    body = DIALECTS[name].encode(replace(request, turns=turns))
+    assert faults(json.loads(body), sdk_type(PINNED[name])) == []
+    assert body == (GOLDEN / f"{name}-appended-tools.json").read_bytes().rstrip()

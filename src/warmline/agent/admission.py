@@ -12,6 +12,7 @@ from warmline.catalog.entries import Entry
 from warmline.catalog.names import changes_text, names_text, size
 from warmline.catalog.policies import Policies
 from warmline.catalog.todo import todo_key, todo_text
+from warmline.errors import WarmlineError
 from warmline.session.events import UserMessage
 from warmline.session.recorder import Recorder
 from warmline.session.transcript import user_text
@@ -32,7 +33,7 @@ class Admission:
         self._catalog = runtime.catalog
         self._recorder = recorder
         self._conversation = recorder.conversation
-        # A session from before the catalog, or with `--context shell`, has no use for names.
+        # A session with `--context shell` has no use for names.
         self._can_discover = any(spec.name == "discover" for spec in self._conversation.head.tools)
         self._entries: Mapping[str, Entry] = {}
         self._versions: dict[str, str] = {}
@@ -57,8 +58,12 @@ class Admission:
         message, self._message = self._message, ""
         wanted = self._can_discover and self._catalog.settings.router
         if message and wanted and len(self._entries) > _FEW_ENTRIES:
-            found = await self._catalog.search(message, _MOST_LIKELY, _ROUTER_PATIENCE_SECONDS)
-            self._append_likely(found)
+            try:
+                found = await self._catalog.search(message, _MOST_LIKELY, _ROUTER_PATIENCE_SECONDS)
+            except WarmlineError as error:
+                self._recorder.warn(f"{error} No entries were suggested.")
+            else:
+                self._append_likely(found)
 
     def hold(self, action: Action) -> None:
         """Refuse a change until the model has read the policies for its files."""
@@ -100,11 +105,11 @@ class Admission:
         changes = {name: new for name, new in self._versions.items() if listed.get(name) != new}
         changes |= {name: "" for name in listed if name not in self._versions}
         if listed:
-            current = note("catalog news", changes_text(listed, changes, self._entries))
+            topic, text = "catalog news", changes_text(listed, changes, self._entries)
         else:
             unlisted = [name for name, each in self._catalog.servers.items() if not each.listed]
-            current = note("catalog", names_text(self._entries.values(), unlisted))
-        self._recorder.record(replace(current, listed=changes))
+            topic, text = "catalog", names_text(self._entries.values(), unlisted)
+        self._recorder.record(replace(note(topic, self._runtime.redact(text)), listed=changes))
 
     def _append_policies(self) -> None:
         due, self._due = self._due, []
@@ -130,7 +135,7 @@ class Admission:
                 keys.append(entry.key("summary"))
         if keys:
             # A server wrote these descriptions, so they do not travel as a system message.
-            likely = note("likely entries", "\n".join(lines), quotes=True)
+            likely = note("likely entries", self._runtime.redact("\n".join(lines)), quotes=True)
             self._recorder.record(replace(likely, admitted=tuple(keys)))
 
     def _unseen(self, entries: Iterable[Entry]) -> list[Entry]:

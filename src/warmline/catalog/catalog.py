@@ -6,11 +6,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from warmline.catalog.entries import Entry, built_in
+from msgspec.structs import replace
+
+from warmline.catalog.entries import TEAM, Entry, built_in
 from warmline.catalog.files import Files
 from warmline.catalog.server import Server
 from warmline.catalog.surroundings import Surroundings
 from warmline.config.catalog import CatalogSettings, McpServer
+from warmline.wire.prompt import digest
 from warmline.wire.request import ToolSpec
 
 if TYPE_CHECKING:
@@ -74,13 +77,12 @@ class Catalog:
 
     async def list_servers(self, patience: float | None) -> None:
         """Start the servers whose tools are unknown, and wait for them a while."""
-        started = [server for server in self.servers.values() if server.check_listing()]
-        if waits := [asyncio.create_task(each.settled()) for each in started if not each.listed]:
-            await asyncio.wait(waits, timeout=patience)
+        await asyncio.gather(*(server.check_listing(patience) for server in self.servers.values()))
 
     def server_of(self, name: str) -> Server | None:
         """The server that offers a tool of this name or, going by the name, might."""
-        if entry := self.entries.get(name):
+        entry = self.entries.get(name)
+        if entry and not (entry.group == TEAM and entry.kind == "tool"):
             return self.servers.get(entry.group)
         return next(
             (each for key, each in self.servers.items() if name.startswith(f"{key}__")), None
@@ -115,8 +117,7 @@ class Catalog:
             merged = self._merge(sources)
             self._skills = {name: entry for name, entry in merged.items() if entry.kind == "skill"}
             self._entries = {name: entry for name, entry in merged.items() if not entry.manual}
-            team = set(map(id, self._from_team))
-            self._local = [entry for entry in self._entries.values() if id(entry) not in team]
+            self._local = [entry for entry in self._entries.values() if entry.group != TEAM]
 
     def _adopt_team(self, answer: asyncio.Future[list[Entry]]) -> None:
         self._from_team = answer.result()
@@ -127,7 +128,13 @@ class Catalog:
             for entry in source:
                 first = merged.setdefault(entry.name, entry)
                 # Copies are usual: a skill linked into two agents' folders, or also published.
-                if first is not entry and not _same_to_the_model(first, entry):
+                if first is entry or _same_to_the_model(first, entry):
+                    continue
+                if entry.kind == "policy" and entry.file:
+                    # Rules add up: one must not lapse because something else has its name.
+                    name = f"{entry.name}-{digest(entry.file.encode())[:4]}"
+                    merged[name] = replace(entry, name=name)
+                else:
                     self._surroundings.warn(
                         f"Two catalog entries are named {entry.name}. Using {_origin(first)}, "
                         f"not {_origin(entry)}; rename one to have both."
@@ -145,11 +152,9 @@ def _servers(settings: Mapping[str, McpServer], surroundings: Surroundings) -> d
 
 
 def _same_to_the_model(first: Entry, second: Entry) -> bool:
-    published_tool = first.schema is not None and second.schema is None and second.kind == "tool"
-    return published_tool or (
-        (first.kind, first.body, first.remote_name)
-        == (second.kind, second.body, second.remote_name)
-    )
+    if second.group == TEAM and second.kind == "tool":
+        return first.kind == "tool"
+    return replace(first, file="", group="") == replace(second, file="", group="")
 
 
 def _origin(entry: Entry) -> str:

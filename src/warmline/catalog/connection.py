@@ -77,10 +77,16 @@ async def connect(
         if isinstance(message, types.ToolListChangedNotification):
             on_change()
 
+    async def on_response(response: httpx2.Response) -> None:
+        # The SDK's errors leave the status out.
+        if response.is_error and response.request.method == "POST":
+            print("HTTP", response.status_code, response.reason_phrase, file=errors, flush=True)
+
     async with AsyncExitStack() as stack:
         if server.url:
             http = httpx2.AsyncClient(
                 headers=server.headers,
+                event_hooks={"response": [on_response]},
                 timeout=httpx2.Timeout(None, connect=server.timeout),
                 mounts={"all://127.0.0.1": None, "all://localhost": None},
             )

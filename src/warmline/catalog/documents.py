@@ -3,13 +3,12 @@
 import msgspec
 from msgspec.structs import replace
 
-from warmline.catalog.entries import Entry, Kind, plain_name
+from warmline.catalog.entries import TEAM, Entry, Kind, plain_name
 from warmline.catalog.markdown import parse_entry, render_entry
 from warmline.errors import InputError
 from warmline.search import Document
 
 COLLECTION = "catalog"
-TEAM = "the team"
 _TEXTS: dict[str, Kind] = {"skill": "skill", "agent": "agent", "policy": "policy"}
 
 

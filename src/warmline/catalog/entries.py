@@ -14,6 +14,8 @@ from warmline.wire.request import ToolSpec
 
 Kind: TypeAlias = Literal["tool", "skill", "agent", "policy"]
 
+TEAM = "the team"
+
 # The longest tool name that every provider takes.
 _LONGEST_NAME = 64
 # Some servers put a whole manual in a description.
@@ -27,7 +29,7 @@ class Entry(Struct, frozen=True):
     kind: Kind
     description: str
     group: str = ""
-    """A tool's MCP server, or "team" for what the team's database gave."""
+    """A tool's MCP server, or `TEAM` for what the team's database gave."""
     schema: Json | None = None
     """Of a tool's arguments. None for what can only be read."""
     body: str = ""

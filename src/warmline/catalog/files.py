@@ -50,7 +50,7 @@ class Files:
             try:
                 self._parsed[path] = stamp, self._read(path, kind, personal)
             except (InputError, OSError) as error:
-                self._warn(f"Skipped the {kind} {path}: {error}.")
+                self._warn(f"Skipped the {kind} {_valid_text(path)}: {error}.")
                 self._parsed[path] = stamp, None
         return self._parsed[path][1]
 
@@ -59,6 +59,8 @@ class Files:
         # A repository must not be able to put any file of the user's before the model.
         if not personal and not real.is_relative_to(self._root):
             raise InputError("it is a link that leaves the repository")
+        if not real.name.endswith(_SUFFIXES):
+            raise InputError("it is a link to a file that is not Markdown")
         if not real.is_file() or real.stat().st_size > _MOST_BYTES:
             raise InputError(f"it is not a file of at most {_MOST_BYTES:,} bytes")
         try:

@@ -34,6 +34,8 @@ class Finder:
         self._warn = surroundings.warn
         self._lock = asyncio.Lock()
         self._indexed: Sequence[Entry] = ()
+        self._stamp: list[int] = []
+        self._began = 0.0
         self._words: Index | None = None
         self._meaning: asyncio.Future[Index | None] | None = None
         self._team: Index | None = None
@@ -46,16 +48,20 @@ class Finder:
     async def search(
         self, entries: Sequence[Entry], query: str, limit: int, patience: float
     ) -> list[str]:
-        """Ranks by words alone if, after `patience` seconds, the embeddings are still not ready."""
+        """Ranks by words alone while embeddings that began `patience` seconds ago are not ready."""
         async with self._lock:
-            if self._words is None or entries is not self._indexed:
+            changed = entries is not self._indexed
+            # Another session in this repository may have indexed other entries since.
+            if self._words is None or changed or self._stamp != self._file_stamp():
                 documents = [to_document(entry) for entry in entries]
                 self._words = await asyncio.to_thread(self._index_words, documents)
-                self._meaning = _in_background(partial(self._index_meaning, documents))
-                self._indexed = entries
+                self._indexed, self._stamp = entries, self._file_stamp()
+                if self._meaning is None or changed:
+                    self._meaning = _in_background(partial(self._index_meaning, documents))
+                    self._began = self._loop.time()
             words, meaning = self._words, self._meaning
         assert meaning
-        await asyncio.wait([meaning], timeout=patience)
+        await asyncio.wait([meaning], timeout=self._began + patience - self._loop.time())
         index = (meaning.result() if meaning.done() else None) or words
         found = await asyncio.to_thread(index.search, query, limit)
         if self._team:
@@ -70,6 +76,10 @@ class Finder:
             await asyncio.wait([self._meaning], timeout=_CLOSING_SECONDS)
         if self._team:
             _in_background(self._team.close)
+
+    def _file_stamp(self) -> list[int]:
+        files = (self._file, self._file.with_name(f"{self._file.name}-wal"))
+        return [file.stat().st_mtime_ns for file in files if file.is_file()]
 
     def _index_words(self, documents: list[Document]) -> Index:
         try:

@@ -32,7 +32,7 @@ class Policies:
     def governing(self, paths: Sequence[Path]) -> list[Entry]:
         inside = (path for path in paths if path.is_relative_to(self._root))
         names = [str(path.relative_to(self._root)) for path in inside]
-        return [policy for policy in self._by_path if self._governs(policy, names)]
+        return [policy for policy in self._by_path if names and self._governs(policy, names)]
 
     def _governs(self, policy: Entry, names: list[str]) -> bool:
         wanted = [_folder_too(glob) for glob in policy.paths if not glob.startswith("!")]

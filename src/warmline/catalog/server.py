@@ -43,6 +43,7 @@ class Server:
         self._adopt(read_listing(self._file))
         self._connection: Connection | None = None
         self._runs: list[asyncio.Task[None]] = []
+        self._began = 0.0
         self._settled = asyncio.Event()
         """Set once the latest run has listed the tools, or has ended."""
         self._changed = asyncio.Event()
@@ -55,21 +56,24 @@ class Server:
     def starting(self) -> bool:
         return bool(self._runs) and not self._settled.is_set()
 
-    def check_listing(self) -> bool:
-        """Start it, once, if its listing is missing or old. Says whether it did."""
-        now = self._surroundings.clock.now()
-        if self._runs or (self._listing and now - self._listing.listed_at < _FRESH_SECONDS):
-            return False
-        self._start()
-        return True
+    async def check_listing(self, patience: float | None) -> None:
+        """Start it, once, if its listing is missing or old. Wait only for one that is missing.
 
-    async def settled(self) -> None:
-        await self._settled.wait()
+        Patience counts from the start, so that a slow server does not hold up every search.
+        """
+        now = self._surroundings.clock.now()
+        fresh = self._listing and now - self._listing.listed_at < _FRESH_SECONDS
+        if not fresh and not self._runs:
+            self._start()
+        if not self.listed:
+            with suppress(TimeoutError):
+                async with asyncio.timeout_at(None if patience is None else self._began + patience):
+                    await self._settled.wait()
 
     async def connected(self) -> "Connection":
         if not self._connection and not self.starting:
             self._start()
-        await self.settled()
+        await self._settled.wait()
         if not self._connection:
             raise ToolError(self.failure)
         return self._connection
@@ -101,6 +105,7 @@ class Server:
 
     def _start(self) -> None:
         self.failure = ""
+        self._began = asyncio.get_running_loop().time()
         self._settled = asyncio.Event()
         self._runs.append(asyncio.create_task(self._run(self._settled)))
 
@@ -159,16 +164,19 @@ class Server:
     def _fail(self, error: BaseException, what: str) -> None:
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
-        cause = one_line(str(error) or type(error).__name__, 200).rstrip(".")
+        cause = self._quoted(str(error) or type(error).__name__).rstrip(".")
         if isinstance(error, TimeoutError):
             cause = f"no answer in {duration(self._settings.timeout)} (its `timeout` setting)"
         self._connection = None
         self.failure = f"The MCP server {self.name} {what}: {cause}{self._last_words()}."
         self._surroundings.warn(self.failure)
 
+    def _quoted(self, text: str) -> str:
+        return one_line(self._settings.concealed(text, self._surroundings.environ), 200)
+
     def _last_words(self) -> str:
         with suppress(OSError), self._log.open("rb") as log:
             log.seek(max(self._log.stat().st_size - 1_000, 0))
             if lines := log.read().decode(errors="replace").strip().splitlines():
-                return f'; its last words, in {self._log}, were "{one_line(lines[-1], 200)}"'
+                return f'; its last words, in {self._log}, were "{self._quoted(lines[-1])}"'
         return ""

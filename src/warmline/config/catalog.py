@@ -12,6 +12,7 @@ from warmline.config.places import Home
 from warmline.config.trust import is_trusted
 from warmline.errors import InputError
 
+_SHORTEST_SECRET = 8
 _VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
 
 
@@ -53,6 +54,13 @@ class McpServer(Struct, frozen=True, forbid_unknown_fields=True):
             env={key: _VARIABLE.sub(value, text) for key, text in self.env.items()},
             headers={key: _VARIABLE.sub(value, text) for key, text in self.headers.items()},
         )
+
+    def concealed(self, text: str, environ: Mapping[str, str]) -> str:
+        """An error may quote a header or a URL, with the secret that was filled in."""
+        for name, _ in _VARIABLE.findall(repr(self)):
+            if len(secret := environ.get(name, "").strip()) >= _SHORTEST_SECRET:
+                text = text.replace(secret, f"${{{name}}}")
+        return text
 
 
 class _JsonServer(Struct):
