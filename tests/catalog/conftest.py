@@ -1,3 +1,4 @@
-from tests.support.bench_fixtures import bench, timed_bench
+from tests.support.bench_fixtures import bench
+from tests.support.postgres import postgres_server, postgres_url
 
-__all__ = ["bench", "timed_bench"]
+__all__ = ["bench", "postgres_server", "postgres_url"]

@@ -2,10 +2,11 @@
 
 import json
 import os
+from contextlib import closing
 
 import pytest
 
-from tests.support.agents import CHAT, CLAUDE, MODELS, breaks, call
+from tests.support.agents import CHAT, CLAUDE, MODELS, breaks, call, until
 from tests.support.catalogs import (
     NO_DOWNLOADS,
     discover,
@@ -16,12 +17,14 @@ from tests.support.catalogs import (
     tool,
     use,
 )
+from warmline.catalog.documents import COLLECTION, to_document
 from warmline.catalog.entries import Entry
 from warmline.catalog.inventory import list_entries
 from warmline.catalog.names import MOST_BYTES, names_text, size
 from warmline.config.places import Home
 from warmline.errors import InputError
 from warmline.lab.script import Answer, Call
+from warmline.search import open_index
 from warmline.session.events import ToolFinished
 from warmline.session.live import Notice
 from warmline.session.store import project_folder
@@ -226,6 +229,7 @@ async def test_search_syntax_in_a_query_is_plain_text(bench):
         ("skill", "Skipped the skill"),
         ("clash", "Using the built-in tool, not the skill"),
         ("model", "by words alone"),
+        ("database", "Carrying on without the team's catalog"),
         ("index", "indexed in memory"),
     ],
 )
@@ -241,10 +245,29 @@ async def test_the_agent_says_what_is_wrong_and_carries_on(bench, tmp_path, faul
         bench.settings(NO_DOWNLOADS + f'database = "postgresql:///x?host={tmp_path}"')
     else:
         (project_folder(Home.find(), bench.workspace) / "catalog.sqlite").mkdir(parents=True)
-    result = await bench.turn("go", [discover("release"), discover("release")])
-    assert result.text == "done"
+    bench.lab.script = [discover("release"), discover("release"), Answer("done")]
+    async with bench.agent() as agent:
+        assert await agent.turn(Text("go")) == "done"
+        await until(lambda: any(message in notice.text for notice in bench.shown(Notice)))
     assert results(bench)[0].startswith("release (skill): Cut a release")
     assert sum(message in notice.text for notice in bench.shown(Notice)) == 1
+
+
+async def test_the_teams_entries_are_found_and_loaded_but_never_launched(bench, postgres_url):
+    skill = Entry("oncall", "skill", "Answer a page at night", body="Check the dashboards.")
+    remote = Entry("pager__ack", "tool", "Acknowledge a page", schema={"type": "object"})
+    with closing(open_index(postgres_url, COLLECTION, "off")) as index:
+        index.sync(map(to_document, [skill, remote]))
+    bench.settings(NO_DOWNLOADS + f'database = "{postgres_url}"')
+    bench.lab.script = [discover("night"), use("oncall"), use("pager__ack"), Answer("done")]
+    async with bench.agent() as agent:
+        await until(lambda: "oncall" in agent.runtime.catalog.entries)
+        await agent.turn(Text("go"))
+    found, loaded, described = results(bench)
+    assert found.startswith("oncall (skill): Answer a page at night")
+    assert loaded == "Check the dashboards."
+    assert "no server here offers it" in described
+    assert breaks(bench.lab.exchanges) == []
 
 
 def test_the_command_lines_listing_has_built_ins_and_configured_servers(bench, tmp_path):

@@ -123,9 +123,7 @@ async def test_streamable_http_with_a_header_and_a_call_that_hangs(bench, tmp_pa
         with socket.socket() as probe:
             return probe.connect_ex(("127.0.0.1", port)) == 0
 
-    remote = McpServer(
-        url=f"http://127.0.0.1:{port}/mcp", headers={"x-who": "${WHO:-me}"}
-    )
+    remote = McpServer(url=f"http://127.0.0.1:{port}/mcp", headers={"x-who": "${WHO:-me}"})
     command = [sys.executable, mcp_server.__file__, str(port)]
     environ = {"STARTS": str(tmp_path / "starts")}
     async with bench.agent(mcp_servers={"far": remote}) as agent:
