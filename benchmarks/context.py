@@ -121,7 +121,7 @@ class Session:
 
         pattern = rf"(def|class) {symbol}\b"
         if name == "shell":
-            await call("terminal", text=f"git --no-pager grep -nE '{pattern}'\n")
+            await call("terminal", text=f"git --no-pager grep -nP '{pattern}'\n")
             await call("terminal", text=f"sed -n {line},{line + 39}p {file}\n")
             return steps, False
         located = file in self.files_shown

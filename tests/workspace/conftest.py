@@ -1,9 +1,10 @@
 import pytest
 
 from tests.support.bench_fixtures import bench
+from tests.support.postgres import postgres_server, postgres_url
 from tests.support.projects import Project
 
-__all__ = ["bench"]
+__all__ = ["bench", "postgres_server", "postgres_url"]
 
 
 @pytest.fixture

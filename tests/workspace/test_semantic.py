@@ -1,8 +1,11 @@
 import asyncio
 import random
+import socket
 
 import pytest
 
+from tests.support.projects import Project
+from tests.support.tiny_model import write_tiny_model
 from tests.support.workbench import until
 from warmline.config.places import Home
 from warmline.errors import WarmlineError
@@ -20,9 +23,9 @@ CODE = {
 NOTHING = "Nothing matches. Try grep."
 
 
-@pytest.fixture
-def database():
-    return None
+@pytest.fixture(params=["sqlite", "postgres"])
+def database(request):
+    return request.getfixturevalue("postgres_url") if request.param == "postgres" else None
 
 
 @pytest.fixture
@@ -70,6 +73,25 @@ async def test_code_that_is_still_visible_is_not_sent_again(project, semantic):
     assert await project.use(semantic, query="sleep") == "retry.py:1-4\n(Already shown above.)"
     project.views.clear()
     assert "time.sleep(2)" in await project.use(semantic, query="sleep")
+
+
+async def test_with_a_model_code_is_found_by_meaning(project, database, tmp_path):
+    project.commit(CODE | {"sky.py": "rain forecast\n", "till.py": "payment bill\n"})
+    model = str(write_tiny_model(tmp_path))
+    chosen = project.open("semantic", embeddings=model, database=database)
+    async with asyncio.timeout(60):
+        while "sky.py" not in await project.use(chosen, query="umbrella", limit=1):
+            await asyncio.sleep(0.01)
+    assert project.warnings == []
+
+
+async def test_two_working_copies_do_not_see_each_other(project, semantic, database, tmp_path):
+    other = Project(tmp_path / "other")
+    other.put("jitter.py", "def jitter(): pass\n")
+    await project.use(semantic, query="backoff")
+    assert await other.use(other.open("semantic", database=database), query="backoff") == NOTHING
+    await other.close()
+    assert "retry.py" in await project.use(semantic, query="backoff")
 
 
 async def test_slow_indexing_shows_progress(project, semantic, monkeypatch):
@@ -155,6 +177,19 @@ def test_chunks_hold_every_line_once_under_its_number(seed):
 def test_a_file_saved_on_windows_has_the_same_chunks():
     windows = ("\ufeff" + CODE["retry.py"].replace("\n", "\r\n")).encode()
     assert chunks("a.py", windows) == chunks("a.py", CODE["retry.py"].encode())
+
+
+async def test_a_database_that_is_down_gives_way_to_a_local_index(project):
+    project.commit(CODE)
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        url = f"postgresql://me:hunter2@127.0.0.1:{closed.getsockname()[1]}/team"
+        assert "retry.py" in await project.use(
+            project.open("semantic", database=url), query="retry"
+        )
+    (warning,) = project.warnings
+    assert warning.endswith("Indexing the code on this machine instead.")
+    assert "hunter2" not in warning
 
 
 async def test_a_missing_model_leaves_search_by_words(project, tmp_path):

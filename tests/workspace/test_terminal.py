@@ -1,4 +1,5 @@
 import asyncio
+import os
 import shutil
 import subprocess
 
@@ -12,6 +13,8 @@ from warmline.tools.permissions import Permissions
 from warmline.tools.sandbox import why_unavailable
 
 pytestmark = pytest.mark.skipif(not shutil.which("tmux"), reason="needs tmux")
+# No other test process runs this very command.
+SLEEP = f"sleep 600.{os.getpid()}"
 
 
 @pytest.fixture
@@ -33,8 +36,8 @@ def either(request, project):
     return request.getfixturevalue(request.param)
 
 
-def is_running(command):
-    return subprocess.run(["pgrep", "-xf", command], capture_output=True).returncode == 0
+def is_sleeping():
+    return subprocess.run(["pgrep", "-xf", SLEEP], capture_output=True).returncode == 0
 
 
 async def test_it_keeps_its_state_and_shows_only_what_is_new(project, either):
@@ -56,8 +59,8 @@ async def test_a_running_program_can_be_answered_and_interrupted(project, either
     text = await project.use(either, text="read -r name; echo hello $name\n", wait=0.1)
     assert text.endswith("[No new prompt after 0.1s.]")
     assert "hello you" in await project.use(either, text="you", keys=["Enter"], wait=60)
-    await project.use(either, text="sleep 7101\n", wait=0)
-    await until(lambda: is_running("sleep 7101"))
+    await project.use(either, text=f"{SLEEP}\n", wait=0)
+    await until(is_sleeping)
     assert (await project.use(either, keys=["C-c"], wait=60)).endswith("[exit code 130]")
 
 
@@ -68,8 +71,8 @@ async def test_output_that_scrolled_away_is_kept_up_to_a_limit(project, terminal
 
 
 async def test_an_interrupted_call_leaves_the_terminal_usable(project, terminal):
-    waiting = asyncio.create_task(project.use(terminal, text="sleep 7102\n"))
-    await until(lambda: is_running("sleep 7102"))
+    waiting = asyncio.create_task(project.use(terminal, text=f"{SLEEP}\n"))
+    await until(is_sleeping)
     waiting.cancel()
     await project.use(terminal, keys=["C-c"], wait=60)
     assert "\n42\n" in await project.use(terminal, text="echo $((6 * 7))\n")
@@ -81,10 +84,10 @@ async def test_after_exit_the_next_call_gets_a_new_terminal(project, terminal):
 
 
 async def test_closing_ends_what_was_running(project, either):
-    await project.use(either, text="sleep 7103 &\n")
-    await until(lambda: is_running("sleep 7103"))
+    await project.use(either, text=f"{SLEEP} &\n")
+    await until(is_sleeping)
     await project.close()
-    await until(lambda: not is_running("sleep 7103"))
+    await until(lambda: not is_sleeping())
     assert {path.name for path in project.workspace.iterdir()} == {".git", "a.txt"}
 
 

@@ -32,7 +32,7 @@ _SECRETS = tuple(
 )
 _SECRET_WORDS = ("password", "passwd", "secret", "token", "apikey", "apiKey", "_key", "-key")
 # A quoted word, or a bare one that holds a digit and ends the line, as in YAML.
-_VALUE = r"""(?:["'][^\s"']{8,}["']|(?=[A-Za-z_+/=-]*\d)[\w+/=-]{8,}(?=\r?$))"""
+_VALUE = r"""(?:["'][^\s"']{8,}["']|(?=[A-Za-z_+/=-]{0,100}\d)[\w+/=-]{8,500}(?=\r?$))"""
 _ASSIGNMENTS = tuple(
     re.compile(rf"""({spelling}["']?[ \t]*(?::=|=>|[:=])[ \t]*){_VALUE}""", re.MULTILINE)
     for word in _SECRET_WORDS
