@@ -1,4 +1,4 @@
-"""What is indexed of a document."""
+"""What is embedded of a document."""
 
 import re
 
