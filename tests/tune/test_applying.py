@@ -154,3 +154,11 @@ def test_the_first_format_of_the_record_opens_and_a_newer_is_refused(tune, repor
     assert Path("settings.json").read_text() == '{"promptCacheTtl": "5m"}'
     (home / "warmline/tune.json").write_text('{"format": 2}')
     assert "newer Warmline" in str(tune("--undo").exception)
+
+
+def test_a_mistyped_role_and_a_lifetime_not_on_sale_are_pointed_out(tune, monkeypatch):
+    monkeypatch.setenv("WARMLINE_MODEL", "anthropic/claude-sonnet-4-6")
+    assert tune("--set", "roles.headless.ttl=1h").stderr == ""
+    warnings = tune("--set", "roles.headles.ttl=12h").stderr
+    assert "a new role" in warnings
+    assert "sells only 5m and 1h" in warnings

@@ -10,7 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from warmline.cache.rules import rules_for
-from warmline.errors import WarmlineError
+from warmline.errors import InputError, WarmlineError
 from warmline.lab.peers import repository
 from warmline.lab.peers.actions import Search, Subagent
 from warmline.lab.peers.driver import Driver, Setup, ToolCall, driver_named
@@ -64,9 +64,8 @@ class Proof(Struct, frozen=True):
 def verify(change: Change, folder: Path, shelf: Shelf) -> Proof:
     setting = change.setting
     expected = setting.effect_of(change.value)
-    if expected in (None, "auto"):
-        raise WarmlineError(f"{change} cannot be verified: it asks for no lifetime in particular.")
-    assert expected
+    if expected is None or expected == "auto":
+        raise InputError(f"{change} cannot be verified: it asks for no lifetime in particular.")
     driver = _driver_for(setting, expected)
     if not shelf.has(driver):
         raise WarmlineError(

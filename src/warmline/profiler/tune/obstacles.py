@@ -3,6 +3,9 @@
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+from warmline.cache.rules import rules_for
+from warmline.config.load import load_settings
+from warmline.config.places import Home
 from warmline.config.trust import PROJECT_SETTINGS
 from warmline.profiler.tune.editing import current_value, value_in_file
 from warmline.profiler.tune.settings import (
@@ -37,6 +40,8 @@ def obstacles(changes: Sequence[Change], root: Path, environ: Mapping[str, str])
             is_own = file.resolve() == file_of(setting, environ).resolve()
             if not is_own and value_in_file(file, setting.keys) not in (None, change.value):
                 yield f"{file} sets {setting.name} too, and overrides it in this project."
+        if setting.agent == WARMLINE:
+            yield from _in_warmline(change, root, environ)
         if setting.agent == "claude-code" and change.value == "1h" and _forces_short(environ):
             yield f"{_FORCE_SHORT} is set, which overrides {setting.name}."
         if setting == _OMP_RETENTION and change.value == "long":
@@ -46,6 +51,15 @@ def obstacles(changes: Sequence[Change], root: Path, environ: Mapping[str, str])
             )
         if setting.agent == "pi" and file_of(_OMP_RETENTION, environ).parent.exists():
             yield f"omp reads {setting.name} too, unless its {_OMP_RETENTION.name} is set."
+
+
+def _in_warmline(change: Change, root: Path, environ: Mapping[str, str]) -> Iterator[str]:
+    settings = load_settings(Home.find(environ), root, environ, warn=lambda _: None)
+    if change.setting.role not in settings.roles:
+        yield f"This makes a new role. The roles so far are {', '.join(settings.roles)}."
+    on_sale = rules_for(settings.model, settings.models).lifetimes if settings.model else {}
+    if on_sale and change.value not in (*on_sale, "auto"):
+        yield f"{settings.model} sells only {' and '.join(on_sale)}, so it will refuse this role."
 
 
 def _forces_short(environ: Mapping[str, str]) -> bool:
