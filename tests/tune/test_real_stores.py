@@ -6,7 +6,7 @@ import sqlite3
 import pytest
 from msgspec.structs import replace
 
-from tests.support.peers import SHELF, run_peer
+from tests.support.peers import SHELF
 from tests.support.transcripts import SONNET, audit, iso, millis, totals, write
 from warmline.lab.peers.driver import Setup, driver_named
 from warmline.lab.peers.run import obstacle, run_scenario
@@ -20,7 +20,7 @@ UNRECORDED = {
     "cline": (),
     "codex": (),
     "deepseek-harness": ("Generate the session title",),
-    "gemini-cli": ("Generate a new <state_snapshot>",),
+    "gemini-cli": ("Generate a new <state_snapshot>", "evaluate the <state_snapshot>"),
     "kilo": (),
     "omp": (),
     "opencode-1": ("title generator",),
@@ -28,6 +28,12 @@ UNRECORDED = {
     "pi": (),
     "warmline": (),
 }
+
+
+def installed(peer):
+    if not SHELF.has(driver := driver_named(peer)):
+        pytest.skip(f"{peer} is not installed: run `make peers`")
+    return driver
 
 
 def all_that_it_can_do(driver):
@@ -43,8 +49,13 @@ def all_that_it_can_do(driver):
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("peer", UNRECORDED)
 def test_the_audit_equals_the_bill(peer, tmp_path, monkeypatch):
-    scenario, delegates = all_that_it_can_do(driver_named(peer))
-    run = run_peer(peer, scenario, tmp_path)
+    driver = installed(peer)
+    if peer == "deepseek-harness":
+        # Its subagents' sessions lie beside the one to resume, with no prefix.
+        driver = replace(driver, session_file=".dsh/sessions/*/session-*")
+    scenario, delegates = all_that_it_can_do(driver)
+    run = run_scenario(driver, scenario, tmp_path, SHELF)
+    assert run.faults == []
     billed = [
         each.usage
         for each in run.exchanges
@@ -62,9 +73,7 @@ def test_the_audit_equals_the_bill(peer, tmp_path, monkeypatch):
 
 @pytest.mark.peers
 def test_the_audit_sees_the_lifetime_that_pi_was_given(tmp_path):
-    pi = driver_named("pi")
-    if not SHELF.has(pi):
-        pytest.skip("pi is not installed: run `make peers`")
+    pi = installed("pi")
     tuned = replace(pi, usual=pi.usual | Setup(environment={"PI_CACHE_RETENTION": "long"}))
     run = run_scenario(tuned, SCENARIOS["plain"], tmp_path, SHELF)
     audited = [each.finding.call.usage for each in explain_paths([run.users["first"].home])]
