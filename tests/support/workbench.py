@@ -4,7 +4,8 @@ import asyncio
 import os
 import shutil
 import subprocess
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from warmline.config.places import Home
 from warmline.config.settings import SandboxSettings

@@ -3,13 +3,13 @@
 import asyncio
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, cast
 
 import acp
 from acp import schema
+from msgspec.structs import replace
 
 from warmline.acp.session import EditorSession
 from warmline.acp.updates import message_of

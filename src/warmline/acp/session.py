@@ -2,12 +2,12 @@
 
 import asyncio
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
 from acp import Client, schema
+from msgspec.structs import replace
 
 from warmline.acp import updates
 from warmline.agent.opening import Options

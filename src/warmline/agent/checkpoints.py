@@ -1,9 +1,9 @@
 """Writes checkpoints and swaps them in. Compaction is the two done at once, because it must be."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 
 import msgspec
+from msgspec.structs import replace
 
 from warmline.agent.checkpoint_text import compose
 from warmline.agent.client import ModelClient

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
 
 import msgspec
+from msgspec import Struct
 
 from warmline.agent.budget import Budget, input_cost
 from warmline.agent.guard import Guard
@@ -28,8 +28,7 @@ from warmline.wire.prompt import IMAGE_SIZE, digest
 from warmline.wire.request import Markers, Request
 
 
-@dataclass(frozen=True)
-class Outgoing:
+class Outgoing(Struct, frozen=True):
     purpose: Purpose
     body: bytes
     turns: int

@@ -1,15 +1,14 @@
 """Opens a session, new or resumed, with all that it needs."""
 
 import asyncio
-import dataclasses
 import os
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, closing
-from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import Literal
 
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from warmline.agent.agent import Agent
@@ -38,8 +37,7 @@ from warmline.transport.http import HttpTransport, Transport
 from warmline.workspace.context import Site, Strategy, strategy
 
 
-@dataclass(frozen=True, kw_only=True)
-class Options:
+class Options(Struct, frozen=True, kw_only=True):
     """What flags and callers may choose. None leaves it to the session, or to the settings."""
 
     workspace: Path = field(default_factory=Path.cwd)
@@ -83,7 +81,7 @@ async def open_agent(options: Options, listener: Listener) -> AsyncIterator[Agen
         )
         chosen = _strategy(runtime, options, log, listener)
         stack.push_async_callback(chosen.close)
-        runtime = dataclasses.replace(runtime, strategy=chosen)
+        runtime = replace(runtime, strategy=chosen)
         log = log or stack.enter_context(closing(_new_log(runtime, options)))
         role = options.role or _last_role(log, runtime.settings) or options.kind
         agent = Agent(runtime, log, Place(role, options.kind))

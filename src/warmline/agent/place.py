@@ -3,8 +3,9 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
 from typing import Literal
+
+from msgspec import Struct
 
 from warmline.agent.budget import Budget
 from warmline.agent.prompts import prompt
@@ -22,8 +23,7 @@ class Siblings:
         self.readable = asyncio.Event()
 
 
-@dataclass(frozen=True)
-class Place:
+class Place(Struct, frozen=True):
     role: str
     kind: Literal["interactive", "headless", "subagent"]
     depth: int = 0

@@ -1,9 +1,10 @@
 """What an agent and all its subagents share."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+
+from msgspec import Struct, field
 
 from warmline.agent.learned import Learned
 from warmline.agent.questions import Ask
@@ -23,8 +24,7 @@ from warmline.workspace.context import Strategy
 _SHORTEST_SECRET = 12
 
 
-@dataclass(frozen=True)
-class Runtime:
+class Runtime(Struct, frozen=True, dict=True):
     home: Home
     workspace: Path
     settings: Settings

@@ -1,8 +1,9 @@
 """A person's time with the agent, which may pass through several sessions."""
 
 from contextlib import AsyncExitStack
-from dataclasses import replace
 from typing import Self
+
+from msgspec.structs import replace
 
 from warmline.agent.agent import Agent
 from warmline.agent.notes import note

@@ -1,7 +1,6 @@
 """The `agent` tool. A subagent starts from its parent's head, or forks its whole history."""
 
 import asyncio
-import dataclasses
 from typing import TYPE_CHECKING, Annotated
 
 from msgspec import Meta, Struct
@@ -99,7 +98,7 @@ class Subagents:
         place = Place(wanted.role, "subagent", depth, parent.read_only, parent.budget, siblings)
         if defined := self._definition(wanted.role):
             read_only = place.read_only or defined.read_only
-            place = dataclasses.replace(place, duties=defined.text(), read_only=read_only)
+            place = replace(place, duties=defined.text(), read_only=read_only)
         log = self._forked_log(place) if wanted.fork else self._fresh_log(place)
         child = type(parent)(parent.runtime, log, place)
         if wanted.fork:

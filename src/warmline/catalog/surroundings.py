@@ -1,15 +1,15 @@
 """What every source of entries needs to know."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from warmline.clock import Clock
 from warmline.config.places import Home
 
 
-@dataclass(frozen=True)
-class Surroundings:
+class Surroundings(Struct, frozen=True):
     home: Home
     root: Path
     """The top of the repository."""

@@ -3,10 +3,10 @@
 import asyncio
 import signal
 from collections.abc import Coroutine
-from dataclasses import replace
 from difflib import get_close_matches
 from typing import Any
 
+from msgspec.structs import replace
 from prompt_toolkit.formatted_text import StyleAndTextTuples
 from prompt_toolkit.history import FileHistory
 

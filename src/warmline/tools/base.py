@@ -1,9 +1,10 @@
 """What a tool is. A call is first prepared, which changes nothing, then approved, then run."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Protocol
+
+from msgspec import Struct
 
 from warmline.config.settings import SandboxSettings
 from warmline.session.events import FileView, TodoItem
@@ -25,8 +26,7 @@ class SeenFiles(Protocol):
         """Of the file when the model last read or changed it, visibly or not."""
 
 
-@dataclass(frozen=True)
-class ToolContext:
+class ToolContext(Struct, frozen=True):
     workspace: Path
     folders: tuple[Path, ...]
     """Other folders that may be read and changed."""
@@ -49,8 +49,7 @@ class ToolContext:
     """Tells the user, once for each text."""
 
 
-@dataclass(frozen=True)
-class Outcome:
+class Outcome(Struct, frozen=True):
     text: str
     is_error: bool = False
     images: tuple[Image, ...] = ()
@@ -63,8 +62,7 @@ class Outcome:
     todos: tuple[TodoItem, ...] | None = None
 
 
-@dataclass(frozen=True)
-class Action:
+class Action(Struct, frozen=True):
     """A prepared call: enough to decide on it, to show it and to run it."""
 
     tool: str

@@ -1,6 +1,9 @@
 """Sends one request and feeds the answer to a parser."""
 
+import ssl
 from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache
 from typing import Protocol
 
 import httpx2
@@ -12,6 +15,12 @@ from warmline.wire.parser import ReplyParser
 
 # DeepSeek may queue a request for ten minutes, and a local server may prefill for as long.
 _TIMEOUT = httpx2.Timeout(600, connect=15)
+
+
+@cache
+def load_certificates() -> Future[ssl.SSLContext]:
+    """In a thread. It takes a tenth of the start-up time, and can pass while modules load."""
+    return ThreadPoolExecutor(1).submit(httpx2.create_ssl_context)
 
 
 class Transport(Protocol):
@@ -31,6 +40,7 @@ class Transport(Protocol):
 class HttpTransport:
     def __init__(self) -> None:
         self._client = httpx2.AsyncClient(
+            verify=load_certificates().result(),
             timeout=_TIMEOUT,
             headers={"content-type": "application/json", "user-agent": "warmline"},
             # A server on this machine is never reached through HTTP_PROXY.

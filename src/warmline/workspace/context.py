@@ -1,9 +1,10 @@
 """The ways to see a repository, behind one interface. Each is imported only when it is chosen."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from warmline.config.catalog import CatalogSettings
 from warmline.config.places import Home
@@ -14,8 +15,7 @@ from warmline.tools.base import Tool
 NAMES = ("jit", "listing", "map", "semantic", "shell")
 
 
-@dataclass(frozen=True, kw_only=True)
-class Site:
+class Site(Struct, frozen=True, kw_only=True):
     """Where a strategy works."""
 
     workspace: Path

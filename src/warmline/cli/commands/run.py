@@ -37,6 +37,9 @@ def command(
     Piped input is added to the prompt, or is the prompt. With --continue or --resume and no
     prompt, an interrupted turn is finished.
     """
+    from warmline.transport.http import load_certificates
+
+    load_certificates()
     from warmline.agent.opening import Options
     from warmline.cli.headless import run_headless
     from warmline.cli.progress import JsonLines, Progress
