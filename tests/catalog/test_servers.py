@@ -175,6 +175,22 @@ async def test_a_late_server_costs_a_note_and_broken_ones_a_message(bench, tmp_p
     assert breaks(bench.lab.exchanges) == []
 
 
+async def test_a_server_that_connects_during_a_search_is_not_passed_over_in_silence(
+    bench, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(discover_module, "_SERVER_PATIENCE_SECONDS", 0)
+    bench.settings(NO_DOWNLOADS + listing_server("s", tmp_path / "tools.json", [ECHO]))
+    async with bench.agent() as agent:
+        catalog = agent.runtime.catalog
+
+        async def slow_search(*arguments):
+            await until(lambda: "s__echo" in catalog.entries)
+            return []
+
+        monkeypatch.setattr(catalog, "search", slow_search)
+        assert "s is still starting" in await say(bench, agent, discover("repeat"))
+
+
 async def test_arguments_are_checked_against_the_real_schema_even_past_a_stale_listing(
     bench, tmp_path
 ):

@@ -44,13 +44,15 @@ class Discover:
         async def run() -> Outcome:
             self._catalog.look_at_files()
             await self._catalog.list_servers(_SERVER_PATIENCE_SECONDS)
+            # Taken first: a server that connects during the search was not searched.
+            absent = self._absent_servers()
             found = await self._catalog.search(query, _MOST_RESULTS, _INDEX_PATIENCE_SECONDS)
             # Nothing is awaited from here on, so a parallel search sees what this one admits.
-            return self._show(found)
+            return self._show(found, absent)
 
         return Action("discover", "read", query, run)
 
-    def _show(self, found: list[Entry]) -> Outcome:
+    def _show(self, found: list[Entry], absent: list[str]) -> Outcome:
         history = self._conversation.history
         texts: list[str] = []
         admitted: list[str] = []
@@ -70,7 +72,7 @@ class Discover:
                     card = f"{entry.name} (tool): added to your tools. Call it directly."
                 texts.append(card)
         texts = texts or ["Nothing in the catalog matches. Try other words."]
-        text = "\n\n".join([*texts, *self._absent_servers()])
+        text = "\n\n".join([*texts, *absent])
         return Outcome(text, admitted=tuple(admitted), tools=tuple(defined))
 
     def _can_define(self, entry: Entry) -> bool:
