@@ -99,7 +99,7 @@ class ModelClient:
             head=conversation.head,
             turns=turns,
             markers=Markers(marked, route.ttl, route.head_ttl),
-            cache_key=self._cache_key,
+            cache_key=self._cache_key + route.key_suffix,
             effort=conversation.base_effort,
             max_output=self.rules.max_output,
             keepalive=purpose == "keepalive",
@@ -117,10 +117,12 @@ class ModelClient:
         """Send, with retries. `on_start` is called when the reply begins to arrive."""
         retries = 0 if outgoing.purpose == "keepalive" else self._runtime.settings.limits.retries
         failures = 0
+        gate = self._runtime.gate
         while True:
             try:
-                with self._within_budget(outgoing):
-                    return await self._attempt(outgoing, on_start)
+                async with gate(lambda: self._input_cost(outgoing)) if gate else nullcontext():
+                    with self._within_budget(outgoing):
+                        return await self._attempt(outgoing, on_start)
             except ProviderError as error:
                 failures += 1
                 wait = retry_wait(error, failures, retries)
@@ -146,11 +148,14 @@ class ModelClient:
     def _within_budget(self, outgoing: Outgoing) -> AbstractContextManager[None]:
         if self._budget.limit is None:
             return nullcontext()
+        return self._budget.reserve(self._input_cost(outgoing))
+
+    def _input_cost(self, outgoing: Outgoing) -> float:
         route, cached = self._conversation.route, self._conversation.cached
         read = cached.usage.prompt if cached and cached.usage and self.is_warm else 0
         written = max(outgoing.tokens - read, 0)
         rates = self.rates(outgoing.tokens)
-        return self._budget.reserve(input_cost(route.model, rates, route.ttl, read, written))
+        return input_cost(route.model, rates, route.ttl, read, written)
 
     async def _attempt(self, outgoing: Outgoing, on_start: Callable[[], None] | None) -> Replied:
         runtime, recorder, route = self._runtime, self._recorder, self._conversation.route

@@ -13,6 +13,12 @@ async def git(
     folder: Path, environ: Mapping[str, str], *arguments: str, given: bytes = b"", worst: int = 0
 ) -> str:
     """`worst` is the highest exit code that is no failure."""
+    return os.fsdecode(await git_bytes(folder, environ, *arguments, given=given, worst=worst))
+
+
+async def git_bytes(
+    folder: Path, environ: Mapping[str, str], *arguments: str, given: bytes = b"", worst: int = 0
+) -> bytes:
     pipe = asyncio.subprocess.PIPE
     try:
         process = await asyncio.create_subprocess_exec(
@@ -31,4 +37,4 @@ async def git(
     if process.returncode not in range(worst + 1):
         reason = one_line((complaint or output).decode(errors="replace"), 200)
         raise WarmlineError(f"git {arguments[0]} failed: {reason}")
-    return os.fsdecode(output)
+    return output

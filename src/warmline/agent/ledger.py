@@ -1,14 +1,18 @@
 """What a run used and what it cost, gathered from its events."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache
 from typing import Literal, TypeAlias
 
 from msgspec import Struct
 
+from warmline.cache.price_list import tariff_for
 from warmline.cache.prices import Tariff
-from warmline.cache.rules import Rules
+from warmline.cache.rules import Rules, rules_for
 from warmline.session import events
+from warmline.session.conversation import Conversation
 from warmline.session.live import AnyEvent
+from warmline.wire.messages import Json
 from warmline.wire.usage import Usage
 
 Basis: TypeAlias = Literal["billed", "estimated", "unpriced", "unknown"]
@@ -162,6 +166,22 @@ class Ledger:
                 yield f"A lifetime of {asked[1]} was requested, but the server billed {billed}."
             elif set(call.usage.writes_by_ttl) - set(asked):
                 yield f"A lifetime of {asked[0]} was requested, but the server billed {billed}."
+
+
+def logged_ledger(
+    header: events.Header, logged: Sequence[events.LoggedEvent], models: Mapping[str, Json]
+) -> Ledger:
+    """What a fork inherited was paid for by its parent. `models` is the `[models]` table."""
+    rules = cache(lambda model: rules_for(model, models))
+    ledger = Ledger(
+        f"{header.role} {header.id}",
+        Conversation(logged[: header.inherited or 1]).route,
+        lambda model, at: tariff_for(model, rules(model), at),
+        rules,
+    )
+    for event in logged[header.inherited :]:
+        ledger.add(event)
+    return ledger
 
 
 def _basis(calls: Sequence[_Call], dollars: float | None) -> Basis:

@@ -16,13 +16,13 @@ from warmline.agent.learned import Learned
 from warmline.agent.place import Place
 from warmline.agent.questions import Answer, Ask, Question
 from warmline.agent.routes import check_effort, key_for, new_route
-from warmline.agent.runtime import Runtime
+from warmline.agent.runtime import Gate, Runtime
 from warmline.agent.toolbox import new_start, resolved
 from warmline.catalog.catalog import Catalog
 from warmline.catalog.surroundings import Surroundings
 from warmline.clock import Clock, SystemClock
-from warmline.config.catalog import McpServer, repository_servers
-from warmline.config.load import load_settings
+from warmline.config.catalog import McpServer
+from warmline.config.load import checkout_settings
 from warmline.config.places import Home, repository_root
 from warmline.config.settings import KINDS, Settings
 from warmline.errors import InputError
@@ -61,6 +61,10 @@ class Options(Struct, frozen=True, kw_only=True):
     environ: Mapping[str, str] = field(default_factory=lambda: dict(os.environ))
     clock: Clock = field(default_factory=SystemClock)
     transport: Transport | None = None
+    settings: Settings | None = None
+    """In place of the settings files and `.mcp.json`, for a copy of a checkout."""
+    gate: Gate | None = None
+    protected: Sequence[Path] = ()
 
     @property
     def resumes(self) -> bool:
@@ -104,16 +108,14 @@ def _runtime(options: Options, listener: Listener) -> Runtime:
     def warn(text: str) -> None:
         listener(Notice(text))
 
-    settings = _with_flags(load_settings(home, root, options.environ, warn), options)
-    if options.role and options.role not in settings.roles:
-        roles = ", ".join(settings.roles)
-        raise InputError(
-            f"There is no role {options.role!r}. Add it under [roles], or use {roles}."
-        )
+    settings = options.settings or checkout_settings(home, root, options.environ, warn)
+    settings = _with_flags(settings, options)
+    if options.role:
+        settings.check_role(options.role)
     for folder in settings.folders:
         if not resolved(workspace, folder).is_dir():
             raise InputError(f"{folder} cannot be added to the workspace: it is not a folder.")
-    servers = {**repository_servers(home, root, warn), **settings.mcp, **options.mcp_servers}
+    servers = {**settings.mcp, **options.mcp_servers}
     surroundings = Surroundings(home, root, options.environ, options.clock, warn)
     return Runtime(
         home=home,
@@ -127,6 +129,8 @@ def _runtime(options: Options, listener: Listener) -> Runtime:
         extra_tools=options.tools,
         ask=options.ask and _one_at_a_time(options.ask),
         approve_all=options.approve_all,
+        gate=options.gate,
+        protected=options.protected,
         transport=options.transport or HttpTransport(),
     )
 

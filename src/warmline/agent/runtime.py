@@ -1,8 +1,10 @@
 """What an agent and all its subagents share."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
 from functools import cached_property
 from pathlib import Path
+from typing import TypeAlias
 
 from msgspec import Struct, field
 
@@ -23,6 +25,9 @@ from warmline.workspace.context import Strategy
 # Anything shorter is a placeholder, and may well be an ordinary word.
 _SHORTEST_SECRET = 12
 
+Gate: TypeAlias = Callable[[Callable[[], float]], AbstractAsyncContextManager[None]]
+"""Entered around each request, which it may hold back or refuse. It can ask for the likely cost."""
+
 
 class Runtime(Struct, frozen=True, dict=True):
     home: Home
@@ -38,6 +43,9 @@ class Runtime(Struct, frozen=True, dict=True):
     ask: Ask | None
     """None where there is nobody to ask."""
     approve_all: bool
+    gate: Gate | None = None
+    protected: Sequence[Path] = ()
+    """Folders that no command may change, beside Warmline's own."""
     strategy: Strategy = field(default_factory=Strategy)
     """How the model sees the repository."""
     _rules: dict[str, Rules] = field(default_factory=dict)

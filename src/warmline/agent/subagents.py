@@ -102,7 +102,7 @@ class Subagents:
         log = self._forked_log(place) if wanted.fork else self._fresh_log(place)
         child = type(parent)(parent.runtime, log, place)
         if wanted.fork:
-            _close_the_parents_turn(child)
+            close_the_parents_turn(child)
         parent.ledger.subagents.append(child.ledger)
         child.recorder.listeners.append(
             lambda event: parent.recorder.show(SubagentEvent(child.recorder.id, place.role, event))
@@ -159,7 +159,7 @@ class Subagents:
         return Outcome("\n".join([child.last_words, *left]), is_error=ending != "done")
 
 
-def _close_the_parents_turn(child: "Agent") -> None:
+def close_the_parents_turn(child: "Agent") -> None:
     """In the same words for every sibling, so that they share the prefix up to their tasks."""
     for call_id in list(child.conversation.history.open_calls):
         child.recorder.record(events.ToolFinished(ToolResult(call_id, _FORKED)))

@@ -76,7 +76,7 @@ def tool_context(runtime: Runtime, recorder: Recorder, *, read_only: bool) -> To
         workspace=runtime.workspace,
         folders=tuple(resolved(runtime.workspace, name) for name in runtime.settings.folders),
         readable=(output_folder, *runtime.catalog.skill_folders(shown)),
-        protected=(runtime.home.config, runtime.home.state),
+        protected=(runtime.home.config, runtime.home.state, *runtime.protected),
         output_folder=output_folder,
         jobs_folder=recorder.project_folder / "jobs",
         sandbox=runtime.settings.sandbox,

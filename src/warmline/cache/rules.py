@@ -46,6 +46,8 @@ class Rules(Capabilities, frozen=True, forbid_unknown_fields=True):
     """How long the default lifetime really is, where its name does not say."""
     keepalive: bool = False
     """The route has a documented request that touches the cache and generates nothing."""
+    key_requests_per_minute: _Count | None = None
+    """Past this rate, requests with one cache key spill over to machines that are cold."""
     keeps_reasoning: bool = True
     """False where the server drops earlier reasoning at each new user message."""
     efforts: tuple[str, ...] = ("none", "minimal", "low", "medium", "high", "xhigh", "max")

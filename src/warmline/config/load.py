@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from warmline.cache.rules import Rules
-from warmline.config.catalog import McpServer
+from warmline.config.catalog import McpServer, repository_servers
 from warmline.config.places import Home
 from warmline.config.settings import FORMAT, Role, Settings
 from warmline.config.trust import PROJECT_SETTINGS, is_trusted
@@ -49,6 +49,15 @@ def load_settings(
     for layer in (user, project, variables):
         merged = _merge(_without_foreign_endpoint(merged, layer), layer)
     return msgspec.convert(merged, Settings)
+
+
+def checkout_settings(
+    home: Home, root: Path, environ: Mapping[str, str], warn: Callable[[str], None]
+) -> Settings:
+    """With the servers of `.mcp.json`."""
+    settings = load_settings(home, root, environ, warn)
+    servers = repository_servers(home, root, warn) | settings.mcp
+    return msgspec.structs.replace(settings, mcp=servers)
 
 
 def _split_guarded(project: Json, user: Json) -> tuple[Json, list[str]]:

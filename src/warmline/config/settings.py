@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct, convert, field
 
 from warmline.config.catalog import CatalogSettings, McpServer
+from warmline.errors import InputError
 from warmline.wire.messages import Json
 
 FORMAT = 1
@@ -87,6 +88,11 @@ class Settings(Section, frozen=True):
     def endpoint_provider(self) -> str | None:
         """Whom `base_url` and `key_variable` are meant for; None if for any provider."""
         return self.model.partition("/")[0] if self.model else None
+
+    def check_role(self, name: str) -> None:
+        if name not in self.roles:
+            roles = ", ".join(self.roles)
+            raise InputError(f"There is no role {name!r}. Add it under [roles], or use {roles}.")
 
     def role(self, name: str, kind: str) -> Role:
         """A role, with what it leaves unset taken from `interactive`, `headless` or `subagent`."""

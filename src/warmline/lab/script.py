@@ -35,6 +35,8 @@ class Answer(Struct, frozen=True, forbid_unknown_fields=True):
     stop: Literal["length", "refusal"] | None = None
     seconds: Annotated[float, Meta(ge=0)] = 0
     """How long the reply takes on the lab's clock, after its first event."""
+    prefill: Annotated[float, Meta(ge=0)] = 0
+    """Seconds before its first event. Until then, what the request writes cannot be read."""
 
 
 class Fault(Struct, frozen=True, forbid_unknown_fields=True):

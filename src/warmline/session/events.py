@@ -37,6 +37,8 @@ class Route(Struct, frozen=True):
     ttl: str | None = None
     head_ttl: str | None = None
     """Lifetimes of the history and of the two tiers. None is the provider's default."""
+    key_suffix: str = ""
+    """Ends the cache key, where a fleet spreads its requests over a few."""
 
 
 class FileView(Struct, frozen=True, omit_defaults=True):

@@ -7,13 +7,10 @@ from pathlib import Path
 import click
 import msgspec
 
-from warmline.agent.ledger import Ledger
-from warmline.cache.price_list import tariff_for
-from warmline.cache.rules import rules_for
+from warmline.agent.ledger import Ledger, logged_ledger
 from warmline.config.load import load_settings
 from warmline.config.places import Home, repository_root
 from warmline.config.settings import Settings
-from warmline.session.conversation import Conversation
 from warmline.session.events import Break, Withdrawn
 from warmline.session.listing import session_row, session_rows
 from warmline.session.log import read_log
@@ -107,15 +104,6 @@ def export(session_id: str, as_json: bool) -> None:
 
 
 def _ledger(path: Path, settings: Settings) -> Ledger:
-    """What a fork inherited was paid for by its parent."""
-    header, logged = read_log(path)
-    ledger = Ledger(
-        f"{header.role} {header.id}",
-        Conversation(logged[: header.inherited or 1]).route,
-        lambda model, at: tariff_for(model, rules_for(model, settings.models), at),
-        lambda model: rules_for(model, settings.models),
-    )
-    for event in logged[header.inherited :]:
-        ledger.add(event)
+    ledger = logged_ledger(*read_log(path), settings.models)
     ledger.subagents += [_ledger(child, settings) for child in subagent_logs(path)]
     return ledger

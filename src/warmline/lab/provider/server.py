@@ -114,6 +114,8 @@ class LabProvider:
             exchange, provider, rules, step if isinstance(step, Answer) else _BEFORE_FAULT
         )
         self._report(exchange)
+        if scene.answer.prefill:
+            await self._clock.sleep(scene.answer.prefill)
         if streams:
             return await self._stream(request, scene, step if isinstance(step, Fault) else None)
         await self._clock.sleep(scene.answer.seconds)
@@ -175,7 +177,8 @@ class LabProvider:
         dropped = [block.path for block in signatures.unbound(prompt.blocks)] if drops else []
         prompt = replace(prompt, blocks=[b for b in prompt.blocks if b.path not in dropped])
         # Anthropic's entries can be read once the reply begins; others' once it has ended.
-        readable_at = exchange.at + (0 if rules.caching == "markers" else answer.seconds)
+        began = exchange.at + answer.prefill
+        readable_at = began + (0 if rules.caching == "markers" else answer.seconds)
         said = answer.text + answer.reasoning + "".join(call.text for call in answer.calls)
         exchange.usage = replace(
             self.simulator.bill(prompt, rules, exchange.at, readable_at),
