@@ -20,7 +20,10 @@ def dollars(amount: float | None) -> str:
     if amount is None:
         return "unpriced"
     sign = "-" if amount < 0 else ""
-    return f"{sign}${abs(amount):,.4f}" if 0 < abs(amount) < 0.1 else f"{sign}${abs(amount):,.2f}"
+    size = abs(amount)
+    # More places for less money, so that what costs something never reads as free.
+    places = 2 if size >= 0.1 or not size else 4 if size >= 0.0001 else 6
+    return f"{sign}${size:,.{places}f}"
 
 
 def duration(seconds: float) -> str:

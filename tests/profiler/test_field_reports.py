@@ -462,6 +462,45 @@ def test_a_summary_asked_for_on_the_side_and_then_swapped_in(wire):
     assert aside.payback is None
 
 
+def test_a_summary_with_no_telling_words_is_known_from_the_side_call_that_wrote_it():
+    notes = "Two files were read."
+    with wired([Answer("Ok."), Answer(notes), Answer("Ok.")]) as wire:
+        wire.send(request(*HISTORY))
+        flattened = f"[User] {ASK['content'][0]['text']}\n[Result] {prose('a')}"
+        wire.send(request(user(flattened), tools=[]))
+        swapped = wire.send(request(user("Where are we?"), assistant(notes), user("Go", "on.")))
+    assert (swapped.kind, swapped.predecessor) == ("compaction", 1)
+
+
+def test_another_model_asked_twice_for_a_summary_of_renumbered_turns(wire):
+    wire.send(request(*HISTORY))
+    retold = [ASK, *step("a2"), *step("b2")]
+    side = {"system": [prose("notes")], "tools": [], "model": "claude-opus-4-8"}
+    bodies = [
+        request(*retold, user("Write a <state_snapshot>."), **side),
+        request(*retold, assistant("Done."), user("Check it."), **side),
+        request(SUMMARY),
+    ]
+    verdicts = [wire.send(body) for body in bodies]
+    assert [(v.outcome, v.predecessor) for v in verdicts] == [
+        ("breaks", 1),
+        ("branches", 2),
+        ("breaks", 1),
+    ]
+    assert [v.kind for v in verdicts] == ["compaction", None, "compaction"]
+
+
+def test_a_summary_request_marked_short_of_the_last_entry(wire):
+    wire.send(request(ASK, *step("a")))
+    wire.send(request(*HISTORY))
+    ask = [ASK, *step("a"), assistant(call("b") | MARK), user(result("b"), "Summarise.")]
+    verdict = wire.send(request(*ask, marked=False), headers={"anthropic-beta": "new"})
+    assert verdict.kind == "marker_unreachable"
+    assert verdict.detail == (
+        "It ends at messages[4].content[0], and the last marker is at messages[3].content[0]."
+    )
+
+
 def test_a_request_sent_before_its_predecessor_was_answered():
     slow = [Answer("Ok.", seconds=5), Answer("Ok.")]
     body = {"model": "gpt-5.6-sol", "input": prose("task")}

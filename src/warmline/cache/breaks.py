@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from warmline.cache.difference import Difference, Outline, first_difference
 from warmline.cache.kinds import Kind
-from warmline.cache.naming import name_break
+from warmline.cache.naming import is_summary_request, name_break
 from warmline.cache.prices import Rates
 from warmline.cache.rules import Rules
 from warmline.cache.simulator import BYTES_PER_TOKEN, Simulator, tokens_of
@@ -62,6 +62,9 @@ def find_break(earlier: Prompt, later: Prompt, rules: Rules) -> Break | None:
     if difference is None:
         return None
     at = difference.shared_blocks
+    if difference.where == "model" and not at and is_summary_request(earlier.blocks, later.blocks):
+        # The same model would have missed as well, so the switch is not the cause.
+        difference = Difference("block", at)
     if difference.where == "block":
         kind = name_break(earlier.blocks, later.blocks, at)
         path, field, old, new = _blocks_at(earlier.blocks, later.blocks, at)
@@ -112,7 +115,9 @@ def with_attribution(prompt: Prompt) -> Prompt:
 def payback(saved_tokens: int, miss_dollars: float, rates: Rates) -> Payback | None:
     """Pruned tokens would have been read from the cache, so that is all that each turn saves."""
     saving = saved_tokens * rates.read
-    return Payback(saving, math.ceil(round(miss_dollars / saving, 6))) if saving > 0 else None
+    if saving <= 0 or miss_dollars <= 0:
+        return None
+    return Payback(saving, math.ceil(round(miss_dollars / saving, 6)))
 
 
 def last_ttl(prompt: Prompt) -> str | None:

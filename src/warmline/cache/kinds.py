@@ -119,7 +119,7 @@ KINDS: dict[Kind, Advice] = {
         "(cache_control; cachePoint on Bedrock Converse).",
     ),
     "marker_unreachable": Advice(
-        "The prefix was cached, but no marker stood close enough to its end to find it.",
+        "The prefix was cached, but no marker stood at its end, or close enough behind it.",
         "Keep a marker where the previous request ended, as well as on the last message.",
     ),
     "marker_stripped": Advice(

@@ -19,6 +19,7 @@ _SUMMARY = re.compile(
     rb"|\b(?:conversation|session|context|history)\b.{0,100}\b(?:summar|compact)",
     re.IGNORECASE | re.DOTALL,
 )
+_ASKS_FOR_SUMMARY = re.compile(rb"\bsummar(?:y|i[sz]e)\b|snapshot\b", re.IGNORECASE)
 _IMAGE = re.compile(rb'"type":"(?:input_)?image(?:_url)?"|"inlineData":|"image":\{')
 _RESULT_TEXT = re.compile(rb'"(?:content|output|text)":"([^"\\]*)')
 _CALL_ID = re.compile(rb'"(?:tool_use_id|tool_call_id|call_id|toolUseId)":"([^"]*)"')
@@ -31,7 +32,7 @@ def name_break(earlier: Sequence[Block], later: Sequence[Block], at: int) -> Kin
     if new and old.type == new.type != "text" and _same_data(old, new):
         return "key_order"
     sections = {old.section, new.section if new else None}
-    if sections != {"messages"} and _is_summary_request(earlier, later):
+    if sections != {"messages"} and is_summary_request(earlier, later):
         return "compaction"
     if "tools" in sections:
         return "tool_order" if _tools(earlier) == _tools(later) else "tool_set"
@@ -53,6 +54,17 @@ def reads_as_summary(block: Block) -> bool:
     return block.type == "text" and bool(_SUMMARY.search(block.content[:600]))
 
 
+def is_summary_request(earlier: Sequence[Block], later: Sequence[Block]) -> bool:
+    """Whether `later` sends the history of `earlier` in another shape, to have it summarised."""
+    return asks_for_summary(earlier, later) or quotes(later, earlier)
+
+
+def asks_for_summary(earlier: Sequence[Block], later: Sequence[Block]) -> bool:
+    """A conversation that merely talks of summaries keeps its tools."""
+    had, has = (any(block.section == "tools" for block in side) for side in (earlier, later))
+    return bool(had and not has and later and _ASKS_FOR_SUMMARY.search(later[-1].content[:600]))
+
+
 def quotes(later: Sequence[Block], earlier: Sequence[Block]) -> bool:
     """Whether `later` holds the messages of `earlier` flattened into a text."""
     said = [block for block in earlier if block.section == "messages" and not is_reminder(block)]
@@ -70,12 +82,6 @@ def _opening(block: Block) -> bytes:
     if block.type == "tool_result" and (match := _RESULT_TEXT.search(block.content)):
         return match[1].strip()[:60]
     return block.content.strip().partition(b"\n")[0][:60] if block.type == "text" else b""
-
-
-def _is_summary_request(earlier: Sequence[Block], later: Sequence[Block]) -> bool:
-    lost_tools = _tools(earlier) and not _tools(later)
-    asks = later and re.search(rb"(?i)\bsummar(?:y|i[sz]e)\b", later[-1].content[:600])
-    return bool(lost_tools and asks) or quotes(later, earlier)
 
 
 def _name_system_change(old: Sequence[Block], new: Sequence[Block]) -> Kind:

@@ -6,6 +6,7 @@ from urllib.parse import parse_qs, urlsplit
 from msgspec.structs import replace
 
 from warmline.cache.breaks import with_attribution
+from warmline.cache.naming import is_summary_request
 from warmline.cache.simulator import Simulator
 from warmline.profiler.bodies import UnreadableError, limited_reader, read_prompt
 from warmline.profiler.calls import Call, Verdict
@@ -19,6 +20,8 @@ from warmline.profiler.targets import Target, Targets
 from warmline.wire.layout import LAYOUTS
 from warmline.wire.prompt import Prompt
 
+# Enough of a summary to know it again.
+_SUMMARY_BYTES = 200
 _KEY_HEADERS = ("Authorization", "X-Api-Key", "Api-Key", "X-Goog-Api-Key")
 _ROUTE_HEADERS = {
     "anthropic-organization-id": "organisation",
@@ -107,9 +110,12 @@ class Analyst:
         if kept:
             kept.touched = new.at
             return old, verdict
-        # After a summary is asked for on the side, the conversation itself is still to go on.
-        aside = verdict.kind == "compaction" and old and old.head_digests != new.head_digests
-        if old and continues and verdict.outcome != "branches" and not aside:
+        # After a summary is asked for on the side, the conversation goes on and the side call ends.
+        compacts = verdict.kind == "compaction"
+        if old and compacts and is_summary_request(old.prompt.blocks, new.prompt.blocks):
+            old.summary = new.heard.text.strip().encode()[:_SUMMARY_BYTES]
+            new.continued = True
+        elif old and continues and verdict.outcome != "branches":
             old.continued = True
         self._lineage.remember(new)
         return old, verdict

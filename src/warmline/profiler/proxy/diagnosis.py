@@ -16,6 +16,8 @@ from warmline.wire.usage import Usage
 _SLACK = 64
 # Bytes per token vary within a prompt, so a share of it that was only estimated is this uncertain.
 _ESTIMATE_ERROR = 0.3
+# What an unlabelled summary looks like, to one who did not see it written.
+_SEEM_EDITS: tuple[Kind, ...] = ("history_edit", "reminder_moved", "sliding_window")
 
 
 def judge(old: Seen | None, new: Seen, *, continues: bool, predicted: Usage) -> Verdict:
@@ -24,6 +26,8 @@ def judge(old: Seen | None, new: Seen, *, continues: bool, predicted: Usage) -> 
         verdict = _first(new)
     elif (broke := find_break(old.prompt, new.prompt, new.target.rules)) is None:
         verdict = _by_usage(old, new, predicted, Verdict("extends"))
+    elif broke.kind in _SEEM_EDITS and new.holds_summary_of(old):
+        verdict = _break(replace(broke, kind="compaction"), new)
     elif not continues or _is_branch(broke, old, new):
         verdict = _by_usage(old, new, predicted, Verdict("branches"))
     elif broke.kind == "parameter" and _server_ignored_it(old, new):
@@ -121,7 +125,8 @@ def _marker_fault(old: Seen, new: Seen, predicted: Usage, lost: int) -> tuple[Ki
     last = _marked(old)[-1]
     uncovered = _scaled(sum(map(tokens_of, old.prompt.blocks[last + 1 :])), old)
     if lost - uncovered > _allowance(new) + uncovered * _ESTIMATE_ERROR:
-        return "marker_unreachable", f"The last entry ends at {old.prompt.blocks[last].path}."
+        entry, marker = old.prompt.blocks[last].path, new.prompt.blocks[_marked(new)[-1]].path
+        return "marker_unreachable", f"It ends at {entry}, and the last marker is at {marker}."
     # Leaving a short tail unmarked is a fair choice.
     if lost < max(new.target.rules.min_tokens, 1024):
         return None

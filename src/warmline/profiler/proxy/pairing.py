@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from os.path import commonpath
 
 from warmline.cache.difference import shared_length
-from warmline.cache.naming import is_reminder, quotes, reads_as_summary
+from warmline.cache.naming import asks_for_summary, is_reminder, quotes, reads_as_summary
 from warmline.profiler.proxy.seen import Seen
 from warmline.wire.prompt import Block
 
@@ -175,13 +175,22 @@ def _summarised(ends: Sequence[Seen], new: Seen, start: int = 0) -> Seen | None:
             continue
         if old.head_digests == new.head_digests:
             parts_here = not start or _lead(old, new) == start
-            if has_summary and parts_here and new.tokens < old.tokens:
+            if (
+                parts_here
+                and new.tokens < old.tokens
+                and (has_summary or new.holds_summary_of(old))
+            ):
                 return old
-        elif _size(new.history) > min(_TITLE_BYTES, _size(old.history) // 4) and quotes(
-            new.history, old.history
-        ):
+        elif _size(new.history) > min(_TITLE_BYTES, _size(old.history) // 4) and _retells(old, new):
             return old
     return None
+
+
+def _retells(old: Seen, new: Seen) -> bool:
+    """Whether a side call holds the conversation, flattened or with its turns written anew."""
+    opens_alike = _lead(old, new) >= max(old.history.index(old.answers[0]), 1)
+    asks = opens_alike and asks_for_summary(old.prompt.blocks, new.prompt.blocks)
+    return asks or quotes(new.history, old.history)
 
 
 def _has_volatile_head(old: Seen, new: Seen) -> bool:

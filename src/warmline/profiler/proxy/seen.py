@@ -24,6 +24,14 @@ class Seen(Struct, dict=True, eq=False):
     continued: bool = False
     touched: float = 0
     """When a keep-alive last renewed its cache."""
+    summary: bytes = b""
+    """How the answer began, if a side call has asked for a summary of this conversation."""
+
+    def holds_summary_of(self, old: "Seen") -> bool:
+        """Some clients insert a summary with no word to say that it is one."""
+        known = set(old.history_digests)
+        texts = (b for b in self.history if b.type == "text" and b.digest not in known)
+        return bool(old.summary) and any(old.summary in block.content for block in texts)
 
     @cached_property
     def digests(self) -> list[str]:
