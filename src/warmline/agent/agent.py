@@ -80,6 +80,7 @@ class Agent:
             self.keeper.awaiting,
             observers,
             self.admission.hold,
+            place.role if place.kind == "subagent" else None,
         )
         self.queued: list[tuple[Text | Image, ...]] = []
         """Messages typed during a turn. They join the history at its next step."""

@@ -129,7 +129,7 @@ class ModelClient:
                 if wait is None:
                     raise explained(self._runtime, self._conversation.route, error) from error
                 reason = self._runtime.redact(str(error)).rstrip(".")
-                self._recorder.show(Notice(f"{reason}. Trying again in {duration(wait)}."))
+                self._recorder.show(Notice(f"Trying again in {duration(wait)}: {reason}."))
                 await self._runtime.clock.sleep(wait)
 
     def declare_break(self, kind: str, reason: str, tokens: int, model: str | None = None) -> None:

@@ -4,12 +4,29 @@ from msgspec.structs import replace
 
 from warmline.agent.client import ModelClient
 from warmline.agent.place import Place
+from warmline.agent.questions import WORTH_ASKING
 from warmline.agent.routes import check_effort, chosen_base_url, key_for, new_route
 from warmline.agent.runtime import Runtime
 from warmline.session.conversation import Conversation
 from warmline.session.events import EffortChanged, RouteChanged
 from warmline.session.live import Notice
 from warmline.session.recorder import Recorder
+from warmline.text import dollars
+
+# For an unpriced model: about what five cents buys at a mid-priced one.
+_WORTH_ASKING_TOKENS = 20_000
+
+
+def break_warning(
+    client: ModelClient, action: str, tokens: int, model: str | None = None, also: float = 0
+) -> str | None:
+    """What to say before breaking a warm cache, if the price is worth a question."""
+    price = client.break_price(tokens, model)
+    price = None if price is None else price + also
+    is_small = tokens < _WORTH_ASKING_TOKENS if price is None else price < WORTH_ASKING
+    if is_small or not client.is_warm:
+        return None
+    return f"{action} breaks the warm cache: about {tokens:,} tokens again, {dollars(price)}."
 
 
 def effort_breaks(conversation: Conversation, client: ModelClient, effort: str) -> bool:

@@ -50,6 +50,7 @@ class Executor:
         awaiting: Callable[[WaitKind], None],
         observers: Sequence[Observer],
         hold: Callable[[Action], None],
+        subagent: str | None,
     ) -> None:
         self._runtime = runtime
         self._recorder = recorder
@@ -58,6 +59,7 @@ class Executor:
         self._awaiting = awaiting
         self._observers = observers
         self._hold = hold
+        self._subagent = subagent
 
     async def run(self, calls: Sequence[ToolCall], *, cut_off: bool) -> None:
         """`cut_off` says that the reply hit the output limit, so its last call may be partial."""
@@ -150,7 +152,7 @@ class Executor:
         title = f"{action.tool} {action.subject}"
         if verdict.kind == "ask" and (ask := self._runtime.ask):
             self._awaiting("approval")
-            answer = await ask(Question("approval", title, action.preview, call.id))
+            answer = await ask(Question("approval", title, action.preview, call.id, self._subagent))
             if answer.choice == "no":
                 raise ToolError(f"The user refused this call. {answer.reason}".strip())
             if answer.choice == "always":
@@ -161,5 +163,7 @@ class Executor:
         if verdict.kind == "ask" and not verdict.needs_person:
             reason = "it needs approval, and there is nobody to ask."
             fix = "it needs approval. Pass --yes, or add an allow rule under [permissions]."
-        self._recorder.warn(f"Denied {one_line(title)}: {fix}")
+        # A person who is there sees the call fail.
+        if self._runtime.ask is None:
+            self._recorder.warn(f"Denied {one_line(title)}: {fix}")
         raise ToolError(f"Denied: {reason}")

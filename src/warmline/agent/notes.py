@@ -7,6 +7,7 @@ from datetime import date
 from pathlib import Path
 
 from warmline.agent.instructions import folders_below, instructions_in, project_tier
+from warmline.agent.plans import HOW_TO_PRESENT
 from warmline.agent.runtime import Runtime
 from warmline.config.places import git_folders, repository_root
 from warmline.config.settings import KINDS
@@ -26,6 +27,10 @@ def note(topic: str, text: str, value: str | None = None, *, quotes: bool = Fals
     topic, text = (each.encode(errors="replace").decode() for each in (topic, text))
     wrapped = f'<note topic="{topic}">{text}</note>'
     return Note(topic, value or digest(text.encode()), wrapped, quotes)
+
+
+def unwrapped(told: Note) -> str:
+    return told.text.removeprefix(f'<note topic="{told.topic}">').removesuffix("</note>")
 
 
 class StateNotes:
@@ -72,7 +77,8 @@ class StateNotes:
         yield note("date", f"Today is {today:%A} {today}.", str(today))
         yield note("workspace", f"{runtime.workspace} on {system.sysname} {system.machine}")
         yield from self._while_set("git", _git_state(self._root), "Not a git repository.")
-        yield note("mode", f"You are in {self.mode} mode.", self.mode)
+        how = f" {HOW_TO_PRESENT}" if self.mode == "plan" else ""
+        yield note("mode", f"You are in {self.mode} mode.{how}", self.mode)
         if self._role_prompt:
             yield note(
                 "role", self._role_prompt, f"{self._role} {digest(self._role_prompt.encode())}"

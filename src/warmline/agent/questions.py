@@ -10,11 +10,13 @@ WORTH_ASKING = 0.05
 
 
 class Question(Struct, frozen=True):
-    kind: Literal["approval", "checkpoint"]
+    kind: Literal["approval", "checkpoint", "plan"]
     title: str
     detail: str = ""
     """The exact command or diff; for a checkpoint, both prices."""
     call_id: str | None = None
+    subagent: str | None = None
+    """The role of the subagent that asks, where one does."""
 
 
 class Answer(Struct, frozen=True):

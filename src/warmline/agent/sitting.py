@@ -1,13 +1,16 @@
 """A person's time with the agent, which may pass through several sessions."""
 
-from contextlib import AsyncExitStack
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Self
 
 from msgspec.structs import replace
 
 from warmline.agent.agent import Agent
+from warmline.agent.controls import break_warning
 from warmline.agent.notes import note
 from warmline.agent.opening import Options, open_agent
+from warmline.agent.plans import is_plan
 from warmline.agent.result import Ending
 from warmline.agent.rewind import FileRewind, RewindPoint, file_rewind
 from warmline.agent.snapshots import Snapshots
@@ -22,6 +25,9 @@ from warmline.tools.output import bound_output
 from warmline.tools.shell import Shell
 from warmline.wire.messages import Image, Text
 
+# The user's own command runs until they interrupt it, and never turns into a job.
+_COMMAND_SECONDS = 86_400
+
 
 class Sitting:
     agent: Agent
@@ -30,7 +36,7 @@ class Sitting:
         self._options = options
         self._listener = listener
         self._stack = AsyncExitStack()
-        self._approved: set[tuple[str, str]] = set()
+        self._approved: set[tuple[str, str | None]] = set()
         """An answer of "always" lasts for the sitting, not the session."""
         self._root = repository_root(options.workspace.resolve())
 
@@ -50,16 +56,44 @@ class Sitting:
         finally:
             await self._snapshot(before_turn=False)
 
+    @property
+    def has_plan(self) -> bool:
+        return self.agent.notes.mode == "plan" and is_plan(self.agent.last_words)
+
+    def skill_prompt(self, name: str) -> Text:
+        return Text(f"Follow the skill {name}:\n\n{self.agent.skill_text(name)}")
+
+    async def compact(self, agreed: Callable[[str], Awaitable[bool]]) -> str:
+        """Says what came of it. `agreed` is given the price, if that is worth a question."""
+        agent = self._summarisable_agent()
+        client, checkpoints = agent.client, agent.checkpoints
+        rewritten = checkpoints.tokens_after() - client.head_tokens
+        warning = break_warning(client, "Compacting", rewritten, also=checkpoints.writing_price())
+        if warning and not await agreed(warning):
+            return "Keeping the full history."
+        before = client.prepare().tokens
+        async with _keeper_paused(agent):
+            await checkpoints.compact("you asked for it")
+        return f"Compacted from about {before:,} tokens to {client.prepare().tokens:,}."
+
+    async def checkpoint(self) -> bool:
+        agent = self._summarisable_agent()
+        async with _keeper_paused(agent):
+            return await agent.checkpoints.write()
+
     async def run_command(self, command: str) -> str:
         """The user's own command, so outside the sandbox and the rules. The model is told of it."""
         agent = self.agent
         context = replace(
             agent.tool_context(), sandbox=SandboxSettings(enabled=False), warn=lambda _: None
         )
+        if not command.strip():
+            raise InputError("Put a command after the !.")
         try:
-            outcome = await Shell().prepare({"command": command}, context).run()
+            action = Shell().prepare({"command": command, "timeout": _COMMAND_SECONDS}, context)
+            outcome = await action.run()
         except ToolError as error:
-            raise InputError("Put a command after the !.") from error
+            raise InputError(str(error)) from error
         output = bound_output(outcome.text, context.output_folder)
         told = agent.runtime.redact(f"The user ran `{command}`:\n{output}")
         agent.executor.close_open_calls("Warmline was stopped")
@@ -123,6 +157,12 @@ class Sitting:
         store = recorder.project_folder / "snapshots"
         return Snapshots(self._root, store, recorder.id, self._options.environ)
 
+    def _summarisable_agent(self) -> Agent:
+        if not self.agent.checkpoints.possible:
+            raise InputError("There is nothing to summarise yet.")
+        self.agent.executor.close_open_calls("Warmline was stopped")
+        return self.agent
+
     async def _open(self, options: Options) -> None:
         """The old session is closed only once the new one has opened."""
         stack = AsyncExitStack()
@@ -142,6 +182,15 @@ class Sitting:
             except WarmlineError as error:
                 self.agent.recorder.warn(f"Files cannot be rewound to this turn: {error}")
         self.agent.recorder.record(Snapshot(tree, before_turn))
+
+
+@asynccontextmanager
+async def _keeper_paused(agent: Agent) -> AsyncIterator[None]:
+    await agent.keeper.stop()
+    try:
+        yield
+    finally:
+        agent.keeper.pick_up()
 
 
 def _discard_if_unused(agent: Agent) -> None:

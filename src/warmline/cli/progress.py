@@ -6,6 +6,7 @@ import click
 import msgspec
 
 from warmline.agent.result import Result
+from warmline.agent.wording import cause_of
 from warmline.session import events
 from warmline.session.live import AnyEvent, Notice, SubagentEvent
 from warmline.terminal.ledger import format_ledger
@@ -47,15 +48,19 @@ class Progress:
             case events.ToolStarted():
                 _dim(f"{indent}▸ {event.name} {one_line(event.subject, 100)}")
             case events.ToolFinished() if event.result.is_error:
-                lines = event.result.text.strip().splitlines()
-                telling = lines[-1] if lines[-1].startswith("[") else lines[0]
-                _dim(f"{indent}  ✗ {one_line(telling, 160)}")
+                self._show_failure(event.result.text, indent)
             case events.Break() if event.declared:
                 _dim(f"{indent}Cache break, about {dollars(event.dollars)}: {event.reason}.")
             case events.Break():
                 _warn(
                     f"Warmline broke the cache without meaning to: {event.reason}. This is a bug."
                 )
+
+    def _show_failure(self, text: str, indent: str) -> None:
+        # A denial has had its warning, which says how to lift it.
+        if not text.startswith("Denied: "):
+            last = text.strip().rpartition("\n")[2]
+            _dim(f"{indent}  ✗ {one_line(last if last.startswith('[') else cause_of(text), 160)}")
 
     def finish(self, result: Result) -> None:
         if result.text and result.ending in ("done", "refused", "cut_off"):

@@ -53,7 +53,8 @@ class Permissions:
         self._ask = [_parsed(text, workspace) for text in rules.ask]
         self._deny = [_parsed(text, workspace) for text in rules.deny]
         self._workspace = workspace
-        self.approved: set[tuple[str, str]] = set()
+        self.approved: set[tuple[str, str | None]] = set()
+        """Answers of "always": a tool and its subject, or None for any."""
 
     def decide(self, action: Action, *, read_only: bool) -> Verdict:
         if rule := self._restricting(self._deny, action):
@@ -68,6 +69,7 @@ class Permissions:
         if self._restricting(self._ask, action):
             return Verdict("ask")
         allowed = action.effect == "read" or action.vouched or self._allows(action)
+        allowed = allowed or (action.tool, None) in self.approved
         return Verdict("allow" if allowed else "ask")
 
     def may_read(self, path: Path) -> bool:
@@ -78,7 +80,8 @@ class Permissions:
         """While this process lives: the whole tool if no rule asks about it, or this very call."""
         whole = action.effect == "write" or action.approved_whole
         if whole and not self._restricting(self._ask, action):
-            self._allow.append(_Rule(action.tool, action.tool, "*"))
+            tools = ("edit", "write") if action.effect == "write" else (action.tool,)
+            self.approved.update((tool, None) for tool in tools)
             return action.tool
         self.approved.add((action.tool, action.subject))
         return f"{action.tool}({action.subject})"

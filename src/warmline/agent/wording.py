@@ -1,0 +1,35 @@
+"""What was written for the model, in words for the person who watches it work."""
+
+import re
+
+import msgspec
+
+from warmline.wire.messages import ToolCall
+
+_SUBJECTS = ("command", "pattern", "path", "task", "query", "name", "id")
+# An error gives its cause in the first sentence, and then tells the model what to do about it.
+_ADVICE = re.compile(r"(?<=\.) [A-Z].*|\n.*", re.DOTALL)
+# These go on with a person's or a hook's own words.
+_KEPT_WHOLE = ("The user refused", "Denied by a hook")
+_REWORDINGS = {
+    r"^The user refused this call\.$": "You said no.",
+    r"^The user refused this call\.": "You said no:",
+    r"^This call .* the user interrupted .*": "Interrupted.",
+    r"^`old`": "The text to replace",
+    r"^Your reply": "The reply",
+    r"you have not read it": "the model has not read it",
+    r"since you read it": "since the model read it",
+}
+
+
+def subject_of(call: ToolCall) -> str:
+    """What a call is about, for one that has not started and so has not said."""
+    arguments = msgspec.json.decode(call.arguments)
+    return next((str(arguments[name]) for name in _SUBJECTS if name in arguments), "")
+
+
+def cause_of(error: str) -> str:
+    cause = error.strip() if error.startswith(_KEPT_WHOLE) else _ADVICE.sub("", error.strip())
+    for pattern, words in _REWORDINGS.items():
+        cause = re.sub(pattern, words, cause)
+    return cause
