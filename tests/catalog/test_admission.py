@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 from contextlib import closing
 
 import pytest
@@ -19,7 +20,7 @@ from tests.support.catalogs import (
 )
 from warmline.catalog.documents import COLLECTION, to_document
 from warmline.catalog.entries import Entry
-from warmline.catalog.inventory import list_entries
+from warmline.catalog.inventory import Inventory
 from warmline.catalog.names import MOST_BYTES, names_text, size
 from warmline.config.places import Home
 from warmline.errors import InputError
@@ -201,6 +202,25 @@ async def test_reading_a_file_brings_its_rule_and_a_command_is_held_too(bench):
     assert len(notes(bench, "policy sql")) == 2
 
 
+async def test_a_command_is_held_before_it_creates_a_governed_file(bench):
+    put(bench.workspace, ".claude/rules/sql.md", SQL_RULE)
+    put(bench.workspace, ".claude/rules/all.md", '---\npaths: "*"\n---\nAny file.')
+    steps = [call("shell", command=line) for line in ("echo hello", "mkdir db; touch db/new.sql")]
+    await bench.turn("go", steps)
+    harmless, held = results(bench)
+    assert harmless.strip() == "hello"
+    assert held.startswith("Not run yet: the policy all and sql")
+    assert not (bench.workspace / "db").exists()
+
+
+async def test_arguments_may_come_as_json_text(bench):
+    steps = [call("use", name="todo", arguments=text) for text in ('{"items": []}', "{", "[]")]
+    await bench.turn("go", steps)
+    saved, *refused = results(bench)
+    assert saved == "Saved: 0 of 0 done."
+    assert refused == ["Invalid arguments: `arguments` must be a JSON object."] * 2
+
+
 @pytest.mark.parametrize(
     "step", [use("critic", task="Look."), call("agent", role="critic", task="Look.")]
 )
@@ -267,10 +287,33 @@ async def test_the_teams_entries_are_found_and_loaded_but_never_launched(bench, 
     assert found.startswith("oncall (skill): Answer a page at night")
     assert loaded == "Check the dashboards."
     assert "no server here offers it" in described
+    # A server wrote that description, and a note may travel as a system message.
+    assert "pager__ack" in notes(bench, "catalog")[0]
+    assert "Acknowledge" not in notes(bench, "catalog")[0]
     assert breaks(bench.lab.exchanges) == []
+
+
+def test_entries_rank_alike_wherever_they_are_kept(bench, postgres_url):
+    def ranking():
+        found = Inventory(bench.workspace, os.environ, pytest.fail).search("rain report", 8)
+        return [entry.name for entry in found]
+
+    texts = ["Report rain", "Rain in Spain on the plain", *(f"Report number {n}" for n in range(9))]
+    skills = [Entry(f"s{n}", "skill", text, body="Steps.") for n, text in enumerate(texts)]
+    bench.settings(NO_DOWNLOADS)
+    for skill in skills:
+        add_skill(bench.workspace, skill.name, skill.description)
+    all_local = ranking()
+    with closing(open_index(postgres_url, COLLECTION, "off")) as index:
+        index.sync(map(to_document, skills[1::2]))
+    for skill in skills[1::2]:
+        shutil.rmtree(bench.workspace / ".claude/skills" / skill.name)
+    bench.settings(NO_DOWNLOADS + f'database = "{postgres_url}"')
+    assert ranking() == all_local
+    assert all_local[:2] == ["s0", "s1"]
 
 
 def test_the_command_lines_listing_has_built_ins_and_configured_servers(bench, tmp_path):
     bench.settings(listing_server("s", tmp_path / "tools.json", [tool("a b.c")]))
-    entries = list_entries(bench.workspace, os.environ, pytest.fail)
+    entries = Inventory(bench.workspace, os.environ, pytest.fail).entries()
     assert [entry.name for entry in entries] == ["recall", "s__a_b_c", "todo", "web_fetch"]

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from tests.support import mcp_server
 from warmline.catalog.documents import from_team, to_document
 from warmline.catalog.entries import TEAM
-from warmline.catalog.inventory import list_entries
+from warmline.catalog.inventory import Inventory
 from warmline.catalog.listings import RemoteTool, read_listing
 from warmline.config.places import Home
 from warmline.config.trust import set_trust
@@ -31,7 +31,7 @@ class Repository:
         return path
 
     def entries(self):
-        found = list_entries(self.root, os.environ, self.warnings.append)
+        found = Inventory(self.root, os.environ, self.warnings.append).entries()
         return {entry.name: entry for entry in found if entry.file or entry.group}
 
 
@@ -48,6 +48,7 @@ def repo(tmp_path):
         "\n--- \ndescription: 'Cut a release'\nmetadata:\n  a: [1]\n---\t\n\nTag it.",
         "---\ndescription: >\n  Cut a\n  release\n---\nTag it.",
         "---\ndescription: Cut a\n  release\n---\nTag it.",
+        "---\nname:\xa0release\ndescription:\xa0Cut\xa0a release\n---\nTag it.",
     ],
 )
 def test_a_skill_is_read_however_it_was_saved(repo, content):
@@ -120,6 +121,7 @@ def test_other_agents_definitions_and_rules_are_read_and_survive_publishing(repo
         "---\nname: reviewer\ndescription: Use when: code changed\ntools: Read, Grep\n---\nLook.",
     )
     repo.put(".claude/rules/sql.md", '---\npaths:\n  - "db/**/*.sql"\n---\n# Migrations\nNo drops.')
+    repo.put(".claude/rules/go.md", "---\npaths:\n  - **/*.go\n  - !vendor/\n---\nC.")
     repo.put(".claude/rules/tone.md", "Be kind.")
     repo.put(".cursor/rules/ts.mdc", "---\nglobs: *.{ts,tsx}, web/*\nalwaysApply: false\n---\nA.")
     repo.put(".github/instructions/py.instructions.md", '---\napplyTo: "**/*.py"\n---\nB.')
@@ -131,6 +133,7 @@ def test_other_agents_definitions_and_rules_are_read_and_survive_publishing(repo
     )
     policies = {e.name: (e.paths, e.always) for e in entries.values() if e.kind == "policy"}
     assert policies == {
+        "go": (("**/*.go", "!vendor/"), False),
         "money": ((), False),
         "py": (("**/*.py",), False),
         "sql": (("db/**/*.sql",), False),
@@ -152,7 +155,7 @@ def test_mcp_json_launches_only_once_trusted_and_then_from_a_cached_listing(repo
 
     set_trust(Home.find(), repo.root, trusted=True)
     assert repo.entries()["calc__add"].schema["required"] == ["a", "b"]
-    assert "Ignored the server old" in repo.warnings.pop()
+    assert repo.warnings.pop().endswith('the type "sse" is not supported. Use stdio or http.')
     assert repo.entries()["calc__add"].read_only
     (process,) = starts.read_text().split()
     assert not Path("/proc", process).exists()

@@ -12,7 +12,7 @@ import pytest
 from aiohttp import web
 from msgspec.structs import replace
 
-from tests.support import mcp_server
+from tests.support import mcp_listing, mcp_server
 from tests.support.agents import CHAT, CLAUDE, MODELS, breaks, call, until
 from tests.support.catalogs import (
     NO_DOWNLOADS,
@@ -172,6 +172,20 @@ async def test_a_late_server_costs_a_note_and_broken_ones_a_message(bench, tmp_p
         await say(bench, agent)
         assert "look again before use (1): late__echo" in notes(bench, "catalog news")[-1]
     assert any("absent could not start" in notice.text for notice in bench.shown(Notice))
+    assert breaks(bench.lab.exchanges) == []
+
+
+async def test_a_server_that_was_down_is_tried_again_by_the_next_search(bench, tmp_path):
+    file = tmp_path / "tools.json"
+    file.write_text(json.dumps([ECHO]))
+    bench.settings(NO_DOWNLOADS)
+    program = tmp_path / "python"
+    command = (str(program), "-S", mcp_listing.__file__, str(file))
+    async with bench.agent(mcp_servers={"s": McpServer(command)}) as agent:
+        assert "s could not start" in await say(bench, agent, discover("repeat"))
+        program.symlink_to(sys.executable)
+        await say(bench, agent, discover("repeat"))
+        await until(lambda: "s__echo" in agent.runtime.catalog.entries)
     assert breaks(bench.lab.exchanges) == []
 
 

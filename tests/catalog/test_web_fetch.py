@@ -23,12 +23,15 @@ def site():
             "/page": (PAGE.encode("latin-1"), "text/html"),
             "/deep": (b"<div>" * 2000 + b"bottom", "text/html"),
             "/long": (b"a" * 20_000 + b"the end", "text/plain"),
+            "/odd": ("café".encode(), "text/plain; charset=hex"),
             "/huge": (b"a" * 5_100_000, "text/plain"),
             "/zip": (b"PK", "application/zip"),
         }
         if request.path not in pages:
             raise web.HTTPNotFound
-        return web.Response(body=pages[request.path][0], content_type=pages[request.path][1])
+        return web.Response(
+            body=pages[request.path][0], headers={"content-type": pages[request.path][1]}
+        )
 
     application = web.Application()
     application.router.add_get("/{path}", handle)
@@ -52,6 +55,11 @@ async def test_a_page_comes_as_bounded_text_and_only_once(bench, site):
     assert deep == "bottom"
     assert first.endswith("a\n\n[7 more characters. Go on with offset 20000.]")
     assert rest == "the end"
+
+
+async def test_a_charset_that_is_none_is_read_as_utf8(bench, site):
+    await bench.turn("go", [fetch(site, "/odd")])
+    assert results(bench) == ["café"]
 
 
 async def test_what_cannot_be_fetched_says_why(bench, site):

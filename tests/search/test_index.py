@@ -156,17 +156,27 @@ def test_an_open_index_sees_what_another_wrote(opened, place, model):
     assert reader.search("umbrella") == [WEATHER]
 
 
-def test_the_vectors_of_two_models_never_mix(opened, place, model, warnings, tmp_path):
+def test_the_vectors_of_two_models_never_mix(opened, place, model, tmp_path):
     other = write_tiny_model(tmp_path / "other", [("umbrella", "invoice"), *SYNONYMS[1:2]])
     opened(place, model).sync(ALL)
     index = opened(place, other)
-    assert index.search("rain") == index.search("rain") == [WEATHER]
-    [warning] = warnings
-    assert "not indexed with" in warning
+    assert (index.search("rain"), index.search("umbrella")) == ([WEATHER], [])
     index.sync(ALL)
     assert index.search("umbrella", 1) == [BILLING]
     copy = write_tiny_model(tmp_path / "copy")
     assert opened(place, copy).search("umbrella", 1) == [WEATHER]
+
+
+def test_vectors_are_copied_only_for_the_same_text(opened, place, model):
+    source = opened(place, model)
+    source.sync(ALL)
+    index, embedded = opened(None, model), []
+    index.store([WEATHER, Document(BILLING.name, "tool", "Take a photo")])
+    index.copy_vectors(source)
+    index.embed(lambda done, total: embedded.append(total))
+    assert embedded == [1]
+    assert index.search("umbrella", 1) == [WEATHER]
+    assert index.search("picture", 1)[0].name == BILLING.name
 
 
 def test_many_can_write_and_search_at_once(opened, place, model):

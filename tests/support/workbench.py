@@ -23,6 +23,7 @@ class Workbench:
         self.workspace = workspace
         self.views = []
         self.digests = {}
+        self.admitted = set()
         self.warnings = []
         home = Home.find()
         project = project_folder(home, workspace)
@@ -40,6 +41,9 @@ class Workbench:
             may_read=lambda path: True,
             warn=self.warnings.append,
         )
+
+    def shows(self, key):
+        return key in self.admitted
 
     def visible_views(self, path):
         return [view for view in self.views if view.path == path]

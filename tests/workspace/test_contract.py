@@ -39,6 +39,18 @@ async def test_a_commit_and_a_restart_break_nothing(bench, context, model):
     assert notes(bench, "files 1") + notes(bench, "files 2") == expected
 
 
+@pytest.mark.parametrize("context", ["map", "semantic"])
+async def test_what_a_search_showed_is_sent_again_only_once_it_has_changed(bench, context):
+    change, look = STEPS[context]
+    edit = call("shell", command="echo 'def late_fee(days): pass' > fees.py")
+    await bench.turn("go", [change, look, look, edit, look], context=context)
+    _, first, second, _, third = results(bench)
+    assert "def late_fee()" in first
+    assert "shown above" in second
+    assert "def late_fee()" not in second
+    assert "def late_fee(days)" in third
+
+
 @pytest.mark.parametrize("context", CONTEXTS)
 async def test_a_teammate_reads_the_head_from_the_cache(bench, context, tmp_path, monkeypatch):
     bench.execute(["git", "clone", "-q", ".", tmp_path / "clone"])

@@ -88,8 +88,10 @@ class Admission:
 
     def _paths(self, action: Action) -> list[Path]:
         paths = touched_paths(action, self._runtime.workspace)
-        # Of a command's words, only those that name a file are paths.
-        return list(paths if action.paths else filter(os.path.isfile, paths))
+        if action.paths:
+            return paths
+        # Of a command's words, those that name a file or, having a suffix, may create one.
+        return [path for path in paths if path.suffix or os.path.isfile(path)]  # noqa: PTH113
 
     def _take_stock(self) -> None:
         entries = self._catalog.entries

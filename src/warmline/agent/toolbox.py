@@ -58,7 +58,7 @@ def session_tools(
     rarer: list[Tool] = [
         Recall(recorder.log.events),
         Todo(),
-        WebFetch(conversation.history.shows),
+        WebFetch(),
         *runtime.strategy.entries,
         *late,
     ]

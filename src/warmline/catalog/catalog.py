@@ -42,7 +42,6 @@ class Catalog:
         self._team_asked = False
         self._sources: list[list[Entry]] = []
         self._entries: dict[str, Entry] = {}
-        self._local: list[Entry] = []
         self._skills: dict[str, Entry] = {}
 
     @property
@@ -90,8 +89,8 @@ class Catalog:
 
     async def search(self, query: str, limit: int, patience: float) -> list[Entry]:
         entries = self.entries
-        names = await self._finder.search(self._local, query, limit, patience)
-        # Another session in this repository may have indexed entries that this one lacks.
+        names = await self._finder.search(entries, query, limit, patience)
+        # An exact name comes first. Another session may have indexed entries that this one lacks.
         found = [
             entries[name] for name in dict.fromkeys([query.strip(), *names]) if name in entries
         ]
@@ -117,7 +116,6 @@ class Catalog:
             merged = self._merge(sources)
             self._skills = {name: entry for name, entry in merged.items() if entry.kind == "skill"}
             self._entries = {name: entry for name, entry in merged.items() if not entry.manual}
-            self._local = [entry for entry in self._entries.values() if entry.group != TEAM]
 
     def _adopt_team(self, answer: asyncio.Future[list[Entry]]) -> None:
         self._from_team = answer.result()

@@ -1,15 +1,20 @@
-"""Searches the catalog without ever making the session wait long for an index or a database."""
+"""Searches the catalog without ever making the session wait long for a model or a database.
+
+The team's entries join the local ones in one index, since the scores of two do not compare.
+"""
 
 import asyncio
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future
-from contextlib import closing
+from contextlib import suppress
 from functools import cached_property, partial
 from typing import TypeVar
 
+from msgspec.structs import replace
+
 from warmline.catalog.documents import COLLECTION, from_team, to_document
-from warmline.catalog.entries import Entry, plain_name
+from warmline.catalog.entries import TEAM, Entry
 from warmline.catalog.surroundings import Surroundings
 from warmline.config.catalog import CatalogSettings
 from warmline.errors import InputError, WarmlineError
@@ -19,10 +24,9 @@ from warmline.session.store import project_folder
 _T = TypeVar("_T")
 # Time for a batch of embeddings to end: the interpreter may crash if it exits under one.
 _CLOSING_SECONDS = 2
-_TEAM_SEARCH_SECONDS = 5
 
 
-class _ClosedError(Exception):
+class _StoppedError(Exception):
     pass
 
 
@@ -33,12 +37,14 @@ class Finder:
         self._loop = asyncio.get_running_loop()
         self._warn = surroundings.warn
         self._lock = asyncio.Lock()
-        self._indexed: Sequence[Entry] = ()
-        self._stamp: list[int] = []
-        self._began = 0.0
-        self._words: Index | None = None
-        self._meaning: asyncio.Future[Index | None] | None = None
+        self._index: Index | None = None
+        self._indexed: Mapping[str, Entry] = {}
+        self._stamp = 0
+        self._embedding: asyncio.Future[None] | None = None
+        self._embedding_began = 0.0
+        self._stop_embedding = threading.Event()
         self._team: Index | None = None
+        self._published: dict[str, Document] = {}
         self._closed = False
 
     @cached_property
@@ -46,95 +52,92 @@ class Finder:
         return _in_background(self._read_team)
 
     async def search(
-        self, entries: Sequence[Entry], query: str, limit: int, patience: float
+        self, entries: Mapping[str, Entry], query: str, limit: int, patience: float
     ) -> list[str]:
         """Ranks by words alone while embeddings that began `patience` seconds ago are not ready."""
         async with self._lock:
-            changed = entries is not self._indexed
             # Another session in this repository may have indexed other entries since.
-            if self._words is None or changed or self._stamp != self._file_stamp():
-                documents = [to_document(entry) for entry in entries]
-                self._words = await asyncio.to_thread(self._index_words, documents)
+            if entries is not self._indexed or self._stamp != self._file_stamp():
+                changed = await asyncio.to_thread(self._store, entries)
                 self._indexed, self._stamp = entries, self._file_stamp()
-                if self._meaning is None or changed:
-                    self._meaning = _in_background(partial(self._index_meaning, documents))
-                    self._began = self._loop.time()
-            words, meaning = self._words, self._meaning
-        assert meaning
-        await asyncio.wait([meaning], timeout=self._began + patience - self._loop.time())
-        index = (meaning.result() if meaning.done() else None) or words
-        found = await asyncio.to_thread(index.search, query, limit)
-        if self._team:
-            shared = _in_background(partial(self._with_team, found, query, limit, index.model))
-            await asyncio.wait([shared], timeout=min(patience, _TEAM_SEARCH_SECONDS))
-            found = shared.result() if shared.done() else found
-        return [plain_name(document.name) for document in found]
+                if changed or not self._embedding:
+                    self._start_embedding()
+            index, embedding = self._index, self._embedding
+        assert index
+        assert embedding
+        waited = self._loop.time() - self._embedding_began
+        await asyncio.wait([embedding], timeout=patience - waited)
+        found = await asyncio.to_thread(index.search, query, limit, by_meaning=embedding.done())
+        return [document.name for document in found]
 
     async def close(self) -> None:
         self._closed = True
-        if self._meaning:
-            await asyncio.wait([self._meaning], timeout=_CLOSING_SECONDS)
-        if self._team:
-            _in_background(self._team.close)
+        self._stop_embedding.set()
+        if self._embedding:
+            await asyncio.wait([self._embedding], timeout=_CLOSING_SECONDS)
+        for index in filter(None, (self._index, self._team)):
+            _in_background(index.close)
 
-    def _file_stamp(self) -> list[int]:
-        files = (self._file, self._file.with_name(f"{self._file.name}-wal"))
-        return [file.stat().st_mtime_ns for file in files if file.is_file()]
+    def _file_stamp(self) -> int:
+        with suppress(OSError):
+            return self._file.stat().st_mtime_ns
+        return 0
 
-    def _index_words(self, documents: list[Document]) -> Index:
+    def _store(self, entries: Mapping[str, Entry]) -> bool:
+        """Says whether the index changed."""
+        documents = [
+            self._published[name] if entry.group == TEAM else to_document(entry)
+            for name, entry in entries.items()
+        ]
+        model = self._settings.embeddings
         try:
-            index = self._words or open_index(self._file, COLLECTION, "off")
-            index.sync(documents)
+            self._index = self._index or open_index(self._file, COLLECTION, model, self._tell)
+            changes = self._index.store(documents)
         except WarmlineError as error:
             self._tell(f"{error} The catalog is indexed in memory for now.")
-            index = open_index(None, COLLECTION, "off")
-            index.sync(documents)
-        return index
+            self._index = open_index(None, COLLECTION, model, self._tell)
+            changes = self._index.store(documents)
+        return bool(changes.added or changes.changed)
 
-    def _index_meaning(self, documents: list[Document]) -> Index | None:
-        def stop_if_closed(done: int, total: int) -> None:
-            if self._closed:
-                raise _ClosedError
+    def _start_embedding(self) -> None:
+        self._stop_embedding.set()
+        self._stop_embedding = threading.Event()
+        self._embedding = _in_background(partial(self._embed, self._stop_embedding))
+        self._embedding_began = self._loop.time()
 
+    def _embed(self, stop: threading.Event) -> None:
+        def check(done: int, total: int) -> None:
+            if stop.is_set():
+                raise _StoppedError
+
+        assert self._index
+        if self._team:
+            # This only saves work: what does not arrive is embedded here.
+            with suppress(WarmlineError):
+                self._index.copy_vectors(self._team)
         try:
-            index = open_index(self._file, COLLECTION, self._settings.embeddings, self._tell)
-            if index.model:
-                index.sync(documents, stop_if_closed)
-                return index
-        except (WarmlineError, _ClosedError) as error:
-            self._tell(f"{error} The catalog is searched by words alone.")
-        return None
+            with suppress(_StoppedError):
+                self._index.embed(check)
+        except WarmlineError as error:
+            self._tell(f"{error} Some entries can be found only by their words.")
 
     def _read_team(self) -> list[Entry]:
-        settings = self._settings
         try:
-            team = open_index(settings.database, COLLECTION, settings.embeddings, self._tell)
-            documents = team.documents()
+            self._team = open_index(self._settings.database, COLLECTION)
+            documents = self._team.documents()
         except WarmlineError as error:
             self._tell(f"{error} Carrying on without the team's catalog.")
             return []
-        self._team = team
         entries = []
         for document in documents:
             try:
-                entries.append(from_team(document))
+                entry = from_team(document)
             except InputError as error:
                 self._tell(str(error))
+            else:
+                entries.append(entry)
+                self._published.setdefault(entry.name, replace(document, name=entry.name))
         return entries
-
-    def _with_team(
-        self, local: list[Document], query: str, limit: int, model: str | None
-    ) -> list[Document]:
-        """Scores from two stores do not compare, so the best of both are ranked again together."""
-        assert self._team
-        try:
-            shared = self._team.search(query, limit)
-        except WarmlineError as error:
-            self._tell(f"{error} Searched without the team's catalog.")
-            return local
-        with closing(open_index(None, COLLECTION, model or "off")) as finalists:
-            finalists.sync({document.name: document for document in (*shared, *local)}.values())
-            return finalists.search(query, limit)
 
     def _tell(self, text: str) -> None:
         """From any thread."""

@@ -1,8 +1,12 @@
-"""A workspace's catalog, for the command line."""
+"""A workspace's catalog outside a session, for the command line."""
 
 import asyncio
-from collections.abc import Callable, Mapping
+import math
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from warmline.catalog.catalog import Catalog
 from warmline.catalog.entries import Entry
@@ -16,25 +20,52 @@ from warmline.config.load import load_settings
 from warmline.config.places import Home, repository_root
 
 
-def list_entries(
-    workspace: Path, environ: Mapping[str, str], warn: Callable[[str], None]
-) -> list[Entry]:
-    """All but the team's entries, sorted. Servers with no cached listing are started and asked.
+class Inventory:
+    """Unlike a session, it waits for every server, the database and the embeddings."""
 
-    `documents.to_document` turns each into what is searched and published.
-    """
-    home, root = Home.find(environ), repository_root(workspace.resolve())
-    settings = load_settings(home, root, environ, warn)
-    servers = repository_servers(home, root, warn) | settings.mcp
-    surroundings = Surroundings(home, root, environ, SystemClock(), warn)
+    def __init__(
+        self,
+        workspace: Path,
+        environ: Mapping[str, str],
+        warn: Callable[[str], None],
+        database: str | None = None,
+        embeddings: str | None = None,
+    ) -> None:
+        home = Home.find(environ)
+        self.root = repository_root(workspace.resolve())
+        loaded = load_settings(home, self.root, environ, warn)
+        self.settings = replace(
+            loaded.catalog,
+            database=database or loaded.catalog.database,
+            embeddings=embeddings or loaded.catalog.embeddings,
+        )
+        self._servers = loaded.mcp
+        self._surroundings = Surroundings(home, self.root, environ, SystemClock(), warn)
 
-    async def gather() -> list[Entry]:
-        catalog = Catalog(surroundings, settings.catalog, servers)
+    def entries(self, *, with_team: bool = True) -> list[Entry]:
+        async def gather() -> list[Entry]:
+            async with self._opened(with_team) as catalog:
+                return sorted(catalog.entries.values(), key=lambda entry: entry.name)
+
+        return asyncio.run(gather())
+
+    def search(self, query: str, limit: int) -> list[Entry]:
+        async def find() -> list[Entry]:
+            async with self._opened(with_team=True) as catalog:
+                return await catalog.search(query, limit, patience=math.inf)
+
+        return asyncio.run(find())
+
+    @asynccontextmanager
+    async def _opened(self, with_team: bool) -> AsyncIterator[Catalog]:
+        surroundings = self._surroundings
+        servers = repository_servers(surroundings.home, self.root, surroundings.warn)
+        catalog = Catalog(surroundings, self.settings, servers | self._servers)
         catalog.set_built_ins([Recall.spec, Todo.spec, WebFetch.spec])
         try:
             await catalog.list_servers(patience=None)
-            return sorted(catalog.entries.values(), key=lambda entry: entry.name)
+            if with_team:
+                await catalog.ask_team(patience=None)
+            yield catalog
         finally:
             await catalog.close()
-
-    return asyncio.run(gather())

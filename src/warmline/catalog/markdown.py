@@ -9,6 +9,8 @@ from warmline.errors import InputError
 
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*$", re.DOTALL | re.MULTILINE)
 _ONE_LINE_VALUE = re.compile(r"^([\w-]+):[ \t]+([^\s'\"|>].*)$", re.MULTILINE)
+# YAML would read these globs as an alias, and as a tag with no value.
+_BARE_GLOB_ITEM = re.compile(r"^([ \t]*-[ \t]+)([*!]\S*)[ \t]*$", re.MULTILINE)
 _COMMA_OUTSIDE_BRACES = re.compile(r",(?![^{]*\})")
 # Real front matter is a few lines. YAML parsers recurse, and libyaml's has no limit of its own.
 _LONGEST_FRONT_MATTER = 20_000
@@ -48,7 +50,7 @@ def render_entry(entry: Entry) -> str:
         fields["tools"] = "read"
     if entry.manual:
         fields["disable-model-invocation"] = True
-    lines = [f"{key}: {json.dumps(value, ensure_ascii=False)}" for key, value in fields.items()]
+    lines = [f"{key}: {_quoted(value)}" for key, value in fields.items()]
     return "\n".join(["---", *lines, "---", entry.body])
 
 
@@ -70,22 +72,29 @@ def _load_yaml(source: str) -> Any:
         raise InputError("its front matter is too long or too deeply nested")
     # The base loader makes every value a string, so `name: no` stays a name.
     loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+    # Text copied from a web page has no-break spaces, which YAML does not take for spaces.
+    source = source.replace("\xa0", " ")
+    source = _BARE_GLOB_ITEM.sub(lambda item: item[1] + _quoted(item[2]), source)
     # Claude Code and Cursor write values that YAML forbids: `Use when: x`, and `*.py`.
-    quoted = _ONE_LINE_VALUE.sub(_quote, source)
+    lenient = _ONE_LINE_VALUE.sub(_quote_value, source)
     try:
         try:
             return yaml.load(source, loader)
         except yaml.YAMLError:
-            return yaml.load(quoted, loader)
+            return yaml.load(lenient, loader)
     except (yaml.YAMLError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
         place = f" near line {mark.line + 2}" if mark else ""
         raise InputError(f"its front matter is not valid YAML{place}") from error
 
 
-def _quote(line: re.Match[str]) -> str:
+def _quote_value(line: re.Match[str]) -> str:
     key, value = line[1], line[2].strip()
-    return line[0] if value.startswith("[") else f"{key}: {json.dumps(value, ensure_ascii=False)}"
+    return line[0] if value.startswith("[") else f"{key}: {_quoted(value)}"
+
+
+def _quoted(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)
 
 
 def _text(fields: dict[str, Any], key: str) -> str:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import msgspec
 
-from warmline.catalog.entries import Entry
+from warmline.catalog.entries import TEAM, Entry
 from warmline.text import one_line
 
 # With the router's ceiling, this keeps what any catalog adds to a first request under 4 KB.
@@ -50,12 +50,17 @@ def size(text: str) -> int:
 
 
 def _describe(entries: Iterable[Entry], room: int) -> str:
-    """A tool's name says much and a skill's little, so only the latter kind get descriptions."""
+    """A tool's name says much and a skill's little, so only the latter kind get descriptions.
+
+    That also keeps what a server wrote out of a note, which may travel as a system message.
+    """
     described: _Groups = {}
     served: _Groups = {}
     for entry in entries:
         if entry.remote_name:
             served.setdefault(f"{entry.group}__*", []).append(entry)
+        elif entry.group == TEAM and entry.kind == "tool":
+            served.setdefault("The team's tools, not set up here", []).append(entry)
         else:
             described.setdefault(_TITLES[entry.kind], []).append(entry)
     share = room - min(size(_names(served, room)), room // 2)

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 # After this, a search checks the listing in the background.
 _FRESH_SECONDS = 24 * 3600
+# A server that failed may be up by now, but most likely is not.
+_RETRY_PATIENCE_SECONDS = 2
 _UNKNOWN_OUTCOME = "The call may or may not have taken effect."
 
 
@@ -57,15 +59,18 @@ class Server:
         return bool(self._runs) and not self._settled.is_set()
 
     async def check_listing(self, patience: float | None) -> None:
-        """Start it, once, if its listing is missing or old. Wait only for one that is missing.
+        """Start it if its listing is missing, or once if it is old. Wait only for a missing one.
 
         Patience counts from the start, so that a slow server does not hold up every search.
         """
         now = self._surroundings.clock.now()
         fresh = self._listing and now - self._listing.listed_at < _FRESH_SECONDS
-        if not fresh and not self._runs:
+        has_failed = not self.listed and self._settled.is_set()
+        if has_failed or not (fresh or self._runs):
             self._start()
         if not self.listed:
+            if patience and len(self._runs) > 1:
+                patience = min(patience, _RETRY_PATIENCE_SECONDS)
             with suppress(TimeoutError):
                 async with asyncio.timeout_at(None if patience is None else self._began + patience):
                     await self._settled.wait()

@@ -16,7 +16,8 @@ from warmline.wire.messages import Json
 
 class _Arguments(msgspec.Struct, forbid_unknown_fields=True):
     name: str
-    arguments: Json = {}
+    arguments: Json | str | None = None
+    """The schema cannot describe them, so some models send them as JSON text."""
 
 
 class Use:
@@ -44,17 +45,17 @@ class Use:
     def prepare(self, arguments: Json, context: ToolContext) -> Action:
         """The action is the real tool's, so that permissions apply to that and not to `use`."""
         wanted = parse_arguments(arguments, _Arguments)
-        name = wanted.name
+        name, given = wanted.name, _as_object(wanted.arguments)
         if name in self._built_ins:
-            return self._built_ins[name].prepare(wanted.arguments, context)
+            return self._built_ins[name].prepare(given, context)
         if name not in self._catalog.entries:
             self._catalog.look_at_files()
         if server := self._catalog.server_of(name):
-            return self._call(server, name, wanted.arguments)
+            return self._call(server, name, given)
         if not (entry := self._catalog.entries.get(name)):
             raise self._unknown(name)
         if entry.kind == "agent":
-            return self._subagents.prepare(wanted.arguments | {"role": name}, context)
+            return self._subagents.prepare(given | {"role": name}, context)
         return _answer(entry, self._load(entry))
 
     def _load(self, entry: Entry) -> Outcome:
@@ -96,6 +97,15 @@ class Use:
         close = get_close_matches(name[:100], self._catalog.entries)
         hint = f"Did you mean {' or '.join(close)}?" if close else "Search with discover."
         return ToolError(f"There is nothing named {name!r} to use. {hint}")
+
+
+def _as_object(arguments: Json | str | None) -> Json:
+    if not isinstance(arguments, str):
+        return arguments or {}
+    try:
+        return msgspec.json.decode(arguments or "{}", type=Json)
+    except (ValueError, RecursionError) as error:
+        raise ToolError("Invalid arguments: `arguments` must be a JSON object.") from error
 
 
 def _answer(entry: Entry, outcome: Outcome) -> Action:

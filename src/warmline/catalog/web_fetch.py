@@ -1,7 +1,6 @@
 """The `web_fetch` built-in: a page as bounded text. Each host needs its own approval."""
 
 import asyncio
-from collections.abc import Callable
 from typing import Annotated
 
 import httpx2
@@ -39,9 +38,6 @@ class WebFetch:
         offset="integer",
     )
 
-    def __init__(self, is_visible: Callable[[str], bool]) -> None:
-        self._is_visible = is_visible
-
     def prepare(self, arguments: Json, context: ToolContext) -> Action:
         wanted = parse_arguments(arguments, _Arguments)
         url = _web_address(wanted.url)
@@ -57,11 +53,11 @@ class WebFetch:
             except (httpx2.HTTPError, httpx2.InvalidURL) as error:
                 cause = str(error) or type(error).__name__
                 raise ToolError(f"{url} could not be fetched: {cause}") from error
-            return self._part(text, wanted.offset)
+            return self._part(text, wanted.offset, context)
 
         return Action("web_fetch", "execute", _host(url), run, preview=str(url), confined=True)
 
-    def _part(self, text: str, offset: int) -> Outcome:
+    def _part(self, text: str, offset: int, context: ToolContext) -> Outcome:
         end = offset + _PAGE_CHARACTERS
         if offset >= len(text):
             return Outcome(f"The page has {len(text):,} characters of text.", is_error=offset > 0)
@@ -69,7 +65,7 @@ class WebFetch:
         if end < len(text):
             part += f"\n\n[{len(text) - end:,} more characters. Go on with offset {end}.]"
         key = f"page web_fetch {digest(part.encode(errors='replace'))}"
-        if self._is_visible(key):
+        if context.seen.shows(key):
             return Outcome("The page is exactly as it was shown above.")
         return Outcome(part, admitted=(key,))
 
@@ -116,7 +112,10 @@ async def _text(response: httpx2.Response) -> str:
             raise ToolError(f"The page is over {_MOST_BYTES:,} bytes. Download it with the shell.")
     if "html" in kind:
         return await asyncio.to_thread(_markdown, bytes(content), response.charset_encoding)
-    return content.decode(response.encoding or "utf-8", errors="replace")
+    try:
+        return content.decode(response.charset_encoding or "utf-8", errors="replace")
+    except (LookupError, ValueError):
+        return content.decode(errors="replace")
 
 
 def _markdown(html: bytes, charset: str | None) -> str:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta, Struct, field
@@ -13,6 +13,7 @@ from warmline.config.trust import is_trusted
 from warmline.errors import InputError
 
 _SHORTEST_SECRET = 8
+_TRANSPORTS = ("stdio", "http", "streamable-http", "streamableHttp")
 _VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
 
 
@@ -66,7 +67,7 @@ class McpServer(Struct, frozen=True, forbid_unknown_fields=True):
 class _JsonServer(Struct):
     """Other agents add keys of their own, which are passed over."""
 
-    type: Literal["stdio", "http", "streamable-http", "streamableHttp"] = "stdio"
+    type: str = "stdio"
     command: str = ""
     args: tuple[str, ...] = ()
     url: str = ""
@@ -100,11 +101,13 @@ def repository_servers(home: Home, root: Path, warn: Callable[[str], None]) -> d
         try:
             servers[name] = _from_json(msgspec.convert(fields, _JsonServer))
         except ValueError as error:
-            warn(f"Ignored the server {name} in {path}: {error}. Only stdio and http are spoken.")
+            warn(f"Ignored the server {name} in {path}: {error}.")
     return servers
 
 
 def _from_json(server: _JsonServer) -> McpServer:
+    if server.type not in _TRANSPORTS and not server.disabled:
+        raise ValueError(f'the type "{server.type}" is not supported. Use stdio or http')
     return McpServer(
         command=(server.command, *server.args) if server.command else (),
         url=server.url,

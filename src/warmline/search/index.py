@@ -25,7 +25,6 @@ _CANDIDATES = 50
 # Vectors are saved this often, so that an interrupted sync keeps its work.
 _PASSAGES_PER_SAVE = 64
 _LONGEST_QUERY = 10_000
-_WORDS_ALONE = "Searching by words alone."
 # Neither UTF-8 nor PostgreSQL can hold these.
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
@@ -77,7 +76,6 @@ class Index:
         self._model = model
         self._warn = warn
         self._lock = threading.Lock()
-        self._expects_vectors = True
 
     @property
     def model(self) -> str | None:
@@ -87,30 +85,60 @@ class Index:
     def sync(
         self, documents: Iterable[Document], progress: Progress | None = None, prune: bool = True
     ) -> Changes:
-        """Store these documents and, with `prune`, no others. Only what changed is indexed."""
+        changes = self.store(documents, prune)
+        self.embed(progress)
+        return changes
+
+    def store(self, documents: Iterable[Document], prune: bool = True) -> Changes:
+        """Hold these documents and, with `prune`, no others. Only what changed is indexed."""
         wanted: dict[str, Document] = {}
         for document in map(_storable, documents):
             if wanted.setdefault(document.name, document) != document:
                 raise InputError(f"Two different entries are named {document.name!r}.")
         with self._lock:
-            self._expects_vectors = False
             stored = self._store.versions()
             fresh = [new for name, new in wanted.items() if stored.get(name) != version_of(new)]
             removed = [name for name in stored if prune and name not in wanted]
             if fresh or removed:
                 self._store.write(fresh, removed)
-        if wanted:
-            self._embed_new_passages(progress)
         added = len(wanted.keys() - stored.keys())
         return Changes(added, len(fresh) - added, len(removed))
 
-    def search(self, query: str, limit: int = 5) -> list[Document]:
+    def embed(self, progress: Progress | None = None) -> None:
+        """Searches from other threads go on meanwhile, with the vectors saved so far."""
+        if not (embedder := self._embedder()):
+            return
+        with self._lock:
+            documents = self._store.without_vectors(embedder.id)
+        passages = list(dict.fromkeys(map(passage_of, documents)))
+        for start in range(0, len(passages), _PASSAGES_PER_SAVE):
+            batch = passages[start : start + _PASSAGES_PER_SAVE]
+            vectors = {passage: embedder.embed_passage(passage) for passage in batch}
+            with self._lock:
+                self._store.add_vectors(embedder.id, vectors)
+            if progress:
+                progress(start + len(batch), len(passages))
+
+    def copy_vectors(self, source: "Index") -> None:
+        """Of documents that both hold under one name, where the source used the same model."""
+        if not (embedder := self._embedder()):
+            return
+        with self._lock:
+            lacking = self._store.without_vectors(embedder.id)
+        names, passages = [each.name for each in lacking], set(map(passage_of, lacking))
+        with source._lock:
+            theirs, vectors = source._store.read(names), source._store.vectors(embedder.id, names)
+        offered = {passage_of(each): vectors[each.name] for each in theirs if each.name in vectors}
+        with self._lock:
+            self._store.add_vectors(embedder.id, {p: offered[p] for p in passages & offered.keys()})
+
+    def search(self, query: str, limit: int = 5, *, by_meaning: bool = True) -> list[Document]:
         """The best documents first. The query is plain text: it has no operators."""
         query = _cleaned(query[:_LONGEST_QUERY])
         words = query_words(query)
         if not words or limit < 1:
             return []
-        embedder = self._embedder()
+        embedder = self._embedder() if by_meaning else None
         with self._lock:
             scores = self._store.best_by_words(words, max(limit, _CANDIDATES))
             best = sorted(scores, key=lambda name: (-round(scores[name], 9), name))
@@ -135,36 +163,18 @@ class Index:
         vector = embedder.embed_query(query)
         by_meaning = self._store.best_by_meaning(embedder.id, vector, max(limit, _CANDIDATES))
         if not by_meaning:
-            if by_words and self._expects_vectors:
-                self._expects_vectors = False
-                self._warn(f"The entries were not indexed with {self._model}. {_WORDS_ALONE}")
             return by_words
         names = sorted({*by_words, *by_meaning})
         vectors = self._store.vectors(embedder.id, names)
         scores_by_word = self._store.scores_by_word(query_words(query), names)
         return rank(vector, names, vectors, scores_by_word, limit)
 
-    def _embed_new_passages(self, progress: Progress | None) -> None:
-        """Searches from other threads go on meanwhile, with the vectors saved so far."""
-        if not (embedder := self._embedder()):
-            return
-        with self._lock:
-            documents = self._store.without_vectors(embedder.id)
-        passages = list(dict.fromkeys(map(passage_of, documents)))
-        for start in range(0, len(passages), _PASSAGES_PER_SAVE):
-            batch = passages[start : start + _PASSAGES_PER_SAVE]
-            vectors = {passage: embedder.embed_passage(passage) for passage in batch}
-            with self._lock:
-                self._store.add_vectors(embedder.id, vectors)
-            if progress:
-                progress(start + len(batch), len(passages))
-
     def _embedder(self) -> "Embedder | None":
         try:
-            return load_model(self._model) if self._model else None
+            return load_model(self._model, self._warn) if self._model else None
         except WarmlineError as error:
             self._model = None
-            self._warn(f"{error} {_WORDS_ALONE}")
+            self._warn(f"{error} Searching by words alone.")
             return None
 
 

@@ -1,7 +1,8 @@
 """Choosing an embedding model, and fetching it."""
 
-import functools
 import re
+import threading
+from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,6 +17,9 @@ DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 _EXTRA_MODULES = ("huggingface_hub", "numpy", "onnxruntime", "tokenizers")
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 
+_loaded: dict[str, "Embedder"] = {}
+_loading = threading.Lock()
+
 
 def chosen_model(setting: str | None) -> str | None:
     if setting == "auto":
@@ -23,23 +27,31 @@ def chosen_model(setting: str | None) -> str | None:
     return None if setting == "off" else setting
 
 
-@functools.cache
-def load_model(model: str) -> "Embedder":
+def load_model(model: str, tell: Callable[[str], None] = lambda _: None) -> "Embedder":
     """`model` is OWNER/NAME on Hugging Face. Anything else, such as ./OWNER/NAME, is a folder."""
+    # The catalog and the code index may ask at once.
+    with _loading:
+        if model not in _loaded:
+            _loaded[model] = _load(model, tell)
+        return _loaded[model]
+
+
+def _load(model: str, tell: Callable[[str], None]) -> "Embedder":
     if not _extra_is_installed():
         raise WarmlineError("Embeddings need an extra: pip install 'warmline[embeddings]'.")
     from warmline.search.embedder import Embedder
 
-    folder = _fetch(model) if _HUB_NAME.fullmatch(model) else Path(model).expanduser()
+    folder = _fetch(model, tell) if _HUB_NAME.fullmatch(model) else Path(model).expanduser()
     try:
         return Embedder(folder)
     except Exception as error:  # The runtime's errors share no narrower class.
         raise WarmlineError(f"Cannot load the embedding model {model}: {_cause(error)}.") from error
 
 
-def _fetch(name: str) -> Path:
+def _fetch(name: str, tell: Callable[[str], None]) -> Path:
     """A model that was downloaded once needs no network again."""
     import huggingface_hub as hub
+    from huggingface_hub.utils.tqdm import disable_progress_bars
 
     from warmline.search.embedder import FILES, TOKENIZER, WEIGHTS
 
@@ -48,6 +60,9 @@ def _fetch(name: str) -> Path:
             cached = [hub.try_to_load_from_cache(name, file) for file in (TOKENIZER, weights)]
             if all(isinstance(path, str) for path in cached):
                 return Path(str(cached[0])).parent
+        tell(f"Downloading the embedding model {name} from Hugging Face. This happens once.")
+        # They would be drawn from this thread, across whatever the terminal shows.
+        disable_progress_bars()
         return Path(hub.snapshot_download(name, allow_patterns=list(FILES)))
     except Exception as error:  # The hub's client passes on those of its HTTP library.
         raise WarmlineError(

@@ -76,6 +76,9 @@ class Conversation:
         project = self.head.project
         return project[: len(project) - self.started.overview_length]
 
+    def shows(self, key: str) -> bool:
+        return self.history.shows(key)
+
     def visible_views(self, path: str) -> Sequence[FileView]:
         return self.history.visible_views(path)
 

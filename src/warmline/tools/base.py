@@ -17,7 +17,10 @@ class ToolError(Exception):
 
 
 class SeenFiles(Protocol):
-    """What the model knows of files, by resolved absolute path."""
+    """What the model knows. Files go by their resolved absolute paths."""
+
+    def shows(self, key: str) -> bool:
+        """What an outcome admitted under this key is still in the history."""
 
     def visible_views(self, path: str) -> Sequence[FileView]:
         """Those still in the history that the model sees, oldest first."""

@@ -13,6 +13,7 @@ from warmline.config.places import write_private
 from warmline.tools.arguments import parse_arguments
 from warmline.tools.base import Action, Outcome, ToolContext, tool_spec
 from warmline.wire.messages import Json
+from warmline.wire.prompt import digest
 from warmline.workspace.checkout import Checkout
 from warmline.workspace.context import Site
 from warmline.workspace.listing import Listing
@@ -81,7 +82,11 @@ class RepoMap:
         focus = parse_arguments(arguments, _Arguments).focus
 
         async def run() -> Outcome:
-            return Outcome(await asyncio.to_thread(self._focused, focus, context))
+            text = await asyncio.to_thread(self._focused, focus, context)
+            key = f"map repo_map {digest(text.encode())}"
+            if context.seen.shows(key):
+                return Outcome("The map is exactly as it was shown above.")
+            return Outcome(text, admitted=(key,))
 
         return Action("repo_map", "read", focus, run)
 

@@ -8,10 +8,14 @@ from msgspec import Meta, Struct
 from warmline.search import Document
 from warmline.tools.arguments import parse_arguments
 from warmline.tools.base import Action, Outcome, ToolContext, tool_spec
+from warmline.tools.output import MOST_CHARACTERS
 from warmline.wire.messages import Json
+from warmline.wire.prompt import digest
 from warmline.workspace.code_index import CodeIndex
 from warmline.workspace.context import Site, Strategy, Update
 from warmline.workspace.prompts import prompt
+
+_ALREADY_SHOWN = "(Already shown above.)"
 
 
 class _Arguments(Struct, forbid_unknown_fields=True):
@@ -38,7 +42,10 @@ class CodeSearch:
         async def run() -> Outcome:
             found = await self._index.search(wanted.query, wanted.limit)
             pieces = [_shown(chunk, context) for chunk in found]
-            return Outcome("\n\n".join(pieces) or "Nothing matches. Try grep.")
+            text = "\n\n".join(pieces) or "Nothing matches. Try grep."
+            fresh = tuple(_key(chunk) for chunk in found if not _is_visible(chunk, context))
+            # A longer result loses its middle.
+            return Outcome(text, admitted=fresh if len(text) <= MOST_CHARACTERS else ())
 
         return Action("code_search", "read", wanted.query, run)
 
@@ -63,10 +70,22 @@ class Semantic(Strategy):
 
 
 def _shown(chunk: Document, context: ToolContext) -> str:
-    """Lines that the model can still see in a file that it read are only pointed to."""
-    code = chunk.text.partition("\n")[2]
-    path, _, first = chunk.name.rpartition(":")
-    last = int(first) + code.count("\n")
-    views = context.seen.visible_views(f"{context.workspace}/{path}")
-    is_visible = any(code in view.text for view in views if view.text)
-    return f"{chunk.name}-{last}\n{'(Already shown above.)' if is_visible else code}"
+    """Lines that the model can still see are only pointed to."""
+    code = _code(chunk)
+    last = int(chunk.name.rpartition(":")[2]) + code.count("\n")
+    return f"{chunk.name}-{last}\n{_ALREADY_SHOWN if _is_visible(chunk, context) else code}"
+
+
+def _is_visible(chunk: Document, context: ToolContext) -> bool:
+    """From an earlier search, or in a file that was read."""
+    views = context.seen.visible_views(f"{context.workspace}/{chunk.name.rpartition(':')[0]}")
+    was_read = any(_code(chunk) in view.text for view in views if view.text)
+    return was_read or context.seen.shows(_key(chunk))
+
+
+def _code(chunk: Document) -> str:
+    return chunk.text.partition("\n")[2]
+
+
+def _key(chunk: Document) -> str:
+    return f"chunk code_search {digest(chunk.text.encode())}"

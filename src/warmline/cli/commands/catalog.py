@@ -1,7 +1,5 @@
 """`warmline catalog`"""
 
-import functools
-import math
 import os
 import sys
 from contextlib import closing
@@ -11,13 +9,12 @@ from typing import TYPE_CHECKING
 import click
 import msgspec
 
-from warmline.config.catalog import CatalogSettings
-from warmline.config.places import Home, repository_root
 from warmline.errors import InputError
 from warmline.text import one_line, plural, printable
 
 if TYPE_CHECKING:
     from warmline.catalog.entries import Entry
+    from warmline.catalog.inventory import Inventory
 
 _JSON = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 _DATABASE = click.option("--database", metavar="URL", help="The team's PostgreSQL.")
@@ -37,7 +34,7 @@ def command() -> None:
 @_JSON
 def list_catalog(database: str | None, as_json: bool) -> None:
     """List what the agent can find here, the team's entries included."""
-    _show(_find(_settings(database, "off")), as_json)
+    _show(_inventory(database, None).entries(), as_json)
 
 
 @command.command()
@@ -50,7 +47,7 @@ def search(
     query: tuple[str, ...], limit: int, database: str | None, embeddings: str | None, as_json: bool
 ) -> None:
     """Search as the agent does. The best match comes first."""
-    _show(_find(_settings(database, embeddings), " ".join(query), limit), as_json)
+    _show(_inventory(database, embeddings).search(" ".join(query), limit), as_json)
 
 
 @command.command()
@@ -64,14 +61,14 @@ def publish(prune: bool, database: str | None, embeddings: str | None, as_json: 
     MCP tools go as descriptions. Your personal skills, agents and policies stay with you.
     """
     from warmline.catalog.documents import COLLECTION, to_document
-    from warmline.catalog.inventory import list_entries
     from warmline.search import open_index
 
-    settings, root = _settings(database, embeddings), repository_root(Path.cwd())
+    inventory = _inventory(database, embeddings)
+    settings, root = inventory.settings, inventory.root
     if not settings.database:
         raise InputError("Name the database: give --database, or set `database` under [catalog].")
     with closing(open_index(settings.database, COLLECTION, settings.embeddings, _warn)) as index:
-        entries = [e for e in list_entries(root, os.environ, _warn) if _is_shared(e, root)]
+        entries = [each for each in inventory.entries(with_team=False) if _is_shared(each, root)]
         if not entries:
             raise InputError(f"{root} has no skills, agents, policies or MCP tools to publish.")
         changes = index.sync(map(to_document, entries), _progress, prune)
@@ -101,7 +98,8 @@ def score(catalog: Path, queries_file: Path, embeddings: str | None, as_json: bo
             f"{catalog} lacks {plural(len(unknown), 'labelled tool')}, which no search can find: "
             + one_line(", ".join(unknown))
         )
-    with closing(open_index(None, "eval", _settings(None, embeddings).embeddings, _warn)) as index:
+    model = _inventory(None, embeddings).settings.embeddings
+    with closing(open_index(None, "eval", model, _warn)) as index:
         index.sync(tools, _progress)
         result = evaluation.evaluate(index, queries)
     if as_json:
@@ -115,45 +113,13 @@ def score(catalog: Path, queries_file: Path, embeddings: str | None, as_json: bo
         click.echo(f"Recall@5 by step   {result.recall_at_5_by_step:.1%}")
 
 
-def _settings(database: str | None, embeddings: str | None) -> CatalogSettings:
-    from warmline.config.load import load_settings
+def _inventory(database: str | None, embeddings: str | None) -> "Inventory":
+    from warmline.catalog.inventory import Inventory
     from warmline.search.index import check_url
 
     if database:
         check_url(database)
-    settings = load_settings(Home.find(), repository_root(Path.cwd()), os.environ, _warn).catalog
-    return msgspec.structs.replace(
-        settings,
-        database=database or settings.database,
-        embeddings=embeddings or settings.embeddings,
-    )
-
-
-def _find(settings: CatalogSettings, query: str | None = None, limit: int = 0) -> list["Entry"]:
-    """Every entry, or the best for a query. A local entry hides the team's of the same name."""
-    import asyncio
-
-    from warmline.catalog.finder import Finder
-    from warmline.catalog.inventory import list_entries
-    from warmline.catalog.surroundings import Surroundings
-    from warmline.clock import SystemClock
-
-    root = repository_root(Path.cwd())
-    local = list_entries(root, os.environ, _warn)
-
-    async def find() -> list["Entry"]:
-        finder = Finder(settings, Surroundings(Home.find(), root, os.environ, SystemClock(), _warn))
-        try:
-            team = await finder.team_entries if settings.database else []
-            entries = {entry.name: entry for entry in (*team, *local)}
-            if query is None:
-                return [entries[name] for name in sorted(entries)]
-            names = await finder.search(local, query, limit, patience=math.inf)
-            return [entries[name] for name in names if name in entries]
-        finally:
-            await finder.close()
-
-    return asyncio.run(find())
+    return Inventory(Path.cwd(), os.environ, _warn, database, embeddings)
 
 
 def _is_shared(entry: "Entry", root: Path) -> bool:
@@ -189,7 +155,5 @@ def _progress(done: int, total: int) -> None:
         click.echo(f"\rEmbedded {done:,} of {total:,}", err=True, nl=done == total)
 
 
-@functools.cache
 def _warn(text: str) -> None:
-    """Once each: the settings are read both here and by the catalog."""
     click.echo(printable(f"warning: {text}"), err=True)
