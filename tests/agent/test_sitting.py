@@ -1,22 +1,21 @@
 import subprocess
 
+import pytest
+
 from tests.support.agents import CLAUDE, call, extends
+from warmline.agent import questions
 from warmline.agent.opening import Options
+from warmline.agent.plans import is_plan
 from warmline.agent.rewind import rewind_points
 from warmline.agent.sitting import Sitting
 from warmline.lab.script import Answer
 from warmline.wire.messages import Text
 
 
-def sit(bench):
-    options = Options(
-        workspace=bench.workspace,
-        model=CLAUDE,
-        base_url=bench.lab.url,
-        approve_all=True,
-        kind="interactive",
-    )
-    return Sitting(options, bench.events.append)
+def sit(bench, **choices):
+    route = {"model": CLAUDE, "base_url": bench.lab.url}
+    choices = {"approve_all": True, "kind": "interactive"} | choices
+    return Sitting(Options(workspace=bench.workspace, **route, **choices), bench.events.append)
 
 
 def git_state(folder):
@@ -91,3 +90,37 @@ async def test_rewind_spares_ignored_files_and_names_those_it_cannot_restore(ben
     assert files.beyond_reach == ["a.log"]
     assert (repo / "local.env").read_text() == "precious"
     assert (repo / ".gitignore").read_text() == "local.env\n*.log\n"
+
+
+async def test_an_answer_of_always_outlives_the_session(bench):
+    asked = []
+
+    async def ask(question):
+        asked.append(question.title)
+        return questions.Answer("always")
+
+    bench.lab.script = [
+        *(call("write", path="x", content="1"), Answer("one")),
+        *(call("edit", path="app.py", old="value_1 = 1\n", new=""), Answer("two")),
+    ]
+    async with sit(bench, approve_all=False, ask=ask) as sitting:
+        await sitting.turn(Text("first"))
+        await sitting.clear()
+        await sitting.turn(Text("second"))
+    assert asked == ["write x"]
+    assert "value_1 = 1\n" not in (bench.workspace / "app.py").read_text()
+
+
+@pytest.mark.parametrize(
+    ("reply", "expected"),
+    [
+        ("I looked.\n\n## Plan\n\n1. Edit it.", True),
+        ("**Implementation plan**\n- Edit it.", True),
+        ("Here is my plan:\n\n1. Edit it.", True),
+        ("Plan: edit it.", True),
+        ("It has three parts:\n\n1. A parser\n2. A planner\n3. A printer", False),
+        ("Before I plan this, which database do you use?", False),
+    ],
+)
+def test_only_a_plan_is_offered_for_approval(reply, expected):
+    assert is_plan(reply) == expected

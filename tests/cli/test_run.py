@@ -59,6 +59,9 @@ def test_the_demo_needs_nothing_and_says_that_its_model_is_scripted(bench):
     assert done.returncode == 0
     assert "scripted" in done.stderr
     assert done.stderr.count("✗") == 1, "the tests fail before the fix, and only then"
+    assert "+    if quantity >= BULK_QUANTITY" in done.stderr
+    assert done.stderr.count("Keep-alive: ") == 2
+    assert "No cache breaks" in done.stderr
     assert logs() == []
 
 

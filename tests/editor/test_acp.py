@@ -1,6 +1,7 @@
 """The official SDK's client, talking to the real program over standard input and output."""
 
 import asyncio
+import base64
 import os
 import sys
 from contextlib import asynccontextmanager
@@ -19,27 +20,36 @@ class Editor:
     def __init__(self):
         self.updates = []
         self.asked = []
+        self.outcome = schema.AllowedOutcome(option_id="yes")
 
     async def session_update(self, session_id, update, **_):
         self.updates.append(update)
 
     async def request_permission(self, session_id, tool_call, options, **_):
         self.asked.append(tool_call)
-        return schema.RequestPermissionResponse(outcome=schema.AllowedOutcome(option_id="yes"))
+        return schema.RequestPermissionResponse(outcome=self.outcome)
+
+    def of(self, kind):
+        return [update for update in self.updates if isinstance(update, kind)]
 
     def text(self, kind=schema.AgentMessageChunk):
-        return "".join(update.content.text for update in self.updates if isinstance(update, kind))
+        return "".join(update.content.text for update in self.of(kind))
 
 
 @asynccontextmanager
 async def connected(bench):
     editor = Editor()
     command = [WARMLINE, "acp", "--model", CLAUDE, "--base-url", bench.lab.url]
-    async with acp.spawn_agent_process(editor, *command, env=dict(os.environ)) as (agent, _):
+    async with acp.spawn_agent_process(editor, *command, env=dict(os.environ)) as (agent, process):
+        editor.process = process
         assert (
             await agent.initialize(protocol_version=acp.PROTOCOL_VERSION)
         ).agent_capabilities.load_session
         yield editor, agent
+
+
+async def begin(agent, bench):
+    return (await agent.new_session(cwd=str(bench.workspace), mcp_servers=[])).session_id
 
 
 async def say(agent, session, text):
@@ -52,7 +62,7 @@ async def test_a_working_session(bench):
     lab, app = bench.lab, bench.workspace / "app.py"
     hold(bench.workspace)
     async with connected(bench) as (editor, agent):
-        session = (await agent.new_session(cwd=str(bench.workspace), mcp_servers=[])).session_id
+        session = await begin(agent, bench)
         lab.script = [
             call("edit", path="app.py", old="value_1 = 1\n", new="value_1 = 100\n"),
             Answer("Edited it, as asked.", reasoning="Easy."),
@@ -88,12 +98,22 @@ async def test_a_working_session(bench):
         assert await hanging == "cancelled"
 
         await agent.set_session_mode(session_id=session, mode_id="plan")
-        lab.script = [call("write", path="x", content="1"), Answer("A plan.")]
+        lab.script = [call("write", path="x", content="1"), Answer("No plan yet.")]
         await say(agent, session, "Plan")
         assert not (bench.workspace / "x").exists()
+        lab.script = [
+            Answer("## Plan\nWrite x."),
+            call("write", path="x", content="1"),
+            Answer("So."),
+        ]
+        await say(agent, session, "Go on")
+        assert [each.title for each in editor.asked[2:]] == ["Carry out this plan?", "write x"]
+        assert (bench.workspace / "x").exists()
+        await until(lambda: editor.of(schema.CurrentModeUpdate))
+        assert editor.of(schema.UsageUpdate)[0].cost.amount > 0
         assert breaks(lab.exchanges) == []
 
-        await say(agent, session, "/rewind 4")
+        await say(agent, session, "/rewind 6")
         assert "value_1 = 1\n" in app.read_text()
         lab.script = [Answer("Afresh."), Answer("Loaded.")]
         await say(agent, session, "Start over")
@@ -129,3 +149,57 @@ async def test_a_failure_is_an_error_that_names_its_cause(bench):
         session = await agent.new_session(cwd=str(bench.workspace), mcp_servers=[])
         with pytest.raises(acp.RequestError, match="ANTHROPIC_API_KEY"):
             await say(agent, session.session_id, "task")
+
+
+async def test_a_subagents_request_names_it_and_a_call_that_the_editor_knows(bench):
+    command = "echo '*a*'\necho <(true)"
+    bench.lab.script = [call("agent", task="Look"), call("shell", command=command)]
+    async with connected(bench) as (editor, agent):
+        editor.outcome = schema.DeniedOutcome(outcome="cancelled")
+        assert await say(agent, await begin(agent, bench), "Go") == "cancelled"
+        [asked] = editor.asked
+        assert asked.title.startswith("worker subagent: shell")
+        assert asked.content[0].content.text == f"```\n{command}\n```"
+        await until(lambda: len(editor.of(schema.ToolCallStart)) == 2)
+        assert editor.of(schema.ToolCallStart)[1].tool_call_id == asked.tool_call_id
+    assert len(bench.lab.exchanges) == 2
+
+
+async def test_a_session_loads_after_it_was_rewound_to_nothing_and_closed(bench):
+    bench.lab.script = [Answer("One."), Answer("Two.")]
+    async with connected(bench) as (editor, agent):
+        session = await begin(agent, bench)
+        await say(agent, session, "first")
+        await say(agent, session, "/rewind")
+        await agent.close_session(session_id=session)
+        with pytest.raises(acp.RequestError, match="not open"):
+            await say(agent, session, "anyone there?")
+        await agent.load_session(cwd=str(bench.workspace), session_id=session, mcp_servers=[])
+        await say(agent, session, "second")
+        editor.process.terminate()
+        assert await editor.process.wait() == 0
+    async with connected(bench) as (editor, agent):
+        await agent.load_session(cwd=str(bench.workspace), session_id=session, mcp_servers=[])
+        await until(lambda: editor.text() == "Two.")
+
+
+async def test_skills_are_commands_and_attachments_reach_the_model(bench):
+    skill = bench.workspace / ".claude" / "skills" / "release"
+    skill.mkdir(parents=True)
+    (skill / "SKILL.md").write_text("---\nname: release\ndescription: Cut one\n---\nTag it twice.")
+    image = base64.b64encode(b"\x89PNG\r\n\x1a\n" + bytes(300_000)).decode()
+    prompt = [
+        schema.TextContentBlock(text="/release 2.0"),
+        schema.ResourceContentBlock(name="notes", uri="file:///docs/my%20notes.md"),
+        schema.ImageContentBlock(data=image, mime_type="image/png"),
+    ]
+    bench.lab.script = [Answer("Tagged."), Answer("## Goal\nRelease.")]
+    async with connected(bench) as (editor, agent):
+        session = await begin(agent, bench)
+        await agent.prompt(session_id=session, prompt=prompt)
+        for sent in ("Tag it twice.", "(/docs/my notes.md)", image):
+            assert sent.encode() in bench.last.body
+        [offer] = editor.of(schema.AvailableCommandsUpdate)
+        assert {each.name for each in offer.available_commands} == {"compact", "release", "rewind"}
+        await say(agent, session, "/compact")
+        await until(lambda: "Cache break" in editor.text())

@@ -29,7 +29,12 @@ class Pane:
         self.press("Enter")
 
     def start(self, *arguments):
+        self.at_the_shell()
         self.type(shlex.join([WARMLINE, *arguments]))
+
+    def at_the_shell(self):
+        """Keys sent sooner could go to a program that is still leaving."""
+        return self.until(lambda text: text.rstrip().endswith("$"))
 
     def until(self, condition):
         deadline = time.monotonic() + 60
@@ -41,10 +46,13 @@ class Pane:
     def see(self, words):
         return self.until(lambda text: words in text)
 
+    def idle(self):
+        """Call it once the work has shown itself. It waits for that work to end."""
+        return self.until(lambda text: "Esc to interrupt" not in text)
+
     def answer(self, question, number):
-        """A question ignores keys for a moment, so that typing ahead cannot answer it."""
-        self.see(question)
-        time.sleep(0.6)
+        """A question ignores keys for a moment, and says how to answer once it listens."""
+        self.until(lambda text: question in text and "Esc to cancel" in text)
         self.press(str(number))
         self.until(lambda text: question not in text)
 

@@ -1,10 +1,10 @@
 """The real program, in a real terminal."""
 
+import asyncio
 import os
 import re
 import shutil
 import signal
-import time
 from pathlib import Path
 
 import pytest
@@ -12,8 +12,9 @@ import pytest
 from tests.support.agents import CLAUDE, WARMLINE, breaks, call, extends, wait_until
 from tests.support.tmux import terminal
 from tests.support.waits import HELD, hold
-from warmline.lab.script import Answer, Fault
-from warmline.terminal.markdown import BlockStream
+from warmline.cache.kinds import KINDS
+from warmline.clock import SystemClock
+from warmline.lab.script import Answer, Call, Fault
 
 needs_tmux = pytest.mark.skipif(not shutil.which("tmux"), reason="needs tmux")
 
@@ -40,20 +41,20 @@ def test_a_working_session(bench):
             Answer("**Edited** it."),
         ]
         pane.type("Raise the value")
-        assert "+value_1 = 100" in pane.see("Allow this?")
-        pane.answer("Allow this?", 1)
-        assert re.search(
-            r"hits \d+% · \$0\.\d+ · cache \d:\d\d",
-            pane.until(lambda t: "Edited it." in t and "hits" in t),
-        )
+        pane.see("+value_1 = 100")
+        pane.answer("Allow this edit of app.py?", 1)
+        assert pane.see("Edited it.").count("+value_1 = 100") == 1
+        pane.until(lambda text: re.search(r"k/1M · hits \d+% · \$0\.\d+ · cache \d:\d\d", text))
+        pane.idle()
 
         lab.script = [HELD, Answer("Got both.")]
         pane.type("Run the build")
-        pane.answer("Allow this?", 1)
+        pane.answer("Allow this command?", 1)
         pane.type("and lint too")
         pane.see("queued: and lint too")
         (bench.workspace / "held").write_text("built")
         pane.see("Got both.")
+        pane.idle()
         assert "and lint too" in bench.added_last()
 
         lab.script = [Fault(stream="hang")]
@@ -63,22 +64,29 @@ def test_a_working_session(bench):
         pane.see("Interrupted.")
 
         lab.script = [
-            Answer("1. Remove it."),
+            Answer("It holds sixty values."),
+            Answer("## Plan\n\n1. Remove it."),
             call("shell", command="rm app.py"),
             Answer("Understood."),
         ]
         pane.press("BTab")
         pane.see("plan mode ·")
+        pane.type("What is in it?")
+        pane.see("sixty values")
+        pane.idle()
+        assert "Carry out" not in pane.text()
         pane.type("Plan the next step")
+        pane.see("1. Remove it.")
         pane.answer("Carry out this plan?", 1)
-        pane.answer("Allow this?", 3)
+        pane.answer("Allow this command?", 3)
+        pane.see("What should it do instead?")
         pane.type("Keep that file.")
-        pane.see("Understood.")
+        assert "You said no: Keep that file." in pane.see("Understood.")
         assert "Keep that file." in bench.added_last()
         assert breaks(lab.exchanges) == []
 
         pane.type("/rewind")
-        pane.answer("Go back to before which message?", 5)
+        pane.answer("Go back to before which message?", 6)
         pane.see("restored 1 file")
         assert app.read_text() == original
         lab.script = [Answer("Second try."), Answer("Resumed well.")]
@@ -86,12 +94,15 @@ def test_a_working_session(bench):
         pane.see("Second try.")
         assert b"Raise the value, gently" in bench.last.body
         assert bench.last.usage.cache_read > 0
-        pane.press("C-d")
+        pane.idle()
+        pane.press("C-c")
+        pane.see("Ctrl-C again")
+        pane.press("C-c")
         pane.see("Go on with `warmline --resume")
 
         pane.start("--resume")
         pane.answer("Resume which session?", 1)
-        pane.until(lambda text: text.count("Second try.") == 2)
+        assert pane.see("Resumed session").count("Second try.") == 2
         pane.type("More")
         pane.see("Resumed well.")
         assert extends(*lab.exchanges[-2:])
@@ -109,7 +120,10 @@ def test_commands_mentions_and_paste(bench):
     ]
     with terminal(bench.workspace, columns=200) as pane:
         begin(pane)
-        pane.type("!echo from-my-$((1+1))nd-shell")
+        hold(bench.workspace)
+        pane.type("!cat held")
+        pane.see("Running cat held")
+        (bench.workspace / "held").write_text("from-my-2nd-shell")
         pane.see("from-my-2nd-shell")
         pane.tmux("load-buffer", "-", given="first line\nsecond line ")
         pane.tmux("paste-buffer", "-p")
@@ -118,6 +132,7 @@ def test_commands_mentions_and_paste(bench):
         pane.press("Tab")
         pane.press("Enter")
         pane.see("Seen.")
+        pane.idle()
         for sent in (b"first line\\nsecond line @big.txt", b"many words", b"from-my-2nd-shell"):
             assert sent in bench.last.body
         expected = {
@@ -137,8 +152,13 @@ def test_commands_mentions_and_paste(bench):
         pane.type("/model anthropic/claude-fable-5-1")
         pane.answer("breaks the warm cache", 2)
         pane.see(f"The model is {CLAUDE}")
+        pane.type("/model")
+        pane.see("anthropic/claude-opus-5-5")
+        pane.answer("Which model?", 1)
         pane.type("/compact")
-        pane.see("Cache break")
+        pane.see("Compacted from about")
+        pane.type("/cache")
+        pane.see(KINDS["compaction"].explanation)
         pane.type("/fork")
         pane.see("The original is")
         pane.type("Go on")
@@ -158,6 +178,7 @@ def test_the_first_run_asks_for_trust_and_a_model(bench):
         pane.start("say hello")
         pane.answer("Trust this repository", 2)
         pane.answer("Whose model?", 7)
+        pane.see("Which model?")
         pane.type("local")
         pane.see("At which address?")
         pane.press("C-u")
@@ -178,6 +199,7 @@ def test_escapes_are_harmless_no_color_is_honoured_and_the_terminal_is_restored(
         Answer(attack + " End."),
     ]
     with terminal(bench.workspace) as pane:
+        pane.at_the_shell()
         pane.type(f"sh -c 'echo $$ > pid; exec {WARMLINE} --yes go'; stty -a")
         assert "\\x1b]0;owned\\x07" in (text := pane.see("End."))
         assert "<b>tag</b>" in text
@@ -200,8 +222,9 @@ def test_the_editor_and_history_search(bench, monkeypatch):
         pane.see("> written elsewhere")
         pane.press("Enter")
         pane.see("One.")
+        pane.idle()
         pane.press("C-r", "else")
-        pane.see("I-search")
+        pane.until(lambda text: "I-search" in text and text.count("> written elsewhere") == 2)
         pane.press("Enter", "Enter")
         wait_until(lambda: len(bench.lab.exchanges) == 2)
         assert "written elsewhere" in bench.added_last()
@@ -217,16 +240,6 @@ def test_in_a_pipe_it_is_headless_and_a_mistyped_command_is_no_prompt(bench):
 def test_the_shell_completes_commands(bench):
     words = {"_WARMLINE_COMPLETE": "bash_complete", "COMP_WORDS": "warmline ses", "COMP_CWORD": "1"}
     assert bench.execute([WARMLINE], env=os.environ | words).stdout == "plain,sessions\n"
-
-
-@pytest.mark.parametrize("size", [1, 7, 1000])
-def test_each_block_of_a_stream_is_handed_over_once(size):
-    blocks = ["Intro", "```py\na = 1\n\nb = 2\n```", "- item\n\n  more", "End"]
-    text, stream = "\n\n".join(blocks) + "\n", BlockStream()
-    seen = [
-        block for at in range(0, len(text), size) for block in stream.feed(text[at : at + size])
-    ]
-    assert [*seen, stream.finish()] == blocks
 
 
 @needs_tmux
@@ -261,10 +274,9 @@ def test_typing_ahead_approves_nothing_and_esc_stops_everything(bench):
     with terminal(bench.workspace) as pane:
         begin(pane)
         pane.type("Do it")
-        pane.see("Allow this?")
+        pane.see("Esc to cancel")
         pane.press("!touch ")
         pane.see("Send or clear your message")
-        time.sleep(0.6)
         pane.type("1")
         pane.see("queued: !touch 1")
         pane.press("Escape")
@@ -272,3 +284,43 @@ def test_typing_ahead_approves_nothing_and_esc_stops_everything(bench):
         pane.see("> !touch 1")
     assert not list(bench.workspace.glob("[x1]"))
     assert len(bench.lab.exchanges) == 1
+
+
+@needs_tmux
+def test_failures_are_told_once_and_in_a_persons_words(bench):
+    configure(bench, '[permissions]\ndeny = ["shell(rm*)"]')
+    calls = [
+        Call("shell", {"command": "rm app.py"}),
+        Call("read", {"path": "absent.py"}),
+        Call("edit", {"path": "app.py", "old": "nothing like it", "new": "x"}),
+    ]
+    bench.lab.script = [
+        Answer(calls=calls),
+        call("agent", task="Make a file"),
+        call("write", path="made.txt", content="".join(f"line {n}\n" for n in range(50))),
+        Answer("Made."),
+        Fault(stream="cut"),
+        Answer("This reply will never be told twice."),
+    ]
+    with terminal(bench.workspace) as pane:
+        begin(pane)
+        pane.type("Go")
+        pane.answer("The worker subagent asks. Allow writing made.txt?", 1)
+        pane.see("told twice.")
+        text = pane.idle()
+    for once in ("forbids it", "✗ shell rm app.py", "This reply will", "+line 0", "+line 49"):
+        assert text.count(once) == 1, once
+    assert "  absent.py does not exist.\n" in text
+    assert "  The text to replace was not found.\n" in text
+    assert "✓ worker │ write made.txt" in text
+
+
+@needs_tmux
+def test_coming_back_to_a_cold_session_states_the_price(timed_bench):
+    bench = timed_bench
+    bench.clock.advance_to(SystemClock().now() - 7200)
+    asyncio.run(bench.turn("Long ago"))
+    with terminal(bench.workspace) as pane:
+        pane.start("--continue")
+        pane.until(lambda text: re.search(r"cache is cold: .* tokens in full, \$0\.\d+", text))
+        pane.until(lambda text: re.search(r"cache cold, \$0\.\d+ to go on", text))

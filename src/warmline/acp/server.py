@@ -1,6 +1,7 @@
 """Answers the editor's requests, over standard input and output."""
 
 import asyncio
+import signal
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib.metadata import version
@@ -11,8 +12,8 @@ import acp
 from acp import schema
 from msgspec.structs import replace
 
+from warmline.acp.prompts import message_of
 from warmline.acp.session import EditorSession
-from warmline.acp.updates import message_of
 from warmline.agent.opening import Options
 from warmline.config.catalog import McpServer
 from warmline.errors import InputError, WarmlineError
@@ -26,6 +27,10 @@ _MODES = [
 
 async def serve(options: Options) -> None:
     server = Server(options)
+    task = asyncio.current_task()
+    assert task
+    # An editor may end the agent this way, and its sessions must still be closed.
+    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
     try:
         # The protocol's other methods are optional, and the SDK answers that they are not found.
         await acp.run_agent(cast("acp.Agent", server))
@@ -51,21 +56,30 @@ class Server:
                 load_session=True,
                 prompt_capabilities=schema.PromptCapabilities(image=True, embedded_context=True),
                 mcp_capabilities=schema.McpCapabilities(http=True),
+                session_capabilities=schema.SessionCapabilities(
+                    additional_directories=schema.SessionAdditionalDirectoriesCapabilities(),
+                    close=schema.SessionCloseCapabilities(),
+                ),
             ),
         )
 
     async def new_session(self, cwd: str, **extras: Any) -> schema.NewSessionResponse:
         session = await self._open(cwd, None, extras)
         # Later, so that the editor learns the session's id before its first update.
-        asyncio.get_running_loop().call_later(0.05, session.start_sending)
+        asyncio.get_running_loop().call_later(0.05, session.editor.start_sending)
         return schema.NewSessionResponse(session_id=session.id, modes=_modes(session))
 
     async def load_session(
         self, cwd: str, session_id: str, **extras: Any
     ) -> schema.LoadSessionResponse:
-        if already_open := self._sessions.pop(session_id, None):
-            await already_open.close()
+        await self.close_session(session_id)
         return schema.LoadSessionResponse(modes=_modes(await self._open(cwd, session_id, extras)))
+
+    async def close_session(self, session_id: str, **_: Any) -> schema.CloseSessionResponse:
+        """An open session pays for keep-alives, and holds its log's lock."""
+        if session := self._sessions.pop(session_id, None):
+            await session.close()
+        return schema.CloseSessionResponse()
 
     async def prompt(self, session_id: str, prompt: list[Any], **_: Any) -> schema.PromptResponse:
         with _as_request_error():
@@ -82,14 +96,13 @@ class Server:
         with _as_request_error():
             if mode_id not in ("build", "plan"):
                 raise InputError(f"There is no mode {mode_id!r}. Use build or plan.")
-            self._session(session_id).sitting.agent.set_mode(
-                "plan" if mode_id == "plan" else "build"
-            )
+            agent = self._session(session_id).sitting.agent
+            agent.set_mode("plan" if mode_id == "plan" else "build")
         return schema.SetSessionModeResponse()
 
     async def close(self) -> None:
-        for session in self._sessions.values():
-            await session.close()
+        for session_id in list(self._sessions):
+            await self.close_session(session_id)
 
     async def _open(self, cwd: str, resume: str | None, extras: dict[str, Any]) -> EditorSession:
         options = replace(
@@ -100,6 +113,8 @@ class Server:
             mcp_servers=dict(_servers(extras.get("mcp_servers") or ())),
         )
         with _as_request_error():
+            if not options.workspace.is_absolute():
+                raise InputError(f"The session's folder must be an absolute path, not {cwd!r}.")
             session = EditorSession(self._client, options)
             await session.open()
         self._sessions[session.id] = session
@@ -131,6 +146,6 @@ def _servers(given: Sequence[Any]) -> Iterator[tuple[str, McpServer]]:
 def _as_request_error() -> Iterator[None]:
     try:
         yield
-    except WarmlineError as error:
+    except (WarmlineError, OSError) as error:
         code = _INVALID_PARAMS if isinstance(error, InputError) else _INTERNAL_ERROR
         raise acp.RequestError(code, str(error)) from error

@@ -1,79 +1,73 @@
-"""The agent's events as the protocol's updates, and the editor's prompts as messages."""
+"""The agent's events as the protocol's updates."""
 
-import base64
-import binascii
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
 from acp import schema
 
-from warmline.errors import InputError
+from warmline.agent.wording import subject_of
 from warmline.session import events
 from warmline.session.live import AnyEvent, Notice, SubagentEvent
-from warmline.session.transcript import user_text
-from warmline.text import one_line
-from warmline.tools.base import ToolError
-from warmline.tools.images import as_image
-from warmline.wire.messages import AssistantTurn, Delta, Image, Text, ToolCall
+from warmline.session.transcript import fenced, user_text
+from warmline.text import dollars, one_line
+from warmline.wire.messages import AssistantTurn, Delta, ToolCall
 
-_KINDS: dict[str, Literal["read", "edit", "search", "execute"]] = {
+_KINDS: dict[str, Literal["read", "edit", "search", "execute", "other"]] = {
     "read": "read",
     "edit": "edit",
     "write": "edit",
+    "discover": "search",
     "glob": "search",
     "grep": "search",
     "shell": "execute",
 }
 
 
-def said(text: str) -> schema.AgentMessageChunk:
-    return schema.AgentMessageChunk(content=schema.TextContentBlock(text=text))
-
-
-def updates_for(event: AnyEvent, *, replaying: bool = False) -> Iterator[Any]:
+def updates_for(event: AnyEvent, workspace: Path, *, replaying: bool = False) -> Iterator[Any]:
     """Live, text comes as it streams and the editor already shows the user's message."""
     match event:
         case Delta(kind="text"):
             yield said(event.text)
         case Delta(kind="reasoning"):
             yield schema.AgentThoughtChunk(content=schema.TextContentBlock(text=event.text))
-        case Notice() | SubagentEvent(event=Notice(level="warning")):
-            notice = event.event if isinstance(event, SubagentEvent) else event
-            assert isinstance(notice, Notice)
-            yield said(f"\n\n> {notice.text}\n\n")
+        case Notice():
+            yield remark(event.text)
+        case events.Break():
+            cost = f"about {event.tokens:,} tokens, {dollars(event.dollars)}"
+            yield remark(f"Cache break: {event.reason}; {cost}.")
         case events.UserMessage() if replaying:
             yield schema.UserMessageChunk(content=schema.TextContentBlock(text=user_text(event)))
-        case events.Replied(purpose="step"):
-            reply = AssistantTurn(event.parts)
-            if replaying and reply.text:
-                yield said(reply.text)
-            yield from map(_announcement, reply.calls)
-        case events.ToolStarted():
-            title = one_line(f"{event.name} {event.subject}", 200)
-            yield schema.ToolCallProgress(
-                tool_call_id=event.call_id, title=title, status="in_progress"
-            )
-        case events.ToolFinished():
-            result = event.result
-            shown = (
-                changes(event.view.path, event.diff)
-                if event.view and event.diff
-                else [plain(result.text)]
-            )
-            status: Literal["failed", "completed"] = "failed" if result.is_error else "completed"
-            yield schema.ToolCallProgress(tool_call_id=result.call_id, status=status, content=shown)
-            if event.todos is not None:
-                entries = [
-                    schema.PlanEntry(content=i.text, priority="medium", status=i.status)
-                    for i in event.todos
-                ]
-                yield schema.AgentPlanUpdate(entries=entries)
+        case events.Replied(purpose="step") if replaying:
+            if text := AssistantTurn(event.parts).text:
+                yield said(text)
+        case events.ToolFinished(todos=tuple() as todos):
+            entries = [
+                schema.PlanEntry(content=item.text, priority="medium", status=item.status)
+                for item in todos
+            ]
+            yield schema.AgentPlanUpdate(entries=entries)
+    yield from _call_updates(event, workspace, None)
 
 
-def plain(text: str) -> Any:
-    return schema.ContentToolCallContent(content=schema.TextContentBlock(text=text))
+def said(text: str) -> schema.AgentMessageChunk:
+    return schema.AgentMessageChunk(content=schema.TextContentBlock(text=text))
+
+
+def remark(text: str) -> schema.AgentMessageChunk:
+    """Warmline's own words, set apart from the model's."""
+    return said(f"\n\n> {one_line(text, 2000)}\n\n")
+
+
+def titled(subagent: str | None, title: str) -> str:
+    return one_line(f"{subagent} subagent: {title}" if subagent else title, 200)
+
+
+def verbatim(text: str) -> Any:
+    """Editors render content as Markdown, which would eat a command's stars and tags."""
+    block = schema.TextContentBlock(text=fenced(text.rstrip()))
+    return schema.ContentToolCallContent(content=block)
 
 
 def changes(path: str | Path, diff: str) -> list[Any]:
@@ -89,35 +83,37 @@ def changes(path: str | Path, diff: str) -> list[Any]:
     ]
 
 
-def message_of(blocks: Sequence[Any]) -> list[Text | Image]:
-    parts = [part for part in map(_part, blocks) if isinstance(part, Image) or part.text.strip()]
-    if not parts:
-        raise InputError("The prompt is empty.")
-    return parts
+def _call_updates(event: AnyEvent, workspace: Path, subagent: str | None) -> Iterator[Any]:
+    """A subagent's calls are shown too: they change files, and permission requests name them."""
+    match event:
+        case SubagentEvent(event=Notice(level="warning") as warning):
+            yield remark(warning.text)
+        case SubagentEvent():
+            yield from _call_updates(event.event, workspace, event.role)
+        case events.Replied(purpose="step"):
+            for call in AssistantTurn(event.parts).calls:
+                yield _announcement(call, workspace, subagent)
+        case events.ToolStarted():
+            title = titled(subagent, f"{event.name} {event.subject}")
+            yield schema.ToolCallProgress(
+                tool_call_id=event.call_id, title=title, status="in_progress"
+            )
+        case events.ToolFinished(result=result, view=view, diff=diff):
+            yield schema.ToolCallProgress(
+                tool_call_id=result.call_id,
+                status="failed" if result.is_error else "completed",
+                content=changes(view.path, diff) if view and diff else [verbatim(result.text)],
+            )
 
 
-def _announcement(call: ToolCall) -> schema.ToolCallStart:
+def _announcement(call: ToolCall, workspace: Path, subagent: str | None) -> schema.ToolCallStart:
+    kind, subject = _KINDS.get(call.name, "other"), subject_of(call)
+    file = schema.ToolCallLocation(path=str(workspace / subject))
     return schema.ToolCallStart(
         tool_call_id=call.id,
-        title=call.name,
-        kind=_KINDS.get(call.name, "other"),
+        title=titled(subagent, f"{call.name} {subject}"),
+        kind=kind,
         status="pending",
+        locations=[file] if subject and kind in ("read", "edit") else None,
         raw_input=msgspec.json.decode(call.arguments),
     )
-
-
-def _part(block: Any) -> Text | Image:
-    match block:
-        case schema.TextContentBlock():
-            return Text(block.text)
-        case schema.ResourceContentBlock():
-            return Text(f"[{block.name}]({block.uri})")
-        case schema.EmbeddedResourceContentBlock(resource=schema.TextResourceContents() as file):
-            return Text(f'<file path="{file.uri}">\n{file.text}\n</file>')
-        case schema.ImageContentBlock():
-            try:
-                if image := as_image(base64.b64decode(block.data)):
-                    return image
-            except (binascii.Error, ToolError) as error:
-                raise InputError(f"The image cannot be attached: {error}") from error
-    raise InputError("Only text, and PNG, JPEG, GIF or WebP images, can be attached.")

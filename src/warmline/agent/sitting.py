@@ -73,7 +73,7 @@ class Sitting:
             return "Keeping the full history."
         before = client.prepare().tokens
         async with _keeper_paused(agent):
-            await checkpoints.compact("you asked for it")
+            await checkpoints.compact("requested with /compact")
         return f"Compacted from about {before:,} tokens to {client.prepare().tokens:,}."
 
     async def checkpoint(self) -> bool:

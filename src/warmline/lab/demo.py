@@ -1,15 +1,20 @@
 """The demo's sample repository, and the script that stands in for a model."""
 
+import asyncio
 import pkgutil
 import shlex
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
+from warmline.lab.clock import ManualClock
 from warmline.lab.script import Answer, Call, Step
 
 PROMPT = "The tests fail. Find out why, and fix it."
 _FILES = ("AGENTS.md", "invoice.py", "test_invoice.py")
+# Real time for one keep-alive, on a very busy machine.
+_KEEPER_SECONDS = 30
 
 
 def copy_sample(folder: Path) -> None:
@@ -17,6 +22,18 @@ def copy_sample(folder: Path) -> None:
     for name in _FILES:
         (folder / name).write_bytes(pkgutil.get_data(__package__, f"sample/{name}.txt") or b"")
     subprocess.run(["git", "init", "--quiet", "--initial-branch=main"], cwd=folder, check=True)
+
+
+async def step_away(clock: ManualClock, seconds: float) -> None:
+    """Moves the clock on, and stops at each moment that the keeper wants to be woken."""
+    end = clock.now() + seconds
+    while clock.now() < end:
+        # A keeper that has nothing more to do never sleeps again.
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_KEEPER_SECONDS):
+                while not clock.sleepers:
+                    await asyncio.sleep(0.01)
+        clock.advance_to(min([end, *clock.sleepers]))
 
 
 def script(python: str = sys.executable) -> list[Step]:
@@ -37,7 +54,7 @@ def script(python: str = sys.executable) -> list[Step]:
         ),
         Answer("Checking the change.", [read, run_tests]),
         Answer(
-            "Fixed: `line_total` in invoice.py gave the bulk discount only above ten items, "
-            "not from ten. All three tests now pass."
+            "Fixed: `line_total` gave the bulk discount only above ten items, not from ten.\n"
+            "All three tests now pass."
         ),
     ]

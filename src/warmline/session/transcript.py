@@ -27,19 +27,19 @@ def _pieces(event: LoggedEvent, whole: bool) -> Iterator[str]:
                 if isinstance(part, Text):
                     yield part.text
                 elif isinstance(part, ToolCall) and whole:
-                    yield f"▸ {part.name}\n{_fenced(part.arguments)}"
+                    yield f"▸ {part.name}\n{fenced(part.arguments)}"
                 elif isinstance(part, ToolCall):
                     yield f"▸ {part.name} {one_line(part.arguments, 90)}"
         case events.ToolFinished() if whole:
-            yield _fenced(event.result.text)
+            yield fenced(event.result.text)
         case events.Note() | events.Summarised() if whole:
-            yield _fenced(event.text)
+            yield fenced(event.text)
         case events.Break():
             yield f"*Cache break: {event.reason}.*"
         case events.RequestFailed(purpose="step"):
             yield f"*Request failed: {event.reason}*"
 
 
-def _fenced(text: str) -> str:
+def fenced(text: str) -> str:
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
     return f"{fence}\n{text}\n{fence}"

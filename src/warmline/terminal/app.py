@@ -2,6 +2,7 @@
 
 import asyncio
 import signal
+import time
 from collections.abc import Coroutine
 from difflib import get_close_matches
 from typing import Any
@@ -10,6 +11,7 @@ from msgspec.structs import replace
 from prompt_toolkit.formatted_text import StyleAndTextTuples
 from prompt_toolkit.history import FileHistory
 
+from warmline.agent import plans
 from warmline.agent.mentions import with_mentions
 from warmline.agent.opening import Options
 from warmline.agent.questions import Answer, Question
@@ -18,15 +20,15 @@ from warmline.config.load import load_settings
 from warmline.config.places import Home, repository_root, write_private
 from warmline.errors import InputError, WarmlineError
 from warmline.session.store import project_folder
-from warmline.terminal import setup
+from warmline.terminal import reports, setup
 from warmline.terminal.approvals import answer_to
 from warmline.terminal.commands import SAFE_WHILE_WORKING, TAKE_TEXT, Commands
 from warmline.terminal.completion import InputCompleter
-from warmline.terminal.ledger import format_ledger
+from warmline.terminal.models import choose_first_model
 from warmline.terminal.screen import Screen
 from warmline.terminal.status import StatusLine, pending
 from warmline.terminal.view import View
-from warmline.text import one_line
+from warmline.text import one_line, plural
 from warmline.wire.messages import Image, Text
 
 _MOST_OUTPUT_LINES = 200
@@ -48,14 +50,14 @@ async def run_terminal(options: Options, prompt: str | None, *, pick: bool) -> N
         root = repository_root(options.workspace)
         await setup.ask_about_trust(screen, home, root)
         if pick:
-            options = replace(
-                options, resume=await setup.pick_session(screen, home, options.workspace)
-            )
+            if not (picked := await setup.pick_session(screen, home, options.workspace)):
+                return
+            options = replace(options, resume=picked)
         has_model = (
             options.model or load_settings(home, root, options.environ, lambda _: None).model
         )
-        if not (has_model or options.resume or options.continue_latest):
-            await setup.choose_model(screen, home)
+        if not (has_model or options.resumes):
+            await choose_first_model(screen, home)
         await Terminal(screen, options).run(prompt)
 
 
@@ -75,11 +77,16 @@ class Terminal:
         self._leaving = False
         self._tasks: set[asyncio.Task[None]] = set()
         self._in_turn = False
+        self._busy_since = 0.0
+        self._own_command = ""
+        """The `!command` that is running."""
 
     async def run(self, prompt: str | None) -> None:
         async with self._sitting:
             self._connect()
-            self._view.recap(self._sitting.agent.recorder.log.events)
+            self._screen.print(reports.welcome(self._sitting.agent))
+            if self._sitting.agent.conversation.history.turns:
+                self._commands.recap()
             watching = asyncio.create_task(self._watch_in_background())
             if prompt:
                 self._on_line(prompt)
@@ -93,22 +100,20 @@ class Terminal:
                 watching.cancel()
                 self._interrupt()
                 await asyncio.gather(watching, *self._tasks, return_exceptions=True)
-                self._say_goodbye()
+                if farewell := "\n".join(reports.farewell(self._sitting.agent)):
+                    self._view.say(farewell)
 
     def _connect(self) -> None:
         screen = self._screen
-        screen.on_line, screen.on_interrupt, screen.on_leave = (
-            self._on_line,
-            self._interrupt,
-            self._leave,
-        )
+        screen.on_line = self._on_line
+        screen.on_interrupt = self._interrupt
+        screen.on_leave = self._leave
         screen.on_toggle_mode = self._commands.toggle_mode
         screen.completer = self._completer
         screen.activity = self._activity
         screen.status = lambda: self._status.render(self._sitting.agent, screen.width)
 
     async def _watch_in_background(self) -> None:
-        await self._completer.refresh_files()
         await asyncio.to_thread(self._sitting.agent.client.rates, 0)
         self._status.prices_loaded = True
         while True:
@@ -127,6 +132,8 @@ class Terminal:
             self._wake.set()
 
     def _start(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        if not self._tasks:
+            self._busy_since = time.monotonic()
         task = asyncio.create_task(work)
         self._tasks.add(task)
         task.add_done_callback(self._on_done)
@@ -134,19 +141,22 @@ class Terminal:
 
     def _on_done(self, task: asyncio.Task[None]) -> None:
         self._tasks.discard(task)
+        self._completer.forget_files()
+        self._screen.redraw()
         if task.cancelled():
             self._view.say("Interrupted.", "yellow")
         elif error := task.exception():
             known = isinstance(error, WarmlineError | OSError)
             self._view.say(str(error) if known else f"Warmline has a bug: {error!r}", "red")
 
-    def _interrupt(self) -> None:
+    def _interrupt(self) -> bool:
         self._give_back(self._waiting)
         self._waiting = []
         for task in self._tasks:
             # A second cancel would cut short the tidying up after the first.
             if not task.cancelling():
                 task.cancel()
+        return bool(self._tasks)
 
     def _leave(self) -> None:
         self._interrupt()
@@ -161,15 +171,22 @@ class Terminal:
     async def _handle(self, line: str) -> None:
         word, _, rest = line[1:].partition(" ")
         if line[0] == "!":
-            self._view.echo(line)
-            lines = (await self._sitting.run_command(line[1:])).split("\n")
-            cut = ["…"] if len(lines) > _MOST_OUTPUT_LINES else []
-            self._view.say("\n".join(cut + lines[-_MOST_OUTPUT_LINES:]), "")
+            await self._run_own_command(line[1:])
         elif line[0] == "/" and "/" not in word:
             await self._command(word, rest.strip())
         else:
             await self._converse(self._content(line))
-        await self._completer.refresh_files()
+
+    async def _run_own_command(self, command: str) -> None:
+        self._view.echo(f"!{command}")
+        self._own_command = command
+        try:
+            lines = (await self._sitting.run_command(command)).split("\n")
+        finally:
+            self._own_command = ""
+        if (hidden := len(lines) - _MOST_OUTPUT_LINES) > 0:
+            self._view.say(f"… {plural(hidden, 'earlier line')}")
+        self._view.say("\n".join(lines[-_MOST_OUTPUT_LINES:]) or "(no output)", "")
 
     async def _command(self, word: str, text: str) -> None:
         agent, names = self._sitting.agent, self._commands.summaries()
@@ -182,8 +199,7 @@ class Terminal:
         [name] = matches
         line = f"/{name} {text}".strip()
         if name not in self._commands.by_name:
-            skill = f"Follow the skill {name}:\n\n{agent.skill_text(name)}"
-            await self._converse([*self._content(line), Text(skill)])
+            await self._converse([*self._content(line), self._sitting.skill_prompt(name)])
         elif name == "plan" and text:
             agent.set_mode("plan")
             await self._converse(self._content(text))
@@ -207,11 +223,11 @@ class Terminal:
             agent.queued.clear()
         if ending in _ENDINGS:
             self._view.say(_ENDINGS[ending], "yellow")
-        elif agent.notes.mode == "plan":
+        elif self._sitting.has_plan:
             options = ["Yes, switch to build mode", "No, keep planning"]
-            if await self._screen.choose("Carry out this plan?", options) == 0:
+            if await self._screen.choose(plans.QUESTION.title, options) == 0:
                 agent.set_mode("build")
-                await self._converse([Text("Carry out the plan.")])
+                await self._converse([Text(plans.GO_AHEAD)])
 
     def _content(self, line: str) -> list[Text | Image]:
         runtime = self._sitting.agent.runtime
@@ -225,16 +241,14 @@ class Terminal:
         return await asyncio.Future[Answer]()
 
     def _activity(self) -> StyleAndTextTuples:
-        lines = self._view.activity() + pending(
-            self._sitting.agent, self._waiting, self._screen.width
-        )
+        width = self._screen.width
+        lines = self._view.activity()
+        if self._tasks and not self._screen.is_asking:
+            running = self._own_command and f"Running {one_line(self._own_command, width // 2)}"
+            doing = running or self._view.doing or "Working"
+            seconds = time.monotonic() - self._busy_since
+            lines.append(("class:quiet", f"{doing}… {seconds:.0f}s (Esc to interrupt)"))
+        elif self._view.doing == "Summarising":
+            lines.append(("class:quiet", "Writing a checkpoint while the cache is warm…"))
+        lines += pending(self._sitting.agent, self._waiting, width)
         return [(style, f"\n{text}") for style, text, *_ in lines] or [("", " ")]
-
-    def _say_goodbye(self) -> None:
-        agent = self._sitting.agent
-        if (statement := agent.ledger.statement()).total.calls:
-            self._view.say(format_ledger(statement))
-        for job in agent.background.describe(running=True):
-            self._view.say(f"{job} is still running; see `warmline jobs`.", "yellow")
-        if agent.conversation.history.turns:
-            self._view.say(f"Go on with `warmline --resume {agent.recorder.id}`.")

@@ -13,25 +13,21 @@ async def answer_to(question: Question, screen: Screen, view: View) -> Answer | 
     """None if the user wants the work to stop."""
     if question.kind == "checkpoint":
         options = ["Keep the full history", "Use the checkpoint"]
-        choice = await screen.choose(
-            question.title, options, painting.plain(f"\n{question.detail}")
-        )
+        choice = await screen.choose(question.title, options, painting.plain(question.detail))
         return None if choice is None else Answer("yes" if choice else "no")
     tool, _, subject = question.title.partition(" ")
-    is_edit = question.detail.startswith("--- ")
-    if is_edit:
-        view.previewed.add(question.call_id)
-        body = painting.diff(question.detail.split("\n", 2)[-1], indent="  ")
-        shown = painting.plain(f"\n{question.title}\n", "bold") + body
+    if question.detail.startswith("--- "):
+        what = f"this edit of {subject}" if tool == "edit" else f"writing {subject}"
+        always = "allow all edits"
+        exact = painting.edit(question.detail)
+        if not screen.fits_in_question(exact):
+            view.previewed.add(question.call_id)
     else:
-        exact = textwrap.indent(f"{subject}\n{question.detail}".rstrip(), "  ")
-        shown = painting.plain(f"\n{tool}\n", "bold") + painting.plain(exact)
-    options = [
-        "Yes",
-        f"Yes, and {'all edits' if is_edit else 'this again'} until I leave",
-        "No, and say why",
-    ]
-    choice = await screen.choose(f"Allow this? {one_line(question.title, 60)}", options, shown)
+        what, always = "this command" if tool == "shell" else tool, "do not ask this again"
+        exact = painting.plain(textwrap.indent(f"{subject}\n{question.detail}".rstrip(), "  "))
+    asker = f"The {one_line(question.subagent)} subagent asks. " if question.subagent else ""
+    options = ["Yes", f"Yes, and {always} until I leave", "No, and say why"]
+    choice = await screen.choose(f"{asker}Allow {what}?", options, exact)
     if choice == 2:
-        return Answer("no", await screen.ask("What should it do instead?"))
+        return Answer("no", await screen.ask("What should it do instead? (Enter alone: just no)"))
     return None if choice is None else Answer("always" if choice else "yes")

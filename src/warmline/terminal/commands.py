@@ -3,23 +3,22 @@
 from collections.abc import Awaitable, Callable
 
 from warmline.agent.agent import Agent
-from warmline.agent.controls import effort_breaks
-from warmline.agent.questions import WORTH_ASKING
+from warmline.agent.controls import break_warning, effort_breaks
 from warmline.agent.rewind import rewind_points
 from warmline.agent.routes import check_effort, key_for
 from warmline.agent.sitting import Sitting
 from warmline.errors import InputError
 from warmline.terminal import painting, reports
 from warmline.terminal.ledger import format_ledger
+from warmline.terminal.models import pick_model
 from warmline.terminal.screen import Screen
 from warmline.terminal.setup import pick_session
 from warmline.terminal.view import View
-from warmline.text import dollars, plural
+from warmline.text import plural
 
-# For an unpriced model.
-_WORTH_ASKING_TOKENS = 20_000
 TAKE_TEXT = ("btw", "effort", "model", "resume")
 SAFE_WHILE_WORKING = ("btw", "cache", "context", "cost", "exit", "help", "jobs")
+_EDITED = ("Cancel", "Rewind the conversation, and leave all files", "Overwrite my edits")
 
 
 class Commands:
@@ -54,45 +53,33 @@ class Commands:
         self._agent.set_mode("build" if self._agent.notes.mode == "plan" else "plan")
 
     async def do_model(self, model: str) -> None:
-        """Show the model, or switch to PROVIDER/NAME"""
-        agent = self._agent
-        if model and model != agent.conversation.route.model:
+        """Pick a model, or switch to PROVIDER/NAME"""
+        agent, current = self._agent, self._agent.conversation.route.model
+        model = model or await pick_model(self._screen, agent.runtime, current)
+        if model != current:
             key_for(agent.runtime, model)
-            if await self._worth_it("Switching model", agent.client.prepare().tokens, model):
+            if await self._worth_breaking("Switching model", model):
                 agent.set_model(model)
         self._view.say(f"The model is {agent.conversation.route.model}.")
 
     async def do_effort(self, effort: str) -> None:
-        """Show the effort, or set it"""
-        agent, rules = self._agent, self._agent.client.rules
-        if effort:
-            check_effort(rules, agent.conversation.route.model, effort)
+        """Pick how hard the model thinks, or name the level"""
+        agent = self._agent
+        if effort := effort or await self._pick_effort():
+            check_effort(agent.client.rules, agent.conversation.route.model, effort)
             breaks = effort_breaks(agent.conversation, agent.client, effort)
-            if not breaks or await self._worth_it(
-                "Switching effort", agent.client.prepare().tokens
-            ):
+            if not breaks or await self._worth_breaking("Switching effort"):
                 agent.set_effort(effort)
-        current = agent.conversation.effort or rules.default_effort or "the model's default"
-        self._view.say(f"Effort is {current}. The choices are {', '.join(rules.efforts)}.")
+        self._view.say(f"Effort is {self._effort}.")
 
     async def do_compact(self, _: str) -> None:
         """Replace the history with a summary now"""
-        agent = await self._ready_to_summarise()
-        rewritten = agent.checkpoints.tokens_after() - agent.client.head_tokens
-        if await self._worth_it("Compacting", rewritten, also=agent.checkpoints.writing_price()):
-            before = agent.client.prepare().tokens
-            await agent.checkpoints.compact("/compact")
-            self._view.say(f"From about {before:,} tokens to {agent.client.prepare().tokens:,}.")
-        agent.keeper.pick_up()
+        self._view.say(await self._sitting.compact(self._agreed))
 
     async def do_checkpoint(self, _: str) -> None:
         """Write a checkpoint now, for a cheap return after a break"""
-        agent = await self._ready_to_summarise()
-        if await agent.checkpoints.write():
-            self._view.say(
-                "Wrote a checkpoint. It will be offered if you come back to a cold cache."
-            )
-        agent.keeper.pick_up()
+        if await self._sitting.checkpoint():
+            self._view.say("Wrote a checkpoint, to offer if you come back to a cold cache.")
 
     async def do_cost(self, _: str) -> None:
         """Show the ledger"""
@@ -128,36 +115,30 @@ class Commands:
         )
         if choice is None:
             return
-        files = await self._sitting.files_to_rewind(points[choice])
+        point = points[choice]
+        files = await self._sitting.files_to_rewind(point)
         if files and files.also_edited:
             warning = painting.plain(f"You also edited: {', '.join(files.also_edited)}", "yellow")
-            options = [
-                "Cancel",
-                "Rewind the conversation, and leave all files",
-                "Overwrite my edits",
-            ]
-            answer = await self._screen.choose(
-                "Rewinding would undo your own edits.", options, warning
-            )
-            if not answer:
-                return
-            files = files if answer == 2 else None
+            match await self._screen.choose(
+                "Rewinding would undo your own edits.", _EDITED, warning
+            ):
+                case None | 0:
+                    return
+                case 1:
+                    files = None
         original = self._agent.recorder.id
-        await self._sitting.rewind(points[choice], files)
-        restored = (
-            f"restored {plural(len(files.paths), 'file')}" if files else "left the files alone"
-        )
+        await self._sitting.rewind(point, files)
+        restored = f"restored {plural(len(files.paths), 'file')}" if files else "left the files"
         self._view.say(f"Rewound, and {restored}. The later turns are kept in session {original}.")
         if files and files.beyond_reach:
-            self._view.say(
-                f"Not restored, as git ignores them: {', '.join(files.beyond_reach)}", "yellow"
-            )
-        self._screen.set_input(points[choice].prompt)
+            ignored = ", ".join(files.beyond_reach)
+            self._view.say(f"Not restored, as git ignores them: {ignored}", "yellow")
+        self._screen.set_input(point.prompt)
 
     async def do_diff(self, _: str) -> None:
         """Show what has changed in this session"""
         if changes := await self._sitting.diff():
-            self._screen.print(painting.diff(changes))
+            self._view.print(painting.patch(changes))
         else:
             self._view.say("Nothing has changed in the files that git sees.")
 
@@ -171,7 +152,11 @@ class Commands:
         runtime = self._agent.runtime
         if chosen := session or await pick_session(self._screen, runtime.home, runtime.workspace):
             await self._sitting.resume(chosen)
-            self._view.recap(self._agent.recorder.log.events)
+            self.recap()
+
+    def recap(self) -> None:
+        self._view.recap(self._agent.recorder.log.events)
+        self._view.say(reports.resumed(self._agent))
 
     async def do_btw(self, question: str) -> None:
         """Ask a side question, which stays out of the history"""
@@ -184,22 +169,22 @@ class Commands:
         """Leave"""
         self._screen.on_leave()
 
-    async def _ready_to_summarise(self) -> Agent:
-        if not self._agent.checkpoints.possible:
-            raise InputError("There is nothing to summarise yet.")
-        self._agent.executor.close_open_calls("Warmline was stopped")
-        await self._agent.keeper.stop()
-        return self._agent
+    @property
+    def _effort(self) -> str:
+        agent = self._agent
+        return agent.conversation.effort or agent.client.rules.default_effort or "the default"
 
-    async def _worth_it(
-        self, action: str, tokens: int, model: str | None = None, also: float = 0
-    ) -> bool:
-        """Asks before breaking a warm cache, if the price is worth a question."""
+    async def _pick_effort(self) -> str:
+        if not (efforts := self._agent.client.rules.efforts):
+            raise InputError(f"{self._agent.conversation.route.model} has no effort to set.")
+        options = [f"{each} (in use)" if each == self._effort else each for each in efforts]
+        choice = await self._screen.choose("Which effort?", options)
+        return "" if choice is None else efforts[choice]
+
+    async def _worth_breaking(self, action: str, model: str | None = None) -> bool:
         client = self._agent.client
-        price = client.break_price(tokens, model)
-        price = None if price is None else price + also
-        is_small = tokens < _WORTH_ASKING_TOKENS if price is None else price < WORTH_ASKING
-        if is_small or not client.is_warm:
-            return True
-        title = f"{action} breaks the warm cache: about {tokens:,} tokens again, {dollars(price)}."
-        return await self._screen.choose(title, ["Go ahead", "Cancel"]) == 0
+        warning = break_warning(client, action, client.prepare().tokens, model)
+        return warning is None or await self._agreed(warning)
+
+    async def _agreed(self, warning: str) -> bool:
+        return await self._screen.choose(warning, ["Go ahead", "Cancel"]) == 0

@@ -4,7 +4,7 @@ import asyncio
 import os
 import re
 import subprocess
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import AsyncGenerator, Callable, Iterator, Mapping
 from pathlib import Path
 
 from prompt_toolkit.completion import CompleteEvent, Completer, Completion
@@ -13,16 +13,25 @@ from prompt_toolkit.document import Document
 from warmline.text import one_line
 
 _MOST_SHOWN = 50
+_MENTION = re.compile(r"(?<!\S)@(\S*)\Z")
 
 
 class InputCompleter(Completer):
     def __init__(self, workspace: Path, commands: Callable[[], Mapping[str, str]]) -> None:
         self._workspace = workspace
         self._commands = commands
-        self._files: list[str] = []
+        self._files: list[str] | None = None
 
-    async def refresh_files(self) -> None:
-        self._files = await asyncio.to_thread(self._list_files)
+    def forget_files(self) -> None:
+        self._files = None
+
+    async def get_completions_async(
+        self, document: Document, complete_event: CompleteEvent
+    ) -> AsyncGenerator[Completion, None]:
+        if self._files is None and _MENTION.search(document.text_before_cursor):
+            self._files = await asyncio.to_thread(self._list_files)
+        for completion in self.get_completions(document, complete_event):
+            yield completion
 
     def get_completions(
         self, document: Document, complete_event: CompleteEvent
@@ -32,10 +41,10 @@ class InputCompleter(Completer):
             for name, summary in self._commands().items():
                 if name.startswith(before[1:]):
                     yield Completion(f"/{name}", -len(before), display_meta=one_line(summary, 60))
-        elif mention := re.search(r"(?<!\S)@(\S*)\Z", before):
+        elif mention := _MENTION.search(before):
             wanted = mention[1].lower()
-            matches = sorted((name for name in self._files if wanted in name.lower()), key=len)
-            for name in matches[:_MOST_SHOWN]:
+            matches = [name for name in self._files or () if wanted in name.lower()]
+            for name in sorted(matches, key=len)[:_MOST_SHOWN]:
                 text = f'@"{name}"' if " " in name else f"@{name}"
                 yield Completion(text, -len(mention[0]), display=name)
 

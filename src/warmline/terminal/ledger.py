@@ -34,7 +34,8 @@ def _remarks(statement: Statement, simulated: bool) -> Iterator[str]:
     rate = statement.hit_rate
     facts = ["unknown (the server reported no cache usage)" if rate is None else f"{rate:.1%}"]
     times = {"hits": statement.first_token_on_hits, "misses": statement.first_token_on_misses}
-    if known := [f"{time:.2f}s on {name}" for name, time in times.items() if time is not None]:
+    known = [f"{time:.2f}s on {name}" for name, time in times.items() if time is not None]
+    if known and not simulated:
         facts.append(f"first token {', '.join(known)}")
     if statement.writes_by_ttl:
         facts.append(f"written for {' and '.join(statement.writes_by_ttl)}")

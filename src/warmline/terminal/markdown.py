@@ -10,6 +10,8 @@ class BlockStream:
         self._lines: list[str] = []
         self._partial = ""
         self._fence = ""
+        self._given: list[str] = []
+        self._repeated = 0
 
     def feed(self, text: str) -> list[str]:
         *ended, self._partial = (self._partial + text).split("\n")
@@ -28,7 +30,13 @@ class BlockStream:
     def finish(self) -> str:
         self._lines.append(self._partial)
         self._partial = self._fence = ""
-        return self._take()
+        last = self._take()
+        self._given, self._repeated = [], 0
+        return last
+
+    def start_again(self) -> None:
+        """The reply failed. As far as the next try says the same, it is not handed over twice."""
+        self._lines, self._partial, self._fence, self._repeated = [], "", "", 0
 
     def tail(self, count: int) -> list[str]:
         """The last few lines that are not yet part of a finished block."""
@@ -37,4 +45,8 @@ class BlockStream:
 
     def _take(self) -> str:
         block, self._lines = "\n".join(self._lines).strip("\n"), []
-        return block
+        is_repeat = self._given[self._repeated : self._repeated + 1] == [block]
+        if not is_repeat:
+            self._given[self._repeated :] = [block]
+        self._repeated += 1
+        return "" if is_repeat else block

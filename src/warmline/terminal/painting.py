@@ -1,9 +1,12 @@
 """Renderables. Every piece of text that a model, a file or a command wrote passes `printable`."""
 
+import re
 from typing import Any, ClassVar
 
 from rich.console import Console, ConsoleOptions, RenderableType, RenderResult
-from rich.markdown import Heading, Markdown, TableElement
+from rich.markdown import CodeBlock, Heading, ListItem, Markdown, TableElement
+from rich.segment import Segment
+from rich.syntax import Syntax
 from rich.table import Table
 from rich.text import Text
 
@@ -20,18 +23,50 @@ def markdown(text: str) -> RenderableType:
     return _Harmless(printable(text), code_theme="ansi_dark", hyperlinks=False)
 
 
-def diff(text: str, most: int | None = None, indent: str = "") -> Text:
-    lines = printable(text).rstrip("\n").split("\n")
-    shown = [
-        Text(
-            indent + line,
-            "bold" if line.startswith(("--- ", "+++ ")) else _DIFF_STYLES.get(line[:1], "dim"),
-        )
-        for line in lines[:most]
-    ]
+def edit(diff: str, most: int | None = None) -> Text:
+    """One file's unified diff, without the two lines that name the file."""
+    lines = printable(diff).rstrip("\n").split("\n")[2:]
+    shown = [Text(f"  {line}", _DIFF_STYLES.get(line[:1], "dim")) for line in lines[:most]]
     if len(lines) > len(shown):
-        shown.append(Text(f"{indent}… {plural(len(lines) - len(shown), 'more line')}", "dim"))
+        shown.append(Text(f"  … {plural(len(lines) - len(shown), 'more line')}", "dim"))
     return Text("\n").join(shown)
+
+
+def patch(text: str) -> Text:
+    """What git prints for several files."""
+    pieces = []
+    for file in re.split(r"^diff --git ", text, flags=re.MULTILINE)[1:]:
+        header, marker, hunks = file.partition("\n--- ")
+        names, *facts = header.strip().split("\n")
+        # The line is "a/NAME b/NAME", and NAME may hold spaces.
+        name = names[len(names) // 2 + 1 :].replace("b/", "", 1)
+        remarks = "".join(f" · {fact}" for fact in facts if not fact.startswith("index "))
+        pieces.append(plain(name, "bold") + plain(remarks, "dim"))
+        if marker:
+            pieces.append(edit(hunks))
+    return Text("\n").join(pieces)
+
+
+class _Item(ListItem):
+    """Rich would drop the dot after the number."""
+
+    def render_number(
+        self, console: Console, options: ConsoleOptions, number: int, last_number: int
+    ) -> RenderResult:
+        width = len(str(last_number)) + 2
+        narrower = options.update(width=options.max_width - width)
+        lead = Segment(f"{number}. ".rjust(width), console.get_style("markdown.item.number"))
+        for line in console.render_lines(self.elements, narrower, style=self.style):
+            yield from (lead, *line, Segment.line())
+            lead = Segment(" " * width)
+
+
+class _Code(CodeBlock):
+    """Without blank lines of its own above and below."""
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        code = str(self.text).rstrip()
+        yield Syntax(code, self.lexer_name, theme=self.theme, word_wrap=True, padding=(0, 0, 0, 2))
 
 
 class _Table(TableElement):
@@ -51,7 +86,13 @@ class _Heading(Heading):
 class _Harmless(Markdown):
     """Markdown can spell a control character as an entity, which parsing makes real."""
 
-    elements: ClassVar = Markdown.elements | {"table_open": _Table, "heading_open": _Heading}
+    elements: ClassVar = Markdown.elements | {
+        "code_block": _Code,
+        "fence": _Code,
+        "heading_open": _Heading,
+        "list_item_open": _Item,
+        "table_open": _Table,
+    }
 
     def __init__(self, markup: str, **options: Any) -> None:
         super().__init__(markup, **options)
@@ -62,3 +103,17 @@ class _Harmless(Markdown):
                 token.type = "text"
             elif token.type == "html_block":
                 token.type = "code_block"
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        """Without the blank lines that Rich puts around lists and tables."""
+        segments = (
+            segment
+            for piece in super().__rich_console__(console, options)
+            for segment in (
+                [piece] if isinstance(piece, Segment) else console.render(piece, options)
+            )
+        )
+        lines = list(Segment.split_lines(segments))
+        filled = [n for n, line in enumerate(lines) if any(part.text.strip() for part in line)]
+        for line in lines[filled[0] : filled[-1] + 1] if filled else ():
+            yield from (*line, Segment.line())

@@ -46,19 +46,23 @@ class Screen:
         self.status: Callable[[], StyleAndTextTuples] = list
         self.completer: Completer | None = None
         self.on_line: Callable[[str], None] = lambda _: None
-        self.on_interrupt: Callable[[], object] = lambda: None
+        self.on_interrupt: Callable[[], bool] = lambda: False
+        """False if there was nothing to interrupt."""
         self.on_leave: Callable[[], object] = lambda: None
         self.on_toggle_mode: Callable[[], None] = lambda: None
         self._colour = not os.environ.get("NO_COLOR")
         self._unprinted: list[str] = []
         self._dialog: Dialog | None = None
         self._reply: asyncio.Future[str] | None = None
+        self._reply_to = ""
         self._one_question = asyncio.Lock()
+        self._about_to_leave = False
         self.input = Buffer(
             history=history,
             completer=DynamicCompleter(lambda: self.completer),
             complete_while_typing=True,
             tempfile_suffix=".md",
+            on_text_changed=lambda _: self._stay(),
         )
         # While a message is being typed the keys are its own, so they cannot approve anything.
         self._answering = Condition(lambda: self._dialog is not None and not self.input.text)
@@ -83,6 +87,10 @@ class Screen:
     def width(self) -> int:
         return self._application.output.get_size().columns
 
+    @property
+    def is_asking(self) -> bool:
+        return self._one_question.locked()
+
     @asynccontextmanager
     async def shown(self) -> AsyncIterator[None]:
         """The terminal is restored however the block is left."""
@@ -102,30 +110,28 @@ class Screen:
             self._print_above()
 
     def print(self, renderable: RenderableType = "") -> None:
-        console = Console(
-            file=(rendered := io.StringIO()),
-            width=self.width,
-            force_terminal=True,
-            no_color=not self._colour,
-            markup=False,
-            emoji=False,
-            highlight=False,
-        )
-        console.print(renderable)
-        self._unprinted.append(_PADDING.sub("", rendered.getvalue()))
+        self._unprinted.append(self._rendered(renderable))
         self.redraw()
 
     def redraw(self) -> None:
         self._application.invalidate()
 
+    def fits_in_question(self, body: RenderableType) -> bool:
+        return self._rendered(body).count("\n") <= self._application.output.get_size().rows // 3
+
     async def choose(
-        self, title: str, options: Sequence[str], above: RenderableType = ""
+        self, title: str, options: Sequence[str], body: RenderableType = ""
     ) -> int | None:
-        """The index of the answer, or None if the user declined."""
+        """The index of the answer, or None if the user declined.
+
+        A long body is printed above the question, where it can be scrolled and none is cut off.
+        """
         async with self._one_question:
-            if above:
-                self.print(above)
-            self._dialog = Dialog(title, options)
+            if body and not self.fits_in_question(body):
+                self.print()
+                self.print(body)
+                body = ""
+            self._dialog = Dialog(title, options, self._rendered(body) if body else "", self.redraw)
             self.redraw()
             try:
                 return await self._dialog.answer
@@ -136,19 +142,44 @@ class Screen:
     async def ask(self, question: str, suggestion: str = "") -> str:
         """A line of text. Whatever was being typed comes back afterwards."""
         async with self._one_question:
-            self.print(question)
+            self._reply_to = question
             draft = self.input.text
             self.set_input(suggestion)
             self._reply = asyncio.get_running_loop().create_future()
+            self.redraw()
             try:
                 return await self._reply
             finally:
                 self._reply = None
                 self.set_input(draft)
+                self.redraw()
 
     def set_input(self, text: str) -> None:
         self.input.reset()
         self.input.insert_text(text, fire_event=False)
+
+    def _rendered(self, renderable: RenderableType) -> str:
+        console = Console(
+            file=(rendered := io.StringIO()),
+            width=self.width,
+            force_terminal=True,
+            no_color=not self._colour,
+            markup=False,
+            emoji=False,
+            highlight=False,
+        )
+        console.print(renderable)
+        return _PADDING.sub("", rendered.getvalue())
+
+    def _question(self) -> StyleAndTextTuples:
+        if self._dialog:
+            return self._dialog.lines(self.width, has_draft=bool(self.input.text))
+        return [("bold", self._reply_to)] if self._reply else []
+
+    def _footer(self) -> StyleAndTextTuples:
+        if self._about_to_leave:
+            return [("class:alert", "Press Ctrl-C again, or Ctrl-D, to leave")]
+        return self.status()
 
     def _print_above(self) -> None:
         if self._unprinted:
@@ -173,17 +204,11 @@ class Screen:
         rows: list[AnyContainer] = [
             lines(lambda: self.activity()),
             Window(height=1, char="─", style="class:quiet"),
-            lines(
-                lambda: (
-                    self._dialog.lines(self.width, has_draft=bool(self.input.text))
-                    if self._dialog
-                    else []
-                )
-            ),
+            lines(self._question),
             ConditionalContainer(entry, ~self._answering),
             search,
             CompletionsMenu(max_height=8),
-            lines(lambda: self.status()),
+            lines(self._footer),
         ]
         return Layout(HSplit(rows), focused_element=entry)
 
@@ -203,7 +228,7 @@ class Screen:
         bind("escape", "enter", action=self.input.newline)
         bind("escape", action=self._escape)
         bind("escape", action=self.input.cancel_completion, when=typing & has_completions)
-        bind("c-c", action=lambda: self.input.reset() if self.input.text else self._escape())
+        bind("c-c", action=self._control_c)
         bind("c-d", action=lambda: self.input.delete() if self.input.text else self.on_leave())
         bind("c-g", action=self.input.open_in_editor)
         bind("c-x", "c-e", action=self.input.open_in_editor)
@@ -236,8 +261,21 @@ class Screen:
             self.input.reset(append_to_history=True)
             self.on_line(text.strip())
 
-    def _escape(self) -> None:
+    def _escape(self) -> bool:
+        """False if there was nothing to stop."""
+        self._stay()
         if self._reply and not self._reply.done():
             self._reply.set_result("")
+            return True
+        return self.on_interrupt()
+
+    def _control_c(self) -> None:
+        if self.input.text:
+            self.input.reset()
+        elif self._about_to_leave:
+            self.on_leave()
         else:
-            self.on_interrupt()
+            self._about_to_leave = not self._escape()
+
+    def _stay(self) -> None:
+        self._about_to_leave = False

@@ -1,10 +1,9 @@
-"""The questions that come before a session: trust, a model, and which session to resume."""
+"""The questions that come before a session: trust, and which session to resume."""
 
 from itertools import islice
 from pathlib import Path
 
-from warmline.cache.rules import providers, split_model
-from warmline.config.places import Home, write_private
+from warmline.config.places import Home
 from warmline.config.trust import guarded_files, is_trusted, set_trust
 from warmline.errors import InputError
 from warmline.session.listing import session_rows
@@ -13,15 +12,6 @@ from warmline.terminal.painting import plain
 from warmline.terminal.screen import Screen
 
 _MOST_SESSIONS = 30
-_OFFERS = {
-    "anthropic/claude-sonnet-5-5": "Anthropic, with ANTHROPIC_API_KEY",
-    "openai/gpt-6.1-sol": "OpenAI, with OPENAI_API_KEY",
-    "deepseek/deepseek-flash": "DeepSeek, with DEEPSEEK_API_KEY",
-    "openrouter/anthropic/claude-sonnet-5.5": "OpenRouter, with OPENROUTER_API_KEY",
-    "ollama/": "Ollama on this machine",
-    "llamacpp/default": "llama.cpp on this machine",
-    "chat/": "Any other server that speaks Chat Completions",
-}
 
 
 async def ask_about_trust(screen: Screen, home: Home, root: Path) -> None:
@@ -36,25 +26,6 @@ async def ask_about_trust(screen: Screen, home: Home, root: Path) -> None:
         set_trust(home, root, trusted=True)
 
 
-async def choose_model(screen: Screen, home: Home) -> None:
-    screen.print(
-        "\nWarmline needs a model. A hosted one is paid for by API key, which is read from the "
-        "environment and never stored; subscription logins do not work. "
-        "To look around without one, run `warmline demo`."
-    )
-    choice = await screen.choose("Whose model?", list(_OFFERS.values()))
-    model = "" if choice is None else await screen.ask("\nWhich model?", list(_OFFERS)[choice])
-    if not model:
-        raise InputError("No model was chosen.")
-    provider, _ = split_model(model)
-    chosen = {"model": model}
-    if not providers()[provider].key_required:
-        usual = "http://127.0.0.1:8000/v1" if provider == "chat" else providers()[provider].base_url
-        chosen["base_url"] = await screen.ask("At which address?", usual) or usual
-    _save(home.settings_file, chosen)
-    screen.print(plain(f"Saved in {home.settings_file}.", "dim"))
-
-
 async def pick_session(screen: Screen, home: Home, workspace: Path) -> str | None:
     found = session_rows(
         list_logs(home, workspace), lambda text: screen.print(plain(text, "yellow"))
@@ -63,15 +34,6 @@ async def pick_session(screen: Screen, home: Home, workspace: Path) -> str | Non
     if not rows:
         raise InputError("There are no sessions in this repository yet.")
     choice = await screen.choose(
-        "Resume which session?", [f"{row.when} · {row.title}" for row in rows]
+        "Resume which session?", [f"{row.when} · {row.id} · {row.title}" for row in rows]
     )
     return None if choice is None else rows[choice].id
-
-
-def _save(path: Path, chosen: dict[str, str]) -> None:
-    """Comments and all other settings stay as they are."""
-    import tomlkit
-
-    document = tomlkit.parse(path.read_text("utf-8-sig") if path.exists() else "")
-    document.update(chosen)
-    write_private(path.resolve(), tomlkit.dumps(document).encode())

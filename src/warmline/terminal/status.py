@@ -26,6 +26,15 @@ def pending(agent: Agent, waiting: list[str], width: int) -> StyleAndTextTuples:
     return [(style, one_line(text, width - 1)) for style, text in lines]
 
 
+def rewarming_price(agent: Agent, tokens: int) -> float | None:
+    rates = agent.client.rates(tokens)
+    return tokens * rates.write_for(agent.conversation.route.ttl) if rates else None
+
+
+def _short(tokens: int) -> str:
+    return f"{tokens / 1e6:.3g}M" if tokens >= 1e6 else f"{tokens / 1000:.0f}k"
+
+
 class StatusLine:
     """Worked out at most twice a second, however fast the screen is redrawn."""
 
@@ -51,9 +60,9 @@ class StatusLine:
     def _gather(self, agent: Agent) -> list[str]:
         cached = agent.conversation.cached
         if not (cached and cached.usage):
-            return ["/help for commands"] if not agent.conversation.steps else []
+            return ["/help for commands"]
         used = cached.usage.prompt
-        facts = [f"{used / 1000:.0f}k ({used / agent.client.rules.context_window:.0%})"]
+        facts = [f"{_short(used)}/{_short(agent.client.rules.context_window)}"]
         if self.prices_loaded and (statement := agent.ledger.statement()).total.calls:
             rate = statement.hit_rate
             facts += [
@@ -61,7 +70,8 @@ class StatusLine:
                 dollars(statement.total.dollars),
             ]
         if not agent.client.is_warm:
-            return [*facts, "cache cold"]
+            price = rewarming_price(agent, used) if self.prices_loaded else None
+            return [*facts, f"cache cold, {dollars(price)} to go on" if price else "cache cold"]
         if until := agent.client.warm_until:
             minutes, seconds = divmod(max(int(until - agent.runtime.clock.now()), 0), 60)
             plan = agent.keeper.outlook()

@@ -1,5 +1,6 @@
 """`warmline acp`"""
 
+from contextlib import suppress
 from typing import Any
 
 import click
@@ -18,4 +19,5 @@ def command(**choices: Any) -> None:
 
     if choices["continue_latest"]:
         raise click.UsageError("The editor chooses the session, so --continue does not apply.")
-    asyncio.run(serve(Options(**choices)))
+    with suppress(asyncio.CancelledError):
+        asyncio.run(serve(Options(**choices)))

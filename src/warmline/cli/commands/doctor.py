@@ -33,4 +33,6 @@ def command(model: str | None, base_url: str | None, probe: bool, as_json: bool)
     else:
         for check in checks:
             click.echo(printable(f"{_MARKS[check.status]} {check.name:<9}{check.detail}"))
+        if not probe:
+            click.echo("Pass --probe to see whether the route caches.", err=True)
     sys.exit(any(check.status == "failed" for check in checks))
