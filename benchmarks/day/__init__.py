@@ -1,0 +1,1 @@
+"""The headline benchmark: every harness works through the same day. See docs/benchmarks.md."""
