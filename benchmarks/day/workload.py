@@ -20,6 +20,7 @@ Events
 
 import itertools
 import json
+import random
 from collections import defaultdict
 from pathlib import Path
 
@@ -124,7 +125,7 @@ class _Author:
             growth = following.input - request.input if following else request.output
             compacts = bool(following) and growth < -request.input / 3
             said = request.output if compacts else max(min(request.output, growth), 0)
-            words = _words(said * BYTES_PER_TOKEN)
+            words = _words(said * BYTES_PER_TOKEN, request.t + request.input)
             self._owed += max(growth - said, 0) * BYTES_PER_TOKEN
             if following and request.stop != "end_turn" and not compacts:
                 steps += self._steps(words, gap)
@@ -197,6 +198,6 @@ class _Author:
         return last
 
 
-def _words(size: int) -> str:
-    sentence = "I am working through this. "
-    return (sentence * (size // len(sentence) + 1))[:size].strip()
+def _words(size: int, seed: float) -> str:
+    """Never the same twice, since omp takes a reply that repeats itself for a stalled model."""
+    return random.Random(seed).randbytes(size // 2).hex(" ", 3)[:size].strip()

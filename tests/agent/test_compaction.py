@@ -31,7 +31,7 @@ async def read_many(bench, model, names):
 
 def make_files(bench, count):
     for number in range(count):
-        (bench.workspace / f"f{number}").write_text(f"line of file {number}\n" * 400)
+        (bench.workspace / f"f{number}").write_text(f"some line of file {number}\n" * 400)
     return [f"f{number}" for number in range(count)]
 
 

@@ -205,7 +205,7 @@ class TestCheckpoints:
         """A large context, then a user who is away."""
         bench.settings(f'[roles.interactive]\ncheckpoint = "{setting}"')
         for number in range(12):
-            (bench.workspace / f"f{number}").write_text(f"a line of file {number}\n" * 1000)
+            (bench.workspace / f"f{number}").write_text(f"a longer line of file {number}\n" * 1000)
         steps = [*first, call("write", path="new.py", content="x = 1\n")]
         steps += [call("read", path=f"f{number}") for number in range(12)]
         steps += [Answer("Which name?")]

@@ -42,8 +42,8 @@ async def test_an_edit_keeps_mode_and_links_and_swaps_the_file_whole(bench):
     ("old", "hint"),
     [
         ("x\nx\n", r"2 times \(lines 3, 4\)"),
-        ("1\tdef total():", "line numbers"),
-        ("def total():\n\treturn 1", "only in white space(.|\n)*2\t    return 1"),
+        ("10|def total():\n    return 1", "line numbers"),
+        ("def total():\n\treturn 1", "line 1, differ only in white space(.|\n)*\n    return 1"),
         ("def totals():", "differ slightly"),
         ("something else entirely", "Nothing is like it"),
         ("caf\ufffd", "not UTF-8"),
@@ -86,7 +86,13 @@ async def test_reading_again_costs_only_what_changed(bench):
     path.write_text(LONG.replace("number 50", "fifty"))
     assert "-line number 50\n+line fifty" in await bench.text("read", path="f")
     del bench.views[:-1]
-    assert (await bench.text("read", path="f")).startswith("1\tline number 1\n")
+    assert (await bench.text("read", path="f")).startswith("line number 1\n")
+
+
+async def test_only_every_tenth_line_is_numbered(bench):
+    bench.put("f", LONG)
+    page = await bench.text("read", path="f", offset=19, limit=3)
+    assert page.startswith("line number 19\n20|line number 20\nline number 21\n[Lines 19-21 of")
 
 
 async def test_reading_after_a_write_an_edit_and_its_undoing(bench):
@@ -109,7 +115,7 @@ async def test_output_is_cut_once_and_paging_gives_all_the_rest(bench):
     while offset:
         page = await bench.text("read", path=spill, offset=offset)
         assert len(page) <= MOST_CHARACTERS
-        seen += re.findall(r"(?m)^\d+\t(.*)", page)
+        seen += re.findall(r"(?m)^(?!\[Lines )(?:\d+0\|)?(.*)", page)
         offset = "".join(re.findall(r"offset=(\d+)", page))
     assert "".join(seen) == whole.replace("\n", "").replace("\0", "\\0")
     assert "row 1500 " in await bench.text("grep", pattern="row 1500 ", path=spill)

@@ -50,9 +50,6 @@ def all_that_it_can_do(driver):
 @pytest.mark.parametrize("peer", UNRECORDED)
 def test_the_audit_equals_the_bill(peer, tmp_path, monkeypatch):
     driver = installed(peer)
-    if peer == "deepseek-harness":
-        # Its subagents' sessions lie beside the one to resume, with no prefix.
-        driver = replace(driver, session_file=".dsh/sessions/*/session-*")
     scenario, delegates = all_that_it_can_do(driver)
     run = run_scenario(driver, scenario, tmp_path, SHELF)
     assert run.faults == []

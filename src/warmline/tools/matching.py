@@ -8,6 +8,7 @@ from warmline.tools.diffs import lines_of
 _MOST_HINT_LINES = 30
 # Comparing lines takes quadratic time, so only their starts are compared.
 _COMPARED_CHARACTERS = 300
+_NUMBER = re.compile(r"\d+0\|")
 _ANY_LINE_END = rb"(?:\r\n|(?<!\r)\n)"
 
 
@@ -51,8 +52,8 @@ def _with_lf(text: str) -> bytes:
 
 def _hint(lines: list[str], old: str) -> str:
     wanted = lines_of(old.encode())
-    if all(re.match(r"\s*\d+\t", line) for line in wanted):
-        return "Leave out the line numbers that read adds."
+    if any(_NUMBER.match(line) and line not in lines for line in wanted):
+        return "Leave out the line numbers that read adds, such as `20|`."
     if "\ufffd" in old:
         return "\ufffd stands for a byte that is not UTF-8. Match the text beside it, or use shell."
     start = _most_alike(lines, wanted)
@@ -61,9 +62,8 @@ def _hint(lines: list[str], old: str) -> str:
     found = lines[start : start + len(wanted)]
     same_words = "".join("".join(found).split()) == "".join(old.split())
     difference = "only in white space" if same_words else "slightly"
-    numbered = [f"{number}\t{line}" for number, line in enumerate(found, start + 1)]
-    quote = "\n".join(numbered[:_MOST_HINT_LINES])
-    return f"These lines differ {difference}; copy them exactly:\n{quote}"
+    quote = "\n".join(found[:_MOST_HINT_LINES])
+    return f"These lines, from line {start + 1}, differ {difference}; copy them exactly:\n{quote}"
 
 
 def _most_alike(lines: list[str], wanted: list[str]) -> int | None:

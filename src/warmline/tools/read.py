@@ -18,6 +18,8 @@ from warmline.wire.messages import Json
 _DEFAULT_LINES = 2_000
 # Room for the closing line, so that a page is never cut a second time.
 _PAGE_CHARACTERS = MOST_CHARACTERS - 500
+# Numbering them all adds a tenth to a file, which is then read again at every later step.
+_NUMBER_EVERY = 10
 _FOR_FULL_TEXT = "Pass offset=1 for the full text."
 
 
@@ -30,8 +32,9 @@ class _Arguments(Struct, forbid_unknown_fields=True):
 class Read:
     spec = tool_spec(
         "read",
-        "Read a text file, with line numbers, or an image. offset is the first line, from 1; "
-        "limit is how many. Reading a file again gives only what changed, unless you pass offset.",
+        "Read a text file or an image. Every tenth line starts with its number, as in `20|`. "
+        "offset is the first line, from 1; limit is how many. "
+        "Reading a file again gives only what changed, unless you pass offset.",
         required=1,
         path="string",
         offset="integer",
@@ -71,12 +74,16 @@ def _read(path: Path, name: str, wanted: _Arguments, earlier: Sequence[FileView]
     last = first + len(page) - 1
     more = f"\n[Lines {first}-{last} of {len(lines)}. Go on with offset={last + 1}.]"
     footer = more if last < len(lines) else ""
-    full = "\n".join(f"{number}\t{line}" for number, line in enumerate(page, first))
+    full = "\n".join(_numbered(number, line) for number, line in enumerate(page, first))
     short = _short_answer(name, page, digest, window, earlier) if wanted.offset is None else None
     if short and len(short) < len(full):
         return Outcome(short + footer, view=FileView(str(path), digest, window))
     view = FileView(str(path), digest, window, "\n".join(page))
-    return Outcome((full or "(empty file)") + footer, view=view)
+    return Outcome((full if full.strip() else "(no text)") + footer, view=view)
+
+
+def _numbered(number: int, line: str) -> str:
+    return line if number % _NUMBER_EVERY else f"{number}|{line}"
 
 
 def _short_answer(
@@ -101,7 +108,7 @@ def _page(lines: list[str], first: int, limit: int) -> list[str]:
     for number, line in enumerate(lines[first - 1 : first - 1 + limit], first):
         over = len(line) - LONGEST_LINE
         kept = f"{line[:LONGEST_LINE]}[{over:,} more characters]" if over > 0 else line
-        room -= len(f"{number}\t{kept}\n")
+        room -= len(_numbered(number, kept)) + 1
         if room < 0:
             break
         page.append(kept)

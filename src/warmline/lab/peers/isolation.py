@@ -39,16 +39,17 @@ def is_available() -> bool:
     return subprocess.run([program, *_BASE, "true"], capture_output=True).returncode == 0
 
 
-def run_confined(
+@contextmanager
+def confined(
     command: Sequence[str],
     confinement: Confinement,
     *,
     folder: Path,
     environment: Mapping[str, str],
     output: Path,
-    timeout: float,
-) -> int:
-    """The exit status. Raises `subprocess.TimeoutExpired`."""
+    piped: bool = False,
+) -> Iterator[subprocess.Popen[bytes]]:
+    """Ends the process and all that it started. If `piped`, `output` gets only its errors."""
     channel, far_end = socket.socketpair()
     if is_available():
         doorway = [sys.executable, "-I", "-S", _DOORWAY, far_end.fileno(), confinement.port]
@@ -58,14 +59,14 @@ def run_confined(
             command,
             cwd=folder,
             env=environment,
-            stdin=subprocess.DEVNULL,
-            stdout=file,
-            stderr=subprocess.STDOUT,
+            stdin=subprocess.PIPE if piped else subprocess.DEVNULL,
+            stdout=subprocess.PIPE if piped else file,
+            stderr=file,
             pass_fds=[far_end.fileno()],
             start_new_session=True,
         )
         try:
-            return process.wait(timeout)
+            yield process
         finally:
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(process.pid, signal.SIGKILL)

@@ -4,14 +4,23 @@ It also checks that each action took effect, so that a harness cannot score by d
 """
 
 import re
-from collections.abc import Generator, Iterable
+from collections.abc import Callable, Generator, Iterable
 from pathlib import Path
 from typing import TypeAlias
 
 from msgspec.structs import asdict
 
-from warmline.lab.clock import SkippingClock
-from warmline.lab.peers.actions import Action, Edit, Read, Search, Shell, Subagent, Wait, name_of
+from warmline.lab.peers.actions import (
+    Action,
+    Batch,
+    Edit,
+    Read,
+    Search,
+    Shell,
+    Subagent,
+    Wait,
+    name_of,
+)
 from warmline.lab.peers.driver import Driver, ToolCall, fill
 from warmline.lab.peers.scenarios import Turn
 from warmline.lab.script import Answer, Call, Exchange
@@ -24,10 +33,10 @@ _LAST_BLOCKS = 4
 
 
 class ScriptedModel:
-    def __init__(self, driver: Driver, clock: SkippingClock, *, reasons: bool) -> None:
+    def __init__(self, driver: Driver, skip: Callable[[float], None], *, reasons: bool) -> None:
         self.faults: list[str] = []
         self._driver = driver
-        self._clock = clock
+        self._skip = skip
         self._reasons = reasons
         self._workspace = Path()
         self._plays: dict[str, _Play] = {}
@@ -36,7 +45,7 @@ class ScriptedModel:
     def begin(self, turn: Turn, workspace: Path) -> None:
         self._workspace = workspace
         self._plays.clear()
-        self._open(turn.prompt, turn.actions, "finish", "Done.")
+        self._open(turn.prompt, turn.actions, "finish", turn.reply)
 
     def end(self) -> None:
         self.faults += [f"it never finished {prompt!r}" for prompt in self._unfinished]
@@ -44,10 +53,9 @@ class ScriptedModel:
 
     def __call__(self, request: Exchange) -> Answer:
         blocks = request.prompt.blocks
-        if request.json.get("max_tokens") == 1:
-            return Answer(".", stop="length")  # pi's keep-alive.
-        cue = self._driver.summary_cue
-        if cue and any(cue.encode() in block.content for block in blocks[-_LAST_BLOCKS:]):
+        if is_keepalive(request):
+            return Answer(".", stop="length")
+        if asks_for_summary(self._driver, request):
             return Answer(self._driver.summary)
         uses_tools = isinstance(self._driver.tools["read"][0], ToolCall)
         if uses_tools and blocks[0].section != "tools":
@@ -57,7 +65,10 @@ class ScriptedModel:
         for prompt, play in reversed(self._plays.items()):
             if any(prompt.encode() in content for content in given):
                 return play.send(request)
-        return Answer("Done.")
+        # A harness that compacts in mid-turn may have summarised the prompt away.
+        return (
+            self._plays[self._unfinished[0]].send(request) if self._unfinished else Answer("Done.")
+        )
 
     def _open(self, prompt: str, actions: Iterable[Action], ending: str, last_words: str) -> None:
         self._plays[prompt] = play = self._play(prompt, actions, ending, last_words)
@@ -67,24 +78,33 @@ class ScriptedModel:
     def _play(self, prompt: str, actions: Iterable[Action], ending: str, last_words: str) -> _Play:
         request = yield Answer()
         for action in actions:
-            if isinstance(action, Subagent):
-                self._open(action.task, action.actions, "report", action.report)
             began = request.at
-            calls, values = self._calls_for(action)
-            for call in calls:
-                if isinstance(action, Wait) and "wait" not in self._driver.tools:
-                    self._clock.skip(action.seconds)
-                request = yield self._calling(call, values, request)
-            self._check(action, began, request)
+            request = yield from self._perform(action, request)
+            self._check(action, began, request, text_of(request))
         self._unfinished.remove(prompt)
         for call in self._driver.tools.get(ending, []):
             request = yield self._calling(call, {"report": last_words}, request)
         while True:
             yield Answer(last_words)
 
+    def _perform(self, action: Action, request: Exchange) -> Generator[Answer, Exchange, Exchange]:
+        match action:
+            case Batch():
+                parts = map(self._calls_for, action.actions)
+                answers = [self._calling(call, values, request) for [call], values in parts]
+                self._skip(action.seconds)
+                return (yield Answer(action.words, [each.calls[0] for each in answers]))
+            case Subagent():
+                self._open(action.task, action.actions, "report", action.report)
+            case Wait() if "wait" not in self._driver.tools:
+                self._skip(action.seconds)
+                action = Shell("echo waited")
+        calls, values = self._calls_for(action)
+        for call in calls:
+            request = yield self._calling(call, values, request)
+        return request
+
     def _calls_for(self, action: Action) -> tuple[list[ToolCall | str], dict[str, object]]:
-        if isinstance(action, Wait) and "wait" not in self._driver.tools:
-            action = Shell("echo waited")
         values = asdict(action) | {"workspace": str(self._workspace)}
         return self._driver.tools[name_of(action)], values
 
@@ -100,10 +120,14 @@ class ScriptedModel:
         thinks = self._reasons and _asks_for_reasoning(request)
         return Answer(calls=[made], reasoning=f"Next comes {call.name}." if thinks else "")
 
-    def _check(self, action: Action, began: float, request: Exchange) -> None:
+    def _check(self, action: Action, began: float, request: Exchange, text: str) -> None:
         match action:
+            case Batch():
+                for each in action.actions:
+                    self._check(each, began, request, text)
+                return
             case Read() | Search() | Shell():
-                done = action.expect in text_of(request)
+                done = action.expect in text
             case Edit():
                 done = action.new in (self._workspace / action.path).read_text()
             case Wait():
@@ -114,6 +138,16 @@ class ScriptedModel:
             results = [block for block in request.prompt.blocks if block.type == "tool_result"]
             result = results[-1].content.decode()[-200:] if results else ""
             self.faults.append(f"its {name_of(action)} did not work: {one_line(result, 200)}")
+
+
+def is_keepalive(request: Exchange) -> bool:
+    """pi's asks for one token, where Warmline's asks for none."""
+    return request.keepalive or request.json.get("max_tokens") == 1
+
+
+def asks_for_summary(driver: Driver, request: Exchange) -> bool:
+    cue, blocks = driver.summary_cue, request.prompt.blocks[-_LAST_BLOCKS:]
+    return cue is not None and any(cue.encode() in block.content for block in blocks)
 
 
 def text_of(request: Exchange) -> str:

@@ -80,7 +80,7 @@ def run_scenario(driver: Driver, scenario: Scenario, folder: Path, shelf: Shelf)
     """`folder` gets a folder for each user, and the proxy's capture."""
     clock = SkippingClock()
     # Newer models refuse reasoning that was signed under other tools, which would end the control.
-    model = ScriptedModel(driver, clock, reasons=not scenario.routed)
+    model = ScriptedModel(driver, clock.skip, reasons=not scenario.routed)
     names = dict.fromkeys(turn.user for turn in scenario.turns)
     users = {name: User(driver, shelf, folder.resolve() / name, scenario.files) for name in names}
     turns: list[list[Exchange]] = []

@@ -2,14 +2,15 @@
 
 import os
 import subprocess
+from contextlib import AbstractContextManager
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from warmline.cache.rules import providers, split_model
 from warmline.errors import WarmlineError
-from warmline.lab.peers.driver import Driver, Setup, fill
+from warmline.lab.peers.driver import Driver, fill
 from warmline.lab.peers.install import Shelf
-from warmline.lab.peers.isolation import Confinement, run_confined
+from warmline.lab.peers.isolation import Confinement, confined
 from warmline.lab.peers.repository import COMMIT_SUBJECT
 from warmline.lab.peers.scenarios import Turn
 from warmline.text import one_line
@@ -36,6 +37,7 @@ class User:
         self._shelf = shelf
         self._folder = folder
         self._processes = 0
+        self._resumes = False
         search_path = [*map(str, shelf.search_path(driver)), _SYSTEM_PATH]
         self._environment = _GIT | {
             "HOME": str(self.home),
@@ -58,50 +60,66 @@ class User:
                 check=True,
             )
 
+    def begin_session(self) -> None:
+        self._resumes = False
+
     def take(self, turn: Turn, url: str, timeout: float) -> None:
         """Raises `WarmlineError` if the harness fails."""
         _write(self.workspace, turn.writes)
-        names = (*turn.options, "resume") if self._processes else turn.options
-        setup = self._driver.usual
-        options = [self._driver.options[name] for name in names]
-        for option in options:
-            setup |= option
-        for prompt in (*(option.prompt for option in options if option.prompt), turn.prompt):
-            self._start(setup, prompt, turn.timezone, url, timeout)
+        commands = (self._driver.options[name].prompt for name in turn.options)
+        for prompt in (*filter(None, commands), turn.prompt):
+            try:
+                with self.started(turn, url, prompt) as process:
+                    status = process.wait(timeout)
+            except subprocess.TimeoutExpired:
+                raise WarmlineError(f"still running after {timeout:.0f} seconds") from None
+            if status:
+                raise WarmlineError(f"exit status {status}: {self.last_words()}")
 
-    def _start(self, setup: Setup, prompt: str, timezone: str, url: str, timeout: float) -> None:
+    def started(
+        self, turn: Turn, url: str, prompt: str | None
+    ) -> AbstractContextManager[subprocess.Popen[bytes]]:
+        """A process set up for this turn. Without a prompt, it is talked to through pipes."""
         driver = self._driver
+        setup = driver.usual
+        for name in (*turn.options, "resume") if self._resumes else turn.options:
+            setup |= driver.options[name]
+        self._resumes = True
         self._processes += 1
+        values = setup.values | self._values(url) | {"prompt": prompt}
+        _write(self.home, fill(setup.files, values))
+        program = self._shelf.search_path(driver)[-1] / driver.program
+        arguments = setup.arguments + (driver.prompt_arguments if prompt else ())
+        return confined(
+            [str(program), *fill(arguments, values)],
+            Confinement(urlsplit(url).port or 80, self._folder, self._shelf.folder),
+            folder=self.workspace,
+            environment=self._environment | {"TZ": turn.timezone} | fill(setup.environment, values),
+            output=self._output,
+            piped=prompt is None,
+        )
+
+    def last_words(self) -> str:
+        return one_line(self._output.read_text(errors="replace").strip()[-300:], 300)
+
+    @property
+    def _output(self) -> Path:
+        return self._folder / f"output-{self._processes}.txt"
+
+    def _values(self, url: str) -> dict[str, str]:
+        driver = self._driver
         provider, model_name = split_model(driver.model)
         sessions = self.home.glob(driver.session_file) if driver.session_file else ()
-        values = setup.values | {
+        return {
             "url": url,
             "base_url": url if providers()[provider].dialect == "anthropic" else f"{url}/v1",
-            "session": next((path.name for path in sessions), ""),
+            "session": max(sessions, key=os.path.getmtime, default=Path()).name,
             "key": KEY,
             "model": driver.model,
             "model_name": model_name,
             "home": str(self.home),
             "workspace": str(self.workspace),
-            "prompt": prompt,
         }
-        _write(self.home, fill(setup.files, values))
-        program = self._shelf.search_path(driver)[-1] / driver.program
-        output = self._folder / f"output-{self._processes}.txt"
-        try:
-            status = run_confined(
-                [str(program), *fill(setup.arguments + driver.prompt_arguments, values)],
-                Confinement(urlsplit(url).port or 80, self._folder, self._shelf.folder),
-                folder=self.workspace,
-                environment=self._environment | {"TZ": timezone} | fill(setup.environment, values),
-                output=output,
-                timeout=timeout,
-            )
-        except subprocess.TimeoutExpired:
-            raise WarmlineError(f"still running after {timeout:.0f} seconds") from None
-        if status:
-            last_words = output.read_text(errors="replace").strip()[-300:]
-            raise WarmlineError(f"exit status {status}: {one_line(last_words, 300)}")
 
 
 def _write(folder: Path, files: dict[str, str]) -> None:

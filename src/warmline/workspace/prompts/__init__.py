@@ -1,4 +1,7 @@
-"""What each strategy says to the model."""
+"""What each strategy says to the model.
+
+KV cache effect: these texts join the head, which a session freezes when it starts.
+"""
 
 from pathlib import Path
 

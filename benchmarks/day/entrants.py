@@ -1,0 +1,151 @@
+"""Who works through the day, and with which settings."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from benchmarks.day.costs import READ_MULTIPLES, list_rates
+from warmline.lab.peers.driver import Driver, Setup, ToolCall, driver_named, drivers
+from warmline.lab.peers.install import version_of
+
+_HERE = Path(__file__).parent
+_MILLION = 1_000_000
+
+
+class Pings(Struct, frozen=True):
+    """Keep-alives that the lab bills on a harness's behalf, where it cannot drive its timer."""
+
+    every: float
+    most: int
+
+
+class Entrant(Struct, frozen=True):
+    driver: Driver
+    settings: str = "defaults"
+    multiples: tuple[float, ...] = READ_MULTIPLES
+    """The prices of a read that this run stands for. A harness that weighs prices runs for each."""
+    resident: bool = False
+    pings: dict[str, Pings] = {}
+    """By the name of the settings that send them."""
+
+    @property
+    def name(self) -> str:
+        parts = (
+            self.driver.model.partition("/")[2],
+            self.driver.name,
+            self.settings,
+            version_of(self.driver),
+        )
+        return "_".join([*parts, *map(str, self.multiples)]).replace(" ", "-").replace(",", "")
+
+
+WarmlineSettings = Literal["defaults", "with checkpoints", "re-reads in full"]
+
+# omp 18.2.3 sends these by default, but only to Anthropic's own URL.
+_OMP_PINGS = Pings(every=285, most=3)
+# OpenCode 2's `warming`: every four minutes for half an hour, from a server left running.
+_OPENCODE_PINGS = Pings(every=240, most=7)
+
+
+def lack(driver: Driver) -> str | None:
+    """Why a harness cannot work through the day."""
+    if "resume" not in driver.options:
+        return "cannot resume a session headless"
+    return None if "shell" in driver.tools else "has no tools"
+
+
+def peers() -> Iterator[Entrant]:
+    for driver in drivers().values():
+        if driver.package and not lack(driver):
+            yield from _VARIANTS.get(driver.name, lambda driver: [Entrant(driver)])(driver)
+
+
+def warmline(model: str, settings: WarmlineSettings, multiple: float) -> Entrant:
+    """In the interactive role. With nobody to ask about a checkpoint, its defaults are lossless."""
+    driver = driver_named("warmline")
+    price = list_rates(model).input * _MILLION
+    config = f"models.'{model}'.prices = {{ input = {price}, cache_read = {price * multiple}, "
+    config += f"output = {list_rates(model).output * _MILLION} }}\n"
+    if settings == "with checkpoints":
+        config += "roles.interactive.checkpoint = 'auto'\n"
+    tools = driver.tools
+    if settings == "re-reads in full":
+        tools = tools | {"read": [ToolCall("read", {"path": "$path", "offset": 1})]}
+    files = {".warmline/config.toml": config, "resident.py": _source("resident_warmline.py")}
+    usual = replace(driver.usual, arguments=("$home/resident.py", *driver.usual.arguments[1:]))
+    driver = replace(driver, model=model, program="python", tools=tools, usual=usual)
+    return Entrant(_with(driver, files=files), settings, (multiple,), resident=True)
+
+
+def _claude_code(driver: Driver) -> Iterator[Entrant]:
+    yield Entrant(driver)
+    yield Entrant(_with(driver, environment={"CLAUDE_CODE_PROMPT_CACHE_TTL": "1h"}), "1h")
+
+
+def _gemini(driver: Driver) -> Iterator[Entrant]:
+    yield Entrant(driver)
+    masking = {"tools": {"outputMasking": {"protectionThresholdTokens": _MILLION}}}
+    setting = f'"contextManagement": {json.dumps(masking)},'
+    yield Entrant(_with_setting(driver, ".gemini/settings.json", setting), "no masking")
+
+
+def _omp(driver: Driver) -> Iterator[Entrant]:
+    yield Entrant(driver, pings={"defaults": _OMP_PINGS})
+    whole = "compaction: {supersedeReads: false, dropUseless: false}"
+    driver = _with(driver, values={"compaction": whole})
+    yield Entrant(driver, "no pruning", pings={"no pruning": _OMP_PINGS})
+    long = "providers: {cacheRetention: long}"
+    yield Entrant(_with_setting(driver, ".omp/agent/config.yml", long), "no pruning, 1h")
+
+
+def _opencode_2(driver: Driver) -> Iterator[Entrant]:
+    yield Entrant(driver, pings={"warming": _OPENCODE_PINGS})
+
+
+def _pi(driver: Driver) -> Iterator[Entrant]:
+    arguments = ("--mode", "rpc", *(each for each in driver.usual.arguments if each != "-p"))
+    driver = _with(
+        replace(driver, usual=replace(driver.usual, arguments=arguments)),
+        files={"resident.cjs": _source("resident_pi.cjs")},
+        environment={"NODE_OPTIONS": "--require=$home/resident.cjs"},
+    )
+    for multiple in READ_MULTIPLES:
+        cost = {"cacheRead": list_rates(driver.model).input * _MILLION * multiple}
+        provider = {"baseUrl": "$url", "modelOverrides": {"$model_name": {"cost": cost}}}
+        models = json.dumps({"providers": {"anthropic": provider}})
+        priced = _with(driver, files={".pi/agent/models.json": models})
+        busy_only = {".pi/agent/settings.json": '{"cacheWarming": "streaming"}'}
+        for settings, changed in {
+            "defaults": priced,
+            "1h": _with(priced, environment={"PI_CACHE_RETENTION": "long"}),
+            "no idle warming": _with(priced, files=busy_only),
+        }.items():
+            yield Entrant(changed, settings, (multiple,), resident=True)
+
+
+_VARIANTS = {
+    "claude-code": _claude_code,
+    "gemini-cli": _gemini,
+    "omp": _omp,
+    "opencode-2": _opencode_2,
+    "pi": _pi,
+}
+
+
+def _with(driver: Driver, **setup: dict[str, str]) -> Driver:
+    return replace(driver, usual=driver.usual | Setup(**setup))
+
+
+def _with_setting(driver: Driver, file: str, setting: str) -> Driver:
+    """Adds it where the driver's own file has room for one."""
+    text = driver.usual.files[file].replace("$compaction", f"{setting}\n$compaction")
+    return _with(driver, files={file: text})
+
+
+def _source(name: str) -> str:
+    """As a template."""
+    return (_HERE / name).read_text().replace("$", "$$")
