@@ -115,6 +115,17 @@ def test_a_repository_cannot_link_to_a_file_outside_it(repo, scratch_home):
     assert "leaves the repository" in repo.warnings[0]
 
 
+def test_a_linked_folder_outside_the_repository_is_not_even_listed(repo, tmp_path_factory):
+    outside = tmp_path_factory.mktemp("outside")
+    (outside / "diary.md").write_text("Private.")
+    (repo.root / ".claude").mkdir()
+    (repo.root / ".claude/rules").symlink_to(outside)
+    assert repo.entries() == {}
+    assert repo.warnings == [
+        f"Skipped {repo.root}/.claude/rules: it is a link that leaves the repository."
+    ]
+
+
 def test_other_agents_definitions_and_rules_are_read_and_survive_publishing(repo):
     repo.put(
         ".claude/agents/review.md",

@@ -1,11 +1,15 @@
+import asyncio
 import shutil
+import threading
 from pathlib import Path
 
 import pytest
 
+from tests.support.workbench import until
 from warmline.config.places import Home
+from warmline.errors import WarmlineError
 from warmline.session.store import project_folder
-from warmline.workspace import tag_cache, tags
+from warmline.workspace import progress, tag_cache, tags
 from warmline.workspace.progress import Meter
 from warmline.workspace.ranking import ranked
 from warmline.workspace.repo_map import fitted
@@ -126,6 +130,27 @@ async def test_a_file_is_parsed_once(project, monkeypatch):
     assert "def fresh()" in chosen.project_text()
     await project.use(chosen)
     assert contents == [b"def fresh(): pass\n"]
+
+
+async def test_parsing_leaves_the_front_end_alive_and_can_be_abandoned(project, monkeypatch):
+    parsed, go_on = [], threading.Event()
+
+    def slow_tags_of(grammar, content):
+        parsed.append(content)
+        assert len(parsed) == 1 or go_on.wait(30)
+        return tags_of(grammar, content)
+
+    monkeypatch.setattr(tag_cache, "tags_of", slow_tags_of)
+    monkeypatch.setattr(progress, "_FIRST_PAUSE_SECONDS", 0)
+    project.commit({f"m{number}.py": f"def f{number}(): pass" for number in range(5)})
+    preparing = asyncio.create_task(project.open("map").prepare())
+    await until(lambda: project.progress and len(parsed) == 2)
+    assert project.progress == ["Mapping the repository: 1 of 5 files"]
+    await project.close()
+    go_on.set()
+    with pytest.raises(WarmlineError, match="abandoned"):
+        await preparing
+    assert len(parsed) == 2
 
 
 async def test_damaged_caches_are_rebuilt(project):

@@ -4,6 +4,7 @@ import socket
 
 import pytest
 
+from tests.support.postgres import own_server
 from tests.support.projects import Project
 from tests.support.tiny_model import write_tiny_model
 from tests.support.workbench import until
@@ -190,6 +191,16 @@ async def test_a_database_that_is_down_gives_way_to_a_local_index(project):
     (warning,) = project.warnings
     assert warning.endswith("Indexing the code on this machine instead.")
     assert "hunter2" not in warning
+
+
+async def test_a_database_that_goes_down_in_a_session_costs_no_search(project):
+    project.commit(CODE)
+    with own_server() as server:
+        chosen = project.open("semantic", database=server.url)
+        found = await project.use(chosen, query="sleep")
+    assert await project.use(chosen, query="sleep") == found
+    await until(lambda: project.warnings)
+    assert project.warnings[0].endswith("Indexing the code on this machine instead.")
 
 
 async def test_a_missing_model_leaves_search_by_words(project, tmp_path):

@@ -86,7 +86,7 @@ async def open_agent(options: Options, listener: Listener) -> AsyncIterator[Agen
         chosen = _strategy(runtime, options, log, listener)
         stack.push_async_callback(chosen.close)
         runtime = replace(runtime, strategy=chosen)
-        log = log or stack.enter_context(closing(_new_log(runtime, options)))
+        log = log or stack.enter_context(closing(await _new_log(runtime, options)))
         role = options.role or _last_role(log, runtime.settings) or options.kind
         agent = Agent(runtime, log, Place(role, options.kind))
         stack.callback(runtime.learned.save)
@@ -177,7 +177,7 @@ def _one_at_a_time(ask: Ask) -> Ask:
     return ask_in_turn
 
 
-def _new_log(runtime: Runtime, options: Options) -> SessionLog:
+async def _new_log(runtime: Runtime, options: Options) -> SessionLog:
     model = options.model or runtime.settings.model
     if not model:
         raise InputError(
@@ -189,6 +189,7 @@ def _new_log(runtime: Runtime, options: Options) -> SessionLog:
     key_for(runtime, model)
     effort = options.effort or runtime.settings.effort
     check_effort(runtime.rules(model), model, effort)
+    await runtime.strategy.prepare()
     started = new_start(runtime, route, effort)
     folder = project_folder(runtime.home, runtime.workspace) / "sessions"
     return create_log(folder, [started], workspace=runtime.workspace, role=role, now=started.at)

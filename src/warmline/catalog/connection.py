@@ -18,6 +18,7 @@ from warmline.catalog.listings import RemoteTool
 from warmline.config.catalog import McpServer
 from warmline.tools.base import Outcome, ToolError
 from warmline.tools.images import as_image
+from warmline.transport.http import LOOPBACK_DIRECT
 from warmline.wire.messages import Image, Json
 
 # Far above any real server, and so a sign of a listing that never ends.
@@ -88,7 +89,7 @@ async def connect(
                 headers=server.headers,
                 event_hooks={"response": [on_response]},
                 timeout=httpx2.Timeout(None, connect=server.timeout),
-                mounts={"all://127.0.0.1": None, "all://localhost": None},
+                mounts=LOOPBACK_DIRECT,
             )
             await stack.enter_async_context(http)
             transport = streamable_http_client(server.url, http_client=http)

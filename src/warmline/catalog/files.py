@@ -15,6 +15,7 @@ _OTHER_AGENTS = (".agents", ".claude", ".codex", ".cursor")
 _SUFFIXES = (".instructions.md", ".md", ".mdc")
 # The largest published skills are under a tenth of this.
 _MOST_BYTES = 1_000_000
+_LEAVES = "it is a link that leaves the repository"
 
 
 class Files:
@@ -23,8 +24,15 @@ class Files:
     def __init__(self, root: Path, config: Path, user: Path, warn: Callable[[str], None]) -> None:
         self._root = root
         self._warn = warn
-        self._project = [root / name for name in (".warmline", *_OTHER_AGENTS)]
-        self._personal = [config, *(user / name for name in _OTHER_AGENTS)]
+        project = [root / name for name in (".warmline", *_OTHER_AGENTS)]
+        personal = [config, *(user / name for name in _OTHER_AGENTS)]
+        self._folders: list[tuple[Path, Kind, bool]] = [
+            (base / name, kind, base in personal)
+            for base in dict.fromkeys([*project, *personal])
+            for kind, name in _FOLDERS.items()
+        ]
+        self._folders.append((root / ".github" / "instructions", "policy", False))
+        self._refused: set[Path] = set()
         self._parsed: dict[Path, tuple[tuple[int, int], Entry | None]] = {}
 
     def entries(self) -> list[Entry]:
@@ -33,12 +41,13 @@ class Files:
         return [entry for entry in found if entry]
 
     def _candidates(self) -> Iterator[tuple[Path, Kind, bool]]:
-        for base in dict.fromkeys([*self._project, *self._personal]):
-            for kind, folder in _FOLDERS.items():
-                for path in _files(base / folder, kind):
-                    yield path, kind, base in self._personal
-        for path in _files(self._root / ".github" / "instructions", "policy"):
-            yield path, "policy", False
+        for folder, kind, personal in self._folders:
+            # Not even listed: behind such a link may lie the whole disk.
+            if personal or Path(os.path.realpath(folder)).is_relative_to(self._root):
+                yield from ((path, kind, personal) for path in _files(folder, kind))
+            elif folder not in self._refused and os.path.isdir(folder):  # noqa: PTH112
+                self._refused.add(folder)
+                self._warn(f"Skipped {_valid_text(folder)}: {_LEAVES}.")
 
     def _entry(self, path: Path, kind: Kind, personal: bool) -> Entry | None:
         try:
@@ -58,7 +67,7 @@ class Files:
         real = path.resolve()
         # A repository must not be able to put any file of the user's before the model.
         if not personal and not real.is_relative_to(self._root):
-            raise InputError("it is a link that leaves the repository")
+            raise InputError(_LEAVES)
         if not real.name.endswith(_SUFFIXES):
             raise InputError("it is a link to a file that is not Markdown")
         if not real.is_file() or real.stat().st_size > _MOST_BYTES:

@@ -8,6 +8,7 @@ from msgspec import Meta, Struct
 
 from warmline.tools.arguments import parse_arguments
 from warmline.tools.base import Action, Outcome, ToolContext, ToolError, tool_spec
+from warmline.transport.http import LOOPBACK_DIRECT
 from warmline.wire.messages import Json
 from warmline.wire.prompt import digest
 
@@ -86,8 +87,7 @@ def _host(url: httpx2.URL) -> str:
 
 
 async def _fetch(url: httpx2.URL) -> str:
-    direct = {"all://127.0.0.1": None, "all://localhost": None}
-    async with httpx2.AsyncClient(headers=_HEADERS, timeout=None, mounts=direct) as client:
+    async with httpx2.AsyncClient(headers=_HEADERS, timeout=None, mounts=LOOPBACK_DIRECT) as client:
         for _ in range(_MOST_REDIRECTS + 1):
             async with client.stream("GET", url) as response:
                 if not response.next_request:

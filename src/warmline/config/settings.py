@@ -15,6 +15,8 @@ KINDS = ("interactive", "headless", "subagent")
 _Positive = Annotated[int, Meta(gt=0)]
 _Dollars = Annotated[float, Meta(ge=0)]
 
+ContextName = Literal["jit", "listing", "map", "semantic", "shell"]
+
 
 class Section(Struct, frozen=True, forbid_unknown_fields=True):
     pass
@@ -69,7 +71,7 @@ class Settings(Section, frozen=True):
     key_variable: str | None = None
     """The environment variable that holds the key, where it is not the provider's usual one."""
     effort: str | None = None
-    context: Literal["jit", "listing", "map", "semantic", "shell"] = "jit"
+    context: ContextName = "jit"
     """How the model sees the repository."""
     folders: tuple[str, ...] = ()
     """Folders outside the workspace that the tools may read and change."""

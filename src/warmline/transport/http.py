@@ -15,6 +15,8 @@ from warmline.wire.parser import ReplyParser
 
 # DeepSeek may queue a request for ten minutes, and a local server may prefill for as long.
 _TIMEOUT = httpx2.Timeout(600, connect=15)
+# As `mounts`: a server on this machine is never reached through HTTP_PROXY.
+LOOPBACK_DIRECT = {"all://127.0.0.1": None, "all://localhost": None}
 
 
 @cache
@@ -43,8 +45,7 @@ class HttpTransport:
             verify=load_certificates().result(),
             timeout=_TIMEOUT,
             headers={"content-type": "application/json", "user-agent": "warmline"},
-            # A server on this machine is never reached through HTTP_PROXY.
-            mounts={"all://127.0.0.1": None, "all://localhost": None},
+            mounts=LOOPBACK_DIRECT,
         )
 
     async def exchange(

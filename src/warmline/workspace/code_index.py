@@ -14,7 +14,7 @@ from warmline.text import plural
 from warmline.workspace.checkout import Checkout
 from warmline.workspace.chunks import chunks
 from warmline.workspace.context import Site
-from warmline.workspace.progress import Meter
+from warmline.workspace.progress import Meter, from_any_thread
 from warmline.workspace.secrets import is_secret_file
 
 # Leaving waits this long for a write under way. One that is abandoned is rolled back.
@@ -49,7 +49,7 @@ class CodeIndex:
     def __init__(self, site: Site) -> None:
         self._site = site
         self._checkout = Checkout(site)
-        self._loop: asyncio.AbstractEventLoop | None = None
+        self._warn, self._progress = site.warn, site.progress
         self._index: Index | None = None
         self._database = site.search.database
         self._pass: _Pass | None = None
@@ -59,28 +59,36 @@ class CodeIndex:
         self._searching = asyncio.Lock()
 
     def start(self) -> _Pass:
-        self._loop = asyncio.get_running_loop()
-        self._pass = self._pass or _Pass(self._update)
+        if not self._pass:
+            self._warn = from_any_thread(self._site.warn)
+            self._progress = from_any_thread(self._site.progress)
+            self._pass = _Pass(self._update)
         return self._pass
 
     async def search(self, query: str, limit: int) -> list[Document]:
         """Never stale: whatever changed is indexed first."""
         async with self._searching:
-            with suppress(WarmlineError, OSError):
-                await asyncio.wrap_future(self.start().searchable)
-            if await asyncio.to_thread(self._sources) != self._indexed:
-                await self._stop(None)
-            await asyncio.wrap_future(self.start().searchable)
-            assert self._index
             try:
-                return await asyncio.to_thread(self._index.search, query, limit)
+                return await self._search(query, limit)
             except WarmlineError:
                 self._indexed = None
-                raise
+                if not self._database:
+                    raise
+            # The database has gone since the last pass. The next one gives way to a local index.
+            return await self._search(query, limit)
 
     async def close(self) -> None:
         if await self._stop(_CLOSING_SECONDS) and self._index:
             self._index.close()
+
+    async def _search(self, query: str, limit: int) -> list[Document]:
+        with suppress(WarmlineError, OSError):
+            await asyncio.wrap_future(self.start().searchable)
+        if await asyncio.to_thread(self._sources) != self._indexed:
+            await self._stop(None)
+        await asyncio.wrap_future(self.start().searchable)
+        assert self._index
+        return await asyncio.to_thread(self._index.search, query, limit)
 
     async def _stop(self, seconds: float | None) -> bool:
         if self._pass:
@@ -157,15 +165,3 @@ class CodeIndex:
         collection = f"code {os.fsencode(site.workspace).hex()}"
         place = site.index_folder / "code.sqlite"
         return open_index(place, collection, site.search.embeddings, self._warn)
-
-    def _warn(self, text: str) -> None:
-        self._tell(self._site.warn, text)
-
-    def _progress(self, text: str) -> None:
-        self._tell(self._site.progress, text)
-
-    def _tell(self, listener: Callable[[str], None], text: str) -> None:
-        assert self._loop
-        # The loop is closed if this thread outlived the session.
-        with suppress(RuntimeError):
-            self._loop.call_soon_threadsafe(listener, text)

@@ -2,17 +2,18 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 from msgspec import Struct
 
 from warmline.config.catalog import CatalogSettings
 from warmline.config.places import Home
+from warmline.config.settings import ContextName
 from warmline.errors import InputError, WarmlineError
 from warmline.session.store import project_folder
 from warmline.tools.base import Tool
 
-NAMES = ("jit", "listing", "map", "semantic", "shell")
+NAMES: tuple[str, ...] = get_args(ContextName)
 
 
 class Site(Struct, frozen=True, kw_only=True):
@@ -53,6 +54,9 @@ class Strategy:
 
     def system_prompt(self, usual: str) -> str:
         return usual
+
+    async def prepare(self) -> None:
+        """Do the slow part of `project_text` while the front end stays alive."""
 
     def project_text(self) -> str:
         """To follow the instructions in the project tier of a new session. It may be empty."""

@@ -1,7 +1,9 @@
 """Progress of long indexing, at a pace that suits a scrolling terminal."""
 
+import asyncio
 import time
 from collections.abc import Callable
+from contextlib import suppress
 
 _FIRST_PAUSE_SECONDS = 1.0
 _LONGEST_PAUSE_SECONDS = 60.0
@@ -22,3 +24,15 @@ class Meter:
             self._tell(f"{self._title}: {done:,} of {total:,} {self._unit}")
             self._pause = min(self._pause * 2, _LONGEST_PAUSE_SECONDS)
             self._due = time.monotonic() + self._pause
+
+
+def from_any_thread(listener: Callable[[str], None]) -> Callable[[str], None]:
+    """Front ends listen on the event loop, and indexing runs beside it."""
+    loop = asyncio.get_running_loop()
+
+    def tell(text: str) -> None:
+        # The loop is closed if the thread outlived the session.
+        with suppress(RuntimeError):
+            loop.call_soon_threadsafe(listener, text)
+
+    return tell

@@ -3,7 +3,7 @@
 import asyncio
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from hashlib import sha1, sha256
 
@@ -17,7 +17,7 @@ from warmline.wire.prompt import digest
 from warmline.workspace.checkout import Checkout
 from warmline.workspace.context import Site
 from warmline.workspace.listing import Listing
-from warmline.workspace.progress import Meter
+from warmline.workspace.progress import Meter, from_any_thread
 from warmline.workspace.prompts import prompt
 from warmline.workspace.ranking import ranked
 from warmline.workspace.tag_cache import FORMAT, TagCache
@@ -43,8 +43,18 @@ class Map(Listing):
         super().__init__(site)
         self._cache = TagCache(site.index_folder)
         self.entries = [RepoMap(self._checkout, self._cache)]
+        self._text = ""
+
+    async def prepare(self) -> None:
+        self._text = await asyncio.to_thread(self._draw, from_any_thread(self._site.progress))
 
     def project_text(self) -> str:
+        return self._text or self._draw(self._site.progress)
+
+    async def close(self) -> None:
+        self._cache.close()
+
+    def _draw(self, progress: Callable[[str], None]) -> str:
         """The last map is kept, since ranking a large repository takes seconds."""
         sources = {name: blob for name, blob in self._committed.items() if grammar_of(name)}
         key = sha256(ascii((FORMAT, _MAP_TOKENS, sources)).encode()).hexdigest()
@@ -56,7 +66,7 @@ class Map(Listing):
         tags = self._cache.tags(
             sources,
             lambda names: self._checkout.blobs([sources[name] for name in names]),
-            Meter("Mapping the repository", "files", self._site.progress),
+            Meter("Mapping the repository", "files", progress),
         )
         text = fitted(ranked(tags), _MAP_TOKENS)
         with suppress(OSError):

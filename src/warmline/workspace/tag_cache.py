@@ -8,6 +8,7 @@ from pathlib import Path
 import msgspec
 
 from warmline.config.places import make_private_folder
+from warmline.errors import WarmlineError
 from warmline.workspace.progress import Meter
 from warmline.workspace.tags import Tags, grammar_of, tags_of
 
@@ -26,6 +27,11 @@ class TagCache:
     def __init__(self, folder: Path) -> None:
         self._path = folder / f"tags-{FORMAT}.sqlite"
         self._known: dict[str, Tags] = {}
+        self._closed = False
+
+    def close(self) -> None:
+        """Ends the parsing in any other thread, for which the exit would otherwise wait."""
+        self._closed = True
 
     def tags(self, blobs: Mapping[str, str], read: Reader, meter: Meter) -> dict[str, Tags]:
         """Of the files in a known language. `blobs` gives each file's git blob id."""
@@ -39,6 +45,8 @@ class TagCache:
         for start in range(0, len(missing), _FILES_PER_SAVE):
             batch = missing[start : start + _FILES_PER_SAVE]
             for done, (name, content) in enumerate(zip(batch, read(batch), strict=True), start + 1):
+                if self._closed:
+                    raise WarmlineError("The map was abandoned.")
                 grammar = grammar_of(name)
                 assert grammar
                 self._known[keys[name]] = tags_of(grammar, content)
