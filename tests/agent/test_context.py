@@ -38,6 +38,7 @@ async def test_a_context_joins_the_project_tier_and_is_frozen(bench, context, st
     assert len(tool_names(bench.last)) == 10
 
     bench.settings(NO_DOWNLOADS)
+    put(bench.workspace, "shop.py", "def checkout_total(tax):\n    return tax\n")
     await bench.turn("again", [step], continue_latest=True, context="jit")
     assert found in results(bench)[-1]
     assert any(f"keeps --context {context}" in notice.text for notice in bench.shown(Notice))

@@ -212,6 +212,30 @@ def test_escapes_are_harmless_no_color_is_honoured_and_the_terminal_is_restored(
 
 
 @needs_tmux
+def test_a_line_typed_while_the_repository_is_mapped_is_not_lost(bench, tmp_path, monkeypatch):
+    configure(bench)
+    git, waiting = tmp_path / "bin" / "git", tmp_path / "waiting"
+    git.parent.mkdir()
+    git.write_text(
+        f'#!/bin/sh\ncase "$*" in *cat-file*) : > {waiting}\n'
+        f"while [ -e {waiting} ]; do sleep 0.05; done;; esac\n"
+        f'exec {shutil.which("git")} "$@"\n'
+    )
+    git.chmod(0o755)
+    monkeypatch.setenv("PATH", str(git.parent), prepend=":")
+    bench.lab.script = [Answer("Heard you.")]
+    with terminal(bench.workspace) as pane:
+        pane.start("--context", "map")
+        pane.until(lambda _: waiting.exists())
+        pane.press("-l", "an early word")
+        pane.see("> an early word")
+        pane.press("Enter")
+        pane.until(lambda text: "an early word" not in text)
+        waiting.unlink()
+        pane.see("Heard you.")
+    assert b"an early word" in bench.lab.exchanges[0].body
+
+
 def test_the_editor_and_history_search(bench, monkeypatch):
     configure(bench)
     monkeypatch.setenv("VISUAL", "sh -c 'echo written elsewhere > $0'")

@@ -82,14 +82,17 @@ class Terminal:
         """The `!command` that is running."""
 
     async def run(self, prompt: str | None) -> None:
+        # Opening can take a while, as when a large repository is first mapped.
+        typed_early = [prompt] if prompt else []
+        self._screen.on_line = typed_early.append
         async with self._sitting:
             self._connect()
             self._screen.print(reports.welcome(self._sitting.agent))
             if self._sitting.agent.conversation.history.turns:
                 self._commands.recap()
             watching = asyncio.create_task(self._watch_in_background())
-            if prompt:
-                self._on_line(prompt)
+            for line in typed_early:
+                self._on_line(line)
             try:
                 while not self._leaving:
                     await self._wake.wait()
