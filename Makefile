@@ -42,6 +42,12 @@ lab: setup
 	-$(MAKE) peers
 	$(BIN)/warmline lab --peers-dir "$(PEERS_DIR)" $(addprefix --peer ,$(PEERS))
 
+# The headline benchmark. ARGS="--part footprint" or ARGS="--peer pi" runs less.
+bench-day: setup
+	-$(MAKE) peers
+	@$(UV) sync --quiet --frozen --all-extras --group live
+	$(BIN)/python -m benchmarks.day $(ARGS)
+
 bench-%: setup
 	$(BIN)/python -m benchmarks.$*
 

@@ -1,26 +1,20 @@
 """Who works through the day, and with which settings."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from benchmarks.day.costs import READ_MULTIPLES, list_rates
+from benchmarks.day.pings import Pings
 from warmline.lab.peers.driver import Driver, Setup, ToolCall, driver_named, drivers
 from warmline.lab.peers.install import version_of
 
 _HERE = Path(__file__).parent
 _MILLION = 1_000_000
-
-
-class Pings(Struct, frozen=True):
-    """Keep-alives that the lab bills on a harness's behalf, where it cannot drive its timer."""
-
-    every: float
-    most: int
 
 
 class Entrant(Struct, frozen=True):
@@ -30,7 +24,7 @@ class Entrant(Struct, frozen=True):
     """The prices of a read that this run stands for. A harness that weighs prices runs for each."""
     resident: bool = False
     pings: dict[str, Pings] = {}
-    """By the name of the settings that send them."""
+    """Keep-alives that the lab bills for it, by the name of the settings that send them."""
 
     @property
     def name(self) -> str:
@@ -64,12 +58,30 @@ def peers() -> Iterator[Entrant]:
             yield from _VARIANTS.get(driver.name, lambda driver: [Entrant(driver)])(driver)
 
 
-def warmline(model: str, settings: WarmlineSettings, multiple: float) -> Entrant:
+def with_warmline(peers: Sequence[Entrant]) -> Iterator[Entrant]:
+    """Grouped by model, each group with Warmline first."""
+    for model in dict.fromkeys(peer.driver.model for peer in peers):
+        for settings in get_args(WarmlineSettings):
+            yield from (warmline(model, settings, multiple) for multiple in READ_MULTIPLES)
+        yield from (peer for peer in peers if peer.driver.model == model)
+
+
+def warmline(
+    model: str, settings: WarmlineSettings = "defaults", multiple: float | None = None
+) -> Entrant:
     """In the interactive role. With nobody to ask about a checkpoint, its defaults are lossless."""
     driver = driver_named("warmline")
-    price = list_rates(model).input * _MILLION
-    config = f"models.'{model}'.prices = {{ input = {price}, cache_read = {price * multiple}, "
-    config += f"output = {list_rates(model).output * _MILLION} }}\n"
+    config = ""
+    if multiple:
+        rates = list_rates(model)
+        prices = {
+            "input": rates.input,
+            "cache_read": rates.input * multiple,
+            "output": rates.output,
+        }
+        config += "".join(
+            f"models.'{model}'.prices.{name} = {rate * _MILLION}\n" for name, rate in prices.items()
+        )
     if settings == "with checkpoints":
         config += "roles.interactive.checkpoint = 'auto'\n"
     tools = driver.tools
@@ -78,7 +90,9 @@ def warmline(model: str, settings: WarmlineSettings, multiple: float) -> Entrant
     files = {".warmline/config.toml": config, "resident.py": _source("resident_warmline.py")}
     usual = replace(driver.usual, arguments=("$home/resident.py", *driver.usual.arguments[1:]))
     driver = replace(driver, model=model, program="python", tools=tools, usual=usual)
-    return Entrant(_with(driver, files=files), settings, (multiple,), resident=True)
+    return Entrant(
+        _with(driver, files=files), settings, (multiple,) if multiple else (), resident=True
+    )
 
 
 def _claude_code(driver: Driver) -> Iterator[Entrant]:

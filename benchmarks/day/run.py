@@ -43,8 +43,11 @@ def work_through(
     blocks: dict[tuple[str, str, str | None], Block] = {}
 
     def hear(exchange: Exchange) -> None:
+        purpose = _purpose(driver, exchange)
         if not exchange.usage:
-            model.faults.append(f"the API refused it: {exchange.rejection or exchange.status}")
+            # Gemini CLI's check for loops ends on an unanswered call, and it goes on without.
+            if purpose != "side":
+                model.faults.append(f"the API refused it: {exchange.rejection or exchange.status}")
             return
         witness(exchange)
         bare = [
@@ -52,7 +55,6 @@ def work_through(
             for each in exchange.prompt.blocks
         ]
         prompt = replace(exchange.prompt, blocks=bare, attribution=None)
-        purpose = _purpose(driver, exchange)
         if purpose == "keepalive" and exchange.usage.cache_write:
             model.faults.append("a keep-alive came too late: is the machine overloaded?")
         sessions[-1].append(Sent(exchange.at - began, purpose, prompt, exchange.usage))

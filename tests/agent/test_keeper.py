@@ -279,7 +279,7 @@ class TestCheckpoints:
     async def test_an_unsound_one_is_not_used_and_fails_nothing(self, timed_bench, summary, why):
         await self.idle(timed_bench, 300, summary=summary)
         assert why in notices(timed_bench)
-        assert b"a line of file 0" in timed_bench.last.body
+        assert b"a longer line of file 0" in timed_bench.last.body
 
     async def test_one_that_counts_on_a_lost_process_is_not_used(self, timed_bench):
         bench = timed_bench
@@ -293,7 +293,7 @@ class TestCheckpoints:
         (started.folder / "ending").unlink()
         await bench.turn("back", kind="interactive", continue_latest=True)
         assert "job 1, whose process is gone" in notices(bench)
-        assert b"a line of file 0" in bench.last.body
+        assert b"a longer line of file 0" in bench.last.body
 
     async def test_a_warm_context_that_has_grown_dear_is_handed_off(self, bench):
         bench.settings('[roles.headless]\ncheckpoint = "auto"')

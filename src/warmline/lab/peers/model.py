@@ -114,7 +114,8 @@ class ScriptedModel:
         if isinstance(call, str):
             return Answer(fill(call, values))
         for name, pattern in self._driver.captures.items():
-            values[name] = ["", *re.findall(pattern, text_of(request))][-1]
+            if f"${name}" in str(call.arguments):
+                values[name] = ["", *re.findall(fill(pattern, values), text_of(request))][-1]
         custom = isinstance(call.arguments, str)
         made = Call(call.name, fill(call.arguments, values), call.namespace, custom)
         thinks = self._reasons and _asks_for_reasoning(request)

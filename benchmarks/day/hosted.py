@@ -1,0 +1,109 @@
+"""Sends a day's requests to a real provider, at the day's own pace and under a spending cap.
+
+The harness has already worked against the lab, so it never sees the key. The replies are dropped.
+"""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+
+import msgspec
+import zstandard
+from msgspec import Struct
+
+from warmline.cache.price_list import tariff_for
+from warmline.cache.rules import rules_for
+from warmline.clock import Clock
+from warmline.lab.script import Exchange
+from warmline.transport.http import HttpTransport
+from warmline.wire.dialects import DIALECTS
+from warmline.wire.failures import ProviderError
+from warmline.wire.request import Capabilities
+from warmline.wire.usage import Usage
+
+# No default lifetime outlasts this, so a longer wait would show nothing more.
+_LONGEST_WAIT = 65 * 60
+# The fewest that OpenAI accepts.
+_OUTPUT_TOKENS = 16
+_OUTPUT_FIELDS = {"anthropic": "max_tokens", "responses": "max_output_tokens", "chat": "max_tokens"}
+_CACHE_HEADERS = ("anthropic-beta", "openai-beta")
+
+
+class Recorded(Struct, frozen=True):
+    at: float
+    dialect: str
+    headers: dict[str, str]
+    packed: bytes
+
+    @classmethod
+    def of(cls, exchange: Exchange) -> "Recorded":
+        field = _OUTPUT_FIELDS[exchange.dialect]
+        limit = min(exchange.json.get(field, _OUTPUT_TOKENS), _OUTPUT_TOKENS)
+        body = exchange.json if exchange.keepalive else exchange.json | {field: limit}
+        headers = {name: text for name, text in exchange.headers.items() if name in _CACHE_HEADERS}
+        packed = zstandard.compress(msgspec.json.encode(body))
+        return cls(exchange.at, exchange.dialect, headers, packed)
+
+
+class Bill(Struct):
+    requests: int = 0
+    usage: Usage = Usage()
+    dollars: float = 0
+    """The reported usage at list prices."""
+    stopped: str | None = None
+
+
+class Account:
+    def __init__(self, model: str, base_url: str, key: str, cap: float, clock: Clock) -> None:
+        self._model = model
+        self._base_url = base_url.rstrip("/")
+        self._key = key
+        self._left = cap
+        self._clock = clock
+
+    async def replay_all(self, days: Mapping[str, Sequence[Recorded]]) -> dict[str, Bill]:
+        """Side by side: no two harnesses have a prefix in common."""
+        bills = await asyncio.gather(*map(self._replay, days.values()))
+        return dict(zip(days, bills, strict=True))
+
+    async def _replay(self, requests: Sequence[Recorded]) -> Bill:
+        bill, transport = Bill(), HttpTransport()
+        due, last = self._clock.now(), requests[0].at if requests else 0
+        try:
+            for request in requests:
+                due, last = due + min(request.at - last, _LONGEST_WAIT), request.at
+                await self._clock.sleep(due - self._clock.now())
+                await self._send(request, transport, bill)
+        except ProviderError as error:
+            bill.stopped = str(error)
+        except _CapReachedError:
+            bill.stopped = "the next request could pass the spending cap"
+        finally:
+            await transport.close()
+        return bill
+
+    async def _send(self, request: Recorded, transport: HttpTransport, bill: Bill) -> None:
+        tariff = tariff_for(self._model, rules_for(self._model), self._clock.now())
+        assert tariff
+        body = zstandard.decompress(request.packed)
+        # At worst every byte is a token, written for the dearest lifetime.
+        rates = tariff.rates(len(body))
+        worst = len(body) * max(rates.write, *rates.writes_by_ttl.values(), rates.input)
+        worst += _OUTPUT_TOKENS * rates.output
+        if worst > self._left:
+            raise _CapReachedError
+        self._left -= worst
+        dialect = DIALECTS[request.dialect]
+        headers = dialect.headers(Capabilities(), self._key) | request.headers
+        parser = dialect.parser()
+        await transport.exchange(
+            self._base_url + dialect.path, headers, body, parser, lambda _: None
+        )
+        bill.requests += 1
+        if usage := parser.usage:
+            self._left += worst - tariff.cost(usage)
+            bill.usage += usage
+            bill.dollars += tariff.cost(usage)
+
+
+class _CapReachedError(Exception):
+    pass
