@@ -3,7 +3,7 @@ UV := $(shell command -v uv || echo .uv/bin/uv)
 BIN := .venv/bin
 PEERS_DIR := $(or $(WARMLINE_TEST_CACHE),.cache)/peers
 
-.PHONY: run test setup lint test-embeddings test-install test-live peers test-peers lab
+.PHONY: run test setup lint test-embeddings test-install test-live test-ray peers test-peers lab
 
 run: setup
 	@if $(BIN)/python -m warmline.cli.configured; then $(BIN)/warmline; else $(BIN)/warmline demo; fi
@@ -29,6 +29,9 @@ test-install: setup
 test-live: setup
 	@$(UV) sync --quiet --frozen --all-extras --group live
 	$(BIN)/pytest -q -m live -rP
+
+test-ray: setup
+	$(BIN)/pytest -q -m ray
 
 # PEERS="codex pi" chooses some of the other harnesses. By default, all of them.
 peers: setup

@@ -18,7 +18,7 @@ from warmline.agent.keeper import Keeper
 from warmline.agent.ledger import Ledger
 from warmline.agent.notes import StateNotes
 from warmline.agent.place import Place
-from warmline.agent.result import Ending, Result
+from warmline.agent.result import ENDINGS, Ending, Result
 from warmline.agent.runtime import Runtime
 from warmline.agent.subagents import Subagents
 from warmline.agent.toolbox import session_tools, tool_context
@@ -32,7 +32,6 @@ from warmline.wire.messages import AssistantTurn, Image, Text
 
 # A hook that is never satisfied must not keep the model at work for ever.
 _MOST_OBJECTIONS = 3
-_ENDINGS: dict[str, Ending] = {"refusal": "refused", "length": "cut_off", "overflow": "cut_off"}
 
 
 class Agent:
@@ -122,7 +121,7 @@ class Agent:
             self.last_words = reply.text
             if reply.calls:
                 self.keeper.awaiting("tool")
-                await self.executor.run(reply.calls, cut_off=replied.stop in _ENDINGS)
+                await self.executor.run(reply.calls, cut_off=replied.stop in ENDINGS)
             elif self.background.has_subagents:
                 self.keeper.awaiting("subagent")
                 await self.background.wait_for_a_subagent()
@@ -131,7 +130,7 @@ class Agent:
             elif objections < _MOST_OBJECTIONS and await self._hooks.object_to_ending(reply.text):
                 objections += 1
             else:
-                return _ENDINGS.get(replied.stop, "done")
+                return ENDINGS.get(replied.stop, "done")
         raise LimitReachedError(
             f"Stopped at the limit of {steps} steps. Go on with --continue, or raise --max-steps."
         )

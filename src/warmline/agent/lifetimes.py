@@ -12,12 +12,16 @@ from warmline.errors import InputError
 def role_ttl(runtime: Runtime, model: str, role: str, kind: str) -> str | None:
     rules = runtime.rules(model)
     ttl = _wanted(runtime, model, role, kind)
-    if rules.lifetimes and ttl not in rules.lifetimes:
+    check_ttl(rules, model, role, ttl)
+    return longest_ttl(rules, [ttl])
+
+
+def check_ttl(rules: Rules, model: str, role: str, ttl: str | None) -> None:
+    if rules.lifetimes and ttl not in ("auto", *rules.lifetimes):
         raise InputError(
             f'Role {role} asks for ttl = "{ttl}", which {model} does not sell. '
             f'Use "auto" or one of {", ".join(rules.lifetimes)}.'
         )
-    return longest_ttl(rules, [ttl])
 
 
 def head_ttl(runtime: Runtime, model: str, own: str | None) -> str | None:

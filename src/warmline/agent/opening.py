@@ -15,7 +15,7 @@ from warmline.agent.agent import Agent
 from warmline.agent.learned import Learned
 from warmline.agent.place import Place
 from warmline.agent.questions import Answer, Ask, Question
-from warmline.agent.routes import check_effort, key_for, new_route
+from warmline.agent.routes import check_effort, key_for, new_route, required_model
 from warmline.agent.runtime import Gate, Runtime
 from warmline.agent.toolbox import new_start, resolved
 from warmline.catalog.catalog import Catalog
@@ -178,12 +178,7 @@ def _one_at_a_time(ask: Ask) -> Ask:
 
 
 async def _new_log(runtime: Runtime, options: Options) -> SessionLog:
-    model = options.model or runtime.settings.model
-    if not model:
-        raise InputError(
-            "No model is set. Pass --model PROVIDER/NAME, such as anthropic/claude-sonnet-5-5, or "
-            f"set `model` in {runtime.home.settings_file}. `warmline demo` needs neither."
-        )
+    model = required_model(options.model or runtime.settings.model, runtime.home)
     role = options.role or options.kind
     route = new_route(runtime, model, options.base_url, role, options.kind)
     key_for(runtime, model)

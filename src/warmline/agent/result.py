@@ -7,6 +7,8 @@ from msgspec import Struct
 from warmline.agent.ledger import Statement
 
 Ending: TypeAlias = Literal["done", "refused", "cut_off", "failed", "interrupted"]
+ENDINGS: dict[str, Ending] = {"refusal": "refused", "length": "cut_off", "overflow": "cut_off"}
+"""By why the last reply stopped. Any other reason is `done`."""
 
 
 class Result(Struct, frozen=True, tag="result", tag_field="type"):

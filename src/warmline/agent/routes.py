@@ -5,10 +5,20 @@ from urllib.parse import urlsplit
 from warmline.agent.lifetimes import head_ttl, role_ttl
 from warmline.agent.runtime import Runtime
 from warmline.cache.rules import Provider, Rules, providers, split_model
+from warmline.config.places import Home
 from warmline.errors import InputError
 from warmline.session.events import Route
 from warmline.text import duration
 from warmline.wire.failures import ProviderError
+
+
+def required_model(model: str | None, home: Home) -> str:
+    if not model:
+        raise InputError(
+            "No model is set. Pass --model PROVIDER/NAME, such as anthropic/claude-sonnet-5-5, or "
+            f"set `model` in {home.settings_file}. `warmline demo` needs neither."
+        )
+    return model
 
 
 def new_route(runtime: Runtime, model: str, base_url: str | None, role: str, kind: str) -> Route:

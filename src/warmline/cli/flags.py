@@ -7,7 +7,7 @@ import click
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 
-_FLAGS = [
+_SHARED_FLAGS = [
     click.option(
         "--model", "-m", metavar="PROVIDER/NAME", help="Such as anthropic/claude-sonnet-5-5."
     ),
@@ -15,13 +15,8 @@ _FLAGS = [
         "--base-url", metavar="URL", help="The server, as the vendor's SDK would take it."
     ),
     click.option(
-        "--continue", "-c", "continue_latest", is_flag=True, help="Go on with the latest session."
-    ),
-    click.option("--mode", type=click.Choice(["build", "plan"]), help="Plan mode changes nothing."),
-    click.option(
         "--effort", metavar="LEVEL", help="How hard the model thinks: low, medium, high..."
     ),
-    click.option("--role", metavar="NAME", help="Use the settings under [roles.NAME]."),
     click.option(
         "--context",
         type=click.Choice(["jit", "listing", "map", "semantic", "shell"]),
@@ -29,18 +24,32 @@ _FLAGS = [
     ),
     click.option("--yes", "-y", "approve_all", is_flag=True, help="Approve what would be asked."),
     click.option(
-        "--add-dir", "folders", multiple=True, metavar="DIR", help="Let the tools use this too."
-    ),
-    click.option(
         "--max-steps", type=click.IntRange(min=1), metavar="N", help="Limit on model calls."
     ),
+]
+_SESSION_FLAGS = [
     click.option(
         "--max-dollars", type=click.FloatRange(min=0), metavar="X", help="Limit on spending."
+    ),
+    click.option(
+        "--continue", "-c", "continue_latest", is_flag=True, help="Go on with the latest session."
+    ),
+    click.option("--mode", type=click.Choice(["build", "plan"]), help="Plan mode changes nothing."),
+    click.option("--role", metavar="NAME", help="Use the settings under [roles.NAME]."),
+    click.option(
+        "--add-dir", "folders", multiple=True, metavar="DIR", help="Let the tools use this too."
     ),
 ]
 
 
-def agent_flags(command: _Command) -> _Command:
-    for flag in reversed(_FLAGS):
+def shared_flags(command: _Command) -> _Command:
+    """Those that a fleet takes too."""
+    for flag in reversed(_SHARED_FLAGS):
         command = flag(command)
     return command
+
+
+def agent_flags(command: _Command) -> _Command:
+    for flag in reversed(_SESSION_FLAGS):
+        command = flag(command)
+    return shared_flags(command)

@@ -89,7 +89,11 @@ class SessionLog:
 
 def read_log(path: Path) -> tuple[Header, list[LoggedEvent]]:
     """Read without the lock, so that a running session can be looked at."""
-    header, events, _ = _parse(path.read_bytes(), path)
+    return parse_log(path.read_bytes(), path)
+
+
+def parse_log(content: bytes, path: Path) -> tuple[Header, list[LoggedEvent]]:
+    header, events, _ = _parse(content, path)
     return header, events
 
 

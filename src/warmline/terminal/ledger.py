@@ -1,8 +1,8 @@
 """The ledger, as text."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from warmline.agent.ledger import Line, Loss, Statement
+from warmline.agent.ledger import Basis, Line, Loss, Statement
 from warmline.text import dollars, plural, printable
 
 _COLUMNS = ("calls", "uncached", "cache write", "cache read", "output", "dollars")
@@ -12,12 +12,16 @@ _LOSSES = {"declared": "Break", "undeclared": "UNDECLARED BREAK", "server": "Mis
 def format_ledger(statement: Statement, *, simulated: bool = False) -> str:
     lines = statement.lines if len(statement.lines) > 1 else []
     rows = [("", *_COLUMNS), *map(_row, [*lines, statement.total])]
-    widths = [max(len(row[column]) for row in rows) for column in range(len(rows[0]))]
-    table = [
-        "  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])])
+    return printable("\n".join([*aligned(rows), *_remarks(statement, simulated)]))
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    """A name on the left, and figures to the right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return [
+        "  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]).rstrip()
         for name, *cells in rows
     ]
-    return printable("\n".join([*table, *_remarks(statement, simulated)]))
 
 
 def describe_loss(loss: Loss) -> str:
@@ -42,20 +46,19 @@ def _remarks(statement: Statement, simulated: bool) -> Iterator[str]:
     if statement.joules is not None:
         facts.append(f"{statement.joules:,.1f} J measured")
     yield f"Hit rate {'; '.join(facts)}."
-    yield _provenance(statement, simulated)
+    yield provenance(statement.dollars_are, statement.calls_without_usage, simulated=simulated)
     yield from map(describe_loss, statement.losses)
     if not statement.losses:
         yield "No cache breaks."
     yield from statement.warnings
 
 
-def _provenance(statement: Statement, simulated: bool) -> str:
+def provenance(basis: Basis, missing: int, *, simulated: bool = False) -> str:
     money = {
         "billed": "dollars are as billed",
         "estimated": "dollars are estimated from list prices",
         "unknown": "dollars are unknown",
         "unpriced": "there is no price for this model (set `prices` under [models])",
-    }[statement.dollars_are]
-    missing = statement.calls_without_usage
+    }[basis]
     gap = f" {plural(missing, 'call')} reported no usage." if missing else ""
     return f"Tokens are {'simulated' if simulated else 'as billed'}; {money}.{gap}"

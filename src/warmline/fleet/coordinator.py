@@ -1,0 +1,197 @@
+"""Runs a plan: make each shared prefix, hand out the tasks, and record each result once."""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable, Sequence
+
+import msgspec
+from msgspec.structs import replace
+
+from warmline.cache.rules import rules_for
+from warmline.errors import InputError, WarmlineError
+from warmline.fleet.gate import Gate
+from warmline.fleet.liaison import Liaison
+from warmline.fleet.messages import Order, Outcome, Pool, Prefix, WorkerLostError
+from warmline.fleet.plan import PREFIX_KEY, Plan, Run
+from warmline.fleet.report import Report, make_report
+from warmline.fleet.results import Cost, Results, TaskResult
+from warmline.fleet.saved import Saved, subagents_by_parent
+from warmline.fleet.warmth import Entry, Warmth, keys_needed
+from warmline.wire.prompt import digest
+
+# So many tasks in a row that a bad key or an outage stopped are no coincidence.
+_MOST_OUTAGES_IN_A_ROW = 5
+
+
+class Coordinator:
+    def __init__(
+        self,
+        plan: Plan,
+        results: Results,
+        template: Order,
+        warn: Callable[[str], None],
+        on_result: Callable[[TaskResult], None],
+    ) -> None:
+        self.plan = plan
+        self.results = results
+        self.warn = warn
+        self.pending = [run for run in plan.runs if run.key not in results.finished]
+        self.at_work: dict[str, Liaison] = {}
+        self._template = template
+        self._on_result = on_result
+        self._saved: dict[str, Saved] = {}
+        self._load_unfinished()
+        spent = sum(result.cost.dollars or 0 for result in results.finished.values())
+        spent += sum(saved.spent for saved in self._saved.values())
+        self.gate = Gate(plan.choices.max_dollars, spent)
+        self._warmths: dict[Prefix, Warmth] = {}
+        self._queue: deque[tuple[Run, Entry]] = deque()
+        self._unfinished: dict[str, TaskResult] = {}
+        self._outages = 0
+        self._stopped: str | None = None
+        self._pack: asyncio.Task[bytes] | None = None
+
+    async def run(self, pool: Pool) -> None:
+        for prefix in dict.fromkeys(run.prefix for run in self.pending):
+            self._warmths[prefix] = self._new_warmth(prefix)
+        self._queue += [(run, self._warmths[run.prefix].enqueue(run.key)) for run in self.pending]
+        try:
+            async with asyncio.TaskGroup() as group:
+                for prefix in self._warmths:
+                    group.create_task(self._hold_prefix(pool, prefix))
+                for warmth in self._warmths.values():
+                    await warmth.ready.wait()
+                workers = min(self.plan.choices.workers, len(self._queue))
+                await asyncio.wait([group.create_task(self._drain(pool)) for _ in range(workers)])
+                for warmth in self._warmths.values():
+                    warmth.close()
+        except ExceptionGroup as failures:
+            raise failures.exceptions[0] from None
+
+    def report(self) -> Report:
+        ended = self._unfinished | self.results.finished
+        never_ran = Outcome("unfinished")
+        rows = [ended.get(run.key) or self._result(run, never_ran) for run in self.plan.runs]
+        shared = (saved.cost for key, saved in self._saved.items() if key.startswith(PREFIX_KEY))
+        stopped = self.gate.refusal or self._stopped
+        return make_report(self.plan.name, self.results, rows, Cost.total(shared), stopped)
+
+    def saved(self, key: str) -> Saved:
+        return self._saved.setdefault(key, Saved(self.plan.folder, self.plan.settings.models))
+
+    def pack(self) -> "asyncio.Task[bytes]":
+        commit = self._template.source.commit
+        self._pack = self._pack or asyncio.create_task(self.plan.repository.pack(commit))
+        return self._pack
+
+    def _load_unfinished(self) -> None:
+        subagents = subagents_by_parent(self.plan.folder)
+        for key, begun in self.results.begun.items():
+            if key not in self.results.finished:
+                self.saved(key).load(begun.session, subagents)
+                # A prefix that nothing was spent on is made anew, in case its route was at fault.
+                if key.startswith(PREFIX_KEY) and not self.saved(key).cost.calls:
+                    del self._saved[key]
+
+    def _new_warmth(self, prefix: Prefix) -> Warmth:
+        choices, settings = self.plan.choices, self.plan.settings
+        rules = rules_for(prefix.model, settings.models)
+        keys = choices.cache_keys or keys_needed(rules, min(choices.workers, len(self.pending)))
+        return Warmth(
+            prefix.model,
+            rules,
+            keys if rules.cache_key_field else 1,
+            warms=choices.warm,
+            keeps=settings.role("headless", "headless").keepalive == "auto",
+            cap=settings.limits.keepalive_dollars,
+        )
+
+    def _prefix_key(self, prefix: Prefix) -> str:
+        return PREFIX_KEY + digest(msgspec.json.encode([self._template.source.commit, prefix]))
+
+    async def _hold_prefix(self, pool: Pool, prefix: Prefix) -> None:
+        """Its worker makes it, and then stays to send pings until no task is queued."""
+        key, warmth = self._prefix_key(prefix), self._warmths[prefix]
+        forks = [run for run in self.plan.runs if run.prefix == prefix]
+        order = replace(
+            self._template, key=key, branch="briefing", prefix=prefix, lifetimes=self._ttls(forks)
+        )
+        outcome = await self._dispatch(pool, Liaison(self, order, "", warmth))
+        if outcome.status == "done" or self.gate.refusal:
+            warmth.ready.set()
+        elif warmth.ready.is_set():
+            self.warn(f"The shared prefix is no longer kept warm: {outcome.reason}")
+        else:
+            raise (InputError if outcome.bad_input else WarmlineError)(outcome.reason)
+
+    def _ttls(self, runs: Sequence[Run]) -> frozenset[tuple[str, str]]:
+        settings = self.plan.settings
+        wishes = {(run.task.role, run.policy.waits.get("ttl")) for run in runs}
+        return frozenset((role, ttl or settings.role(role, "headless").ttl) for role, ttl in wishes)
+
+    async def _drain(self, pool: Pool) -> None:
+        while self._queue and not (self.gate.refusal or self._stopped):
+            run, entry = self._queue.popleft()
+            outcome = await self._dispatch(pool, self._liaison(run, entry))
+            self._warmths[run.prefix].dequeue(run.key)
+            self._outages = self._outages + 1 if outcome.hits_all else 0
+            if self._outages >= _MOST_OUTAGES_IN_A_ROW:
+                self._stopped = f"Stopped, since task after task could not run: {outcome.reason}"
+            self._on_result(await self._record(run, outcome))
+
+    def _liaison(self, run: Run, entry: Entry) -> Liaison:
+        order = replace(
+            self._template,
+            key=run.key,
+            branch=self._template.branch + run.key,
+            settings=run.policy.applied_to(self.plan.settings),
+            prefix=run.prefix,
+            task=run.task,
+            key_suffix=entry.key_suffix,
+        )
+        parent = self.saved(self._prefix_key(run.prefix))
+        gated = entry if self.plan.choices.warm else None
+        return Liaison(self, order, run.digest, self._warmths[run.prefix], parent, gated)
+
+    async def _dispatch(self, pool: Pool, liaison: Liaison) -> Outcome:
+        self.at_work[liaison.order.key] = liaison
+        try:
+            encoded = await pool.run(msgspec.msgpack.encode(liaison.order), liaison.answer)
+            return msgspec.msgpack.decode(encoded, type=Outcome)
+        except WorkerLostError as error:
+            return Outcome("unfinished", reason=str(error))
+        finally:
+            liaison.hang_up()
+            del self.at_work[liaison.order.key]
+
+    async def _record(self, run: Run, outcome: Outcome) -> TaskResult:
+        """The branch, then the row. A crash between them costs only the acceptance command."""
+        result, saved = self._result(run, outcome), self.saved(run.key)
+        if outcome.status != "unfinished" and (work := saved.work):
+            branch = self._template.branch + run.key
+            try:
+                await self.plan.repository.add_branch(branch, work)
+            except WarmlineError as error:
+                result = replace(result, status="unfinished", reason=str(error))
+            else:
+                result = replace(result, branch=branch, commit=work.tip)
+        if result.status == "unfinished":
+            self._unfinished[run.key] = result
+        else:
+            self.results.append(result)
+            self._saved.pop(run.key).drop_work()
+        return result
+
+    def _result(self, run: Run, outcome: Outcome) -> TaskResult:
+        saved = self.saved(run.key)
+        return TaskResult(
+            key=run.key,
+            id=run.task.id,
+            role=run.task.role,
+            policy=run.policy.name,
+            status=outcome.status,
+            reason=outcome.reason,
+            text=outcome.text,
+            session=saved.session,
+            cost=saved.cost,
+        )

@@ -1,0 +1,190 @@
+"""From the task file and the flags to orders. All that can be refused is, before any is sent."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from importlib.metadata import version
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from warmline.agent.budget import input_cost
+from warmline.agent.lifetimes import check_ttl
+from warmline.agent.routes import check_effort, required_model
+from warmline.cache.price_list import tariff_for
+from warmline.cache.rules import rules_for, split_model
+from warmline.clock import SystemClock
+from warmline.config.load import checkout_settings
+from warmline.config.places import Home
+from warmline.config.settings import Settings
+from warmline.errors import InputError
+from warmline.fleet.messages import Order, Prefix
+from warmline.fleet.policies import Policy, parse_policies
+from warmline.fleet.repository import Repository
+from warmline.fleet.results import FORMAT, Header, Results
+from warmline.fleet.tasks import Task, check_name, read_tasks, read_text
+from warmline.session.store import project_folder
+from warmline.wire.prompt import digest
+
+PREFIX_KEY = "_prefix-"
+"""No task's id begins so."""
+
+
+class Choices(Struct, frozen=True, kw_only=True):
+    """The flags of `warmline fleet`."""
+
+    tasks_file: Path
+    name: str | None = None
+    model: str | None = None
+    base_url: str | None = None
+    effort: str | None = None
+    context: str | None = None
+    briefing_file: Path | None = None
+    policies: Sequence[str] = ()
+    workers: int = 4
+    max_dollars: float | None = None
+    max_steps: int | None = None
+    cache_keys: int | None = None
+    warm: bool = True
+    ray: str | None = None
+    approve_all: bool = False
+
+
+class Run(Struct, frozen=True):
+    """One task under one policy."""
+
+    key: str
+    line: int
+    task: Task
+    policy: Policy
+    prefix: Prefix
+
+    @property
+    def digest(self) -> str:
+        return digest(msgspec.json.encode([self.task, self.policy.waits, self.prefix]))
+
+
+class Plan:
+    def __init__(
+        self,
+        choices: Choices,
+        workspace: Path,
+        environ: Mapping[str, str],
+        warn: Callable[[str], None],
+    ) -> None:
+        self.choices = choices
+        self.repository = Repository(workspace, environ)
+        self.name = choices.name or re.sub(r"[^A-Za-z0-9]+", "-", choices.tasks_file.stem)
+        if not choices.name:
+            self.name = self.name.strip("-")[:80] or "tasks"
+        check_name(self.name, "The fleet's name")
+        self._warn = warn
+        home = Home.find(environ)
+        project = project_folder(home, self.repository.root)
+        self.folder = project.with_name(f"{project.name}-fleet-{self.name}")
+        self.settings = self._for_tasks(
+            checkout_settings(home, self.repository.root, environ, warn)
+        )
+        tasks = read_tasks(choices.tasks_file, self.settings.check_role, warn)
+        self.policies = parse_policies(choices.policies)
+        briefing = self._briefing()
+        prefixes = {policy.name: self._prefix(policy, briefing, home) for policy in self.policies}
+        self._check(prefixes, {task.role for task in tasks.values()})
+        # Task by task, so that a fleet that stops early has still compared its policies.
+        self.runs = [
+            Run(_key(task, policy), line, task, policy, prefixes[policy.name])
+            for line, task in tasks.items()
+            for policy in self.policies
+        ]
+
+    async def template(self, results: Results) -> Order:
+        """What all orders have in common. A fleet keeps the commit that it began on."""
+        header = await self._header(results)
+        return Order(
+            version=version("warmline"),
+            fleet=self.folder.name,
+            key="",
+            branch=header.branches,
+            source=await self.repository.source(header.commit, local=not self.choices.ray),
+            settings=self.settings,
+            base_url=self.choices.base_url,
+            approve_all=self.choices.approve_all,
+            counts_dollars=self.choices.max_dollars is not None,
+            prefix=self.runs[0].prefix,
+        )
+
+    async def _header(self, results: Results) -> Header:
+        head, header = await self.repository.head(), results.header
+        has_begun = any(not key.startswith(PREFIX_KEY) for key in results.begun)
+        if header and has_begun:
+            self._check_resume(results, header, head)
+        else:
+            branches = await self.repository.unused_branches(self.name)
+            if header != Header(FORMAT, head, branches):
+                results.append(Header(FORMAT, head, branches))
+            if await self.repository.has_changes():
+                self._warn(f"Tasks start from {head[:10]}, without your uncommitted changes.")
+        assert results.header
+        return results.header
+
+    def _check_resume(self, results: Results, header: Header, head: str) -> None:
+        another = "or start another fleet with --name"
+        known = [run for run in self.runs if run.key in results.begun]
+        for run in known:
+            if results.begun[run.key].digest != run.digest:
+                raise InputError(
+                    f"{self.choices.tasks_file}, line {run.line}: {run.key} was begun with another "
+                    "prompt, role, acceptance command, model, policy or briefing. Put that back, "
+                    f"give the task a new id, {another}."
+                )
+        began = f"The fleet {self.name!r} began on {header.commit[:10]}, and HEAD has moved"
+        if head != header.commit and not known:
+            raise InputError(f"{began}. These tasks are all new: check that commit out, {another}.")
+        if head != header.commit and any(run.key not in results.finished for run in self.runs):
+            self._warn(f"{began}. Its tasks still start from there.")
+
+    def _for_tasks(self, settings: Settings) -> Settings:
+        if settings.folders:
+            self._warn("Ignored the setting `folders`: a task changes only its own worktree.")
+        if not (self.choices.approve_all or settings.permissions.allow):
+            self._warn("Tasks can only read: edits and commands need --yes, or allow rules.")
+        limits = replace(settings.limits, steps=self.choices.max_steps or settings.limits.steps)
+        return replace(settings, folders=(), limits=limits)
+
+    def _briefing(self) -> str:
+        path = self.choices.briefing_file
+        text = read_text(path).strip() if path else ""
+        if path and not text:
+            raise InputError(f"The briefing {path} is empty.")
+        return text
+
+    def _prefix(self, policy: Policy, briefing: str, home: Home) -> Prefix:
+        choices, settings = self.choices, self.settings
+        return Prefix(
+            required_model(policy.model or choices.model or settings.model, home),
+            policy.effort or choices.effort or settings.effort,
+            policy.context or choices.context or settings.context,
+            briefing,
+        )
+
+    def _check(self, prefixes: Mapping[str, Prefix], roles: set[str]) -> None:
+        limit = self.choices.max_dollars
+        if limit is not None and not limit >= 0:
+            raise InputError("--max-dollars must be a number of dollars.")
+        providers = {split_model(prefix.model)[0] for prefix in prefixes.values()}
+        if self.choices.base_url and len(providers) > 1:
+            raise InputError("--base-url cannot serve two providers. Set each one's variable.")
+        for policy in self.policies:
+            model, settings = prefixes[policy.name].model, policy.applied_to(self.settings)
+            rules = rules_for(model, settings.models)
+            check_effort(rules, model, prefixes[policy.name].effort)
+            for role in roles:
+                check_ttl(rules, model, role, settings.role(role, "headless").ttl)
+            if limit is not None:
+                tariff = tariff_for(model, rules, SystemClock().now())
+                input_cost(model, tariff.rates(0) if tariff else None, None, 0, 0)
+
+
+def _key(task: Task, policy: Policy) -> str:
+    return task.id if policy.name == Policy().name else f"{task.id}@{policy.name}"

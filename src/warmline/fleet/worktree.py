@@ -1,0 +1,148 @@
+"""A task's own checkout, on the worker's machine.
+
+It is a repository of its own that borrows the objects of the source. A linked worktree would share
+the user's branches, stash and settings with every task.
+"""
+
+import asyncio
+import fcntl
+import os
+import shutil
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+
+from warmline.agent.git import git, git_bytes
+from warmline.config.places import Home, make_private_folder
+from warmline.fleet.git_environ import for_own_git
+from warmline.fleet.messages import Order, Work
+from warmline.session.store import project_folder
+from warmline.text import one_line
+from warmline.tools.jobs import list_jobs
+
+_LOCK_POLL_SECONDS = 0.1
+
+
+class Worktree:
+    def __init__(self, order: Order, environ: Mapping[str, str]) -> None:
+        self._home = Home.find(environ)
+        self._order = order
+        self._commit = order.source.commit
+        self._environ = for_own_git(environ)
+        self._last: tuple[str, str] | None = None
+        self.path = self._home.state / "worktrees" / order.fleet / order.key
+
+    @property
+    def project_folder(self) -> Path:
+        """Where the agent keeps its logs, jobs and indexes."""
+        return project_folder(self._home, self.path)
+
+    @asynccontextmanager
+    async def made(
+        self, work: Work | None, fetch_commit: Callable[[], Awaitable[bytes]]
+    ) -> AsyncIterator[None]:
+        # The worker of an earlier attempt may still be clearing up, or have died before it could.
+        async with _locked(self.path):
+            if (self.path / ".git").exists():
+                await self._remove()
+            try:
+                await self._init(self.path, f"--initial-branch={self._order.branch}")
+                await self._borrow(await self._source_folder(fetch_commit))
+                await self._restore(work or Work(self._commit, self._commit, b""))
+                yield
+            finally:
+                await self._remove()
+
+    async def snapshot(self) -> Work | None:
+        """None if nothing has changed since the last. The task's own index is left alone."""
+        index = self.path / ".git" / "snapshot-index"
+        with suppress(FileNotFoundError):
+            shutil.copy2(self.path / ".git" / "index", index)
+        aside = self._environ | {"GIT_INDEX_FILE": str(index)}
+        await git(self.path, aside, "add", "--all", "--ignore-errors", worst=1)
+        tree = (await git(self.path, aside, "write-tree")).strip()
+        head, committed = (await self._git("rev-parse", "HEAD", "HEAD^{tree}")).split()
+        if (head, tree) == self._last:
+            return None
+        tip = head if tree == committed else await self._commit_tree(tree, head)
+        wanted = f"{tip}\n^{self._commit}\n".encode()
+        packing = ("pack-objects", "--quiet", "--revs", "--stdout")
+        pack = b""
+        if tip != self._commit:
+            pack = await git_bytes(self.path, self._environ, *packing, given=wanted)
+        self._last = head, tree
+        return Work(head, tip, pack)
+
+    async def end_jobs(self) -> None:
+        for job in list_jobs(self.project_folder / "jobs"):
+            await job.kill()
+
+    async def _commit_tree(self, tree: str, parent: str) -> str:
+        task = self._order.task
+        message = f"{one_line(task.prompt, 72)}\n\nTask: {task.id}\n" if task else "Briefing\n"
+        return await self._git("commit-tree", tree, "-p", parent, given=message.encode())
+
+    async def _init(self, folder: Path, *options: str) -> None:
+        make_private_folder(folder)
+        hashes = "--object-format=" + ("sha256" if len(self._commit) == 64 else "sha1")
+        await git(folder, self._environ, "init", "--quiet", "--template=", hashes, *options)
+
+    async def _source_folder(self, fetch_commit: Callable[[], Awaitable[bytes]]) -> Path:
+        """A git folder that holds the commit. One machine fetches it once."""
+        if self._order.source.git_folder:
+            return Path(self._order.source.git_folder)
+        folder = self._home.state / "commits" / self._commit
+        async with _locked(folder):
+            if not (folder / "shallow").exists():
+                await self._init(folder, "--bare")
+                environ = self._environ | {"GIT_DIR": str(folder)}
+                await git(folder, environ, "index-pack", "--stdin", given=await fetch_commit())
+                (folder / "shallow").write_text(f"{self._commit}\n")
+        return folder
+
+    async def _borrow(self, source: Path) -> None:
+        own = self.path / ".git"
+        (own / "objects/info/alternates").write_bytes(os.fsencode(source / "objects") + b"\n")
+        for name in ("shallow", "info/exclude"):
+            if (source / name).is_file():
+                (own / name).parent.mkdir(exist_ok=True)
+                shutil.copyfile(source / name, own / name)
+
+    async def _restore(self, work: Work) -> None:
+        if work.pack:
+            await self._git("unpack-objects", "-q", given=work.pack)
+        await self._git("reset", "--quiet", "--hard", work.tip)
+        if work.head != work.tip:
+            await self._git("reset", "--quiet", work.head)
+
+    async def _remove(self) -> None:
+        await self.end_jobs()
+        for folder in (self.project_folder, self.path):
+            shutil.rmtree(folder, ignore_errors=True)
+
+    async def _git(self, *arguments: str, given: bytes = b"") -> str:
+        return (await git(self.path, self._environ, *arguments, given=given)).strip()
+
+
+@asynccontextmanager
+async def _locked(folder: Path) -> AsyncIterator[None]:
+    make_private_folder(folder.parent)
+    path = folder.with_name(f".{folder.name}.lock")
+    while True:
+        with path.open("wb") as file:
+            if _takes_lock(file.fileno()):
+                try:
+                    yield
+                    return
+                finally:
+                    path.unlink()
+        await asyncio.sleep(_LOCK_POLL_SECONDS)
+
+
+def _takes_lock(descriptor: int) -> bool:
+    """A file that its last holder has removed locks nothing."""
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return os.fstat(descriptor).st_nlink > 0

@@ -1,0 +1,154 @@
+"""Runs `warmline fleet` against the lab, with a script for each task."""
+
+import json
+import os
+import re
+import subprocess
+from contextlib import contextmanager
+from pathlib import Path
+
+from tests.support.agents import CLAUDE, WARMLINE, call
+from warmline.lab.script import Answer
+
+BRIEFING = "briefing"
+
+
+def task(name, **fields):
+    return {"id": name, "prompt": f"Do <task {name}>.", **fields}
+
+
+def task_of(exchange):
+    """None for a ping without a briefing."""
+    return next(reversed(re.findall(r"<task ([\w.-]+)>", exchange.body.decode())), None)
+
+
+def step_of(exchange):
+    """How many calls the task has had answered."""
+    own = exchange.body.decode().rpartition("<task ")[2]
+    return len(re.findall(r'"tool_result"|"function_call_output"|"role":"tool"', own))
+
+
+class Fleet:
+    """A task that has no script of its own writes a file named after it."""
+
+    def __init__(self, bench):
+        self.bench = bench
+        self.repository = bench.workspace
+        self.file = bench.workspace.parent / "tasks.jsonl"
+        self.scripts = {}
+        self.exchanges = bench.lab.exchanges
+        bench.lab.script = self._answer
+
+    def _answer(self, exchange):
+        name = task_of(exchange)
+        script = self.scripts.get(name, self.scripts.get("*"))
+        if callable(script):
+            return script(exchange)
+        steps = [call("write", path=f"{name}.txt", content=name)] if script is None else script
+        return [*steps, Answer(f"Finished {name}.")][min(step_of(exchange), len(steps))]
+
+    def write(self, *tasks):
+        rows = (task(each) if isinstance(each, str) else each for each in tasks)
+        self.file.write_text("".join(json.dumps(row) + "\n" for row in rows))
+
+    def brief(self, *steps):
+        self.scripts[BRIEFING] = steps
+        path = self.file.with_name("briefing.md")
+        path.write_text(f"Read what <task {BRIEFING}> needs.")
+        return ["--briefing", str(path)]
+
+    def command(self, *flags, model=CLAUDE):
+        route = ["--model", model, "--base-url", self.bench.base_url(model)]
+        return [WARMLINE, "fleet", str(self.file), *route, "--yes", *flags]
+
+    def run(self, *flags, model=CLAUDE, **options):
+        return self.bench.execute(self.command(*flags, model=model), **options)
+
+    def report(self, *flags, code=0, **options):
+        done = self.run("--json", *flags, **options)
+        assert (done.returncode, "Traceback" in done.stderr) == (code, False), done.stderr
+        return json.loads(done.stdout)
+
+    @contextmanager
+    def started(self, *flags, **options):
+        command, pipe = self.command("--json", *flags), subprocess.PIPE
+        with subprocess.Popen(
+            command, cwd=self.repository, stdout=pipe, stderr=pipe, text=True, **options
+        ) as process:
+            try:
+                yield process
+            finally:
+                process.kill()
+
+    def git(self, *arguments):
+        done = self.bench.execute(["git", *arguments], check=True)
+        return done.stdout.strip()
+
+    def requests(self, name):
+        return [each for each in self.exchanges if task_of(each) == name and not each.keepalive]
+
+    @property
+    def pings(self):
+        return [each for each in self.exchanges if each.keepalive]
+
+    def prefix_writes(self, tokens):
+        """Requests that paid for most of a prefix of this size."""
+        return sum(each.usage.cache_read < tokens / 2 for each in self.exchanges if each.usage)
+
+    @property
+    def home(self):
+        return Path(os.environ["WARMLINE_HOME"])
+
+    def stored(self):
+        """The keys of the result rows on disk, in order."""
+        files = self.home.glob("projects/*/results.jsonl")
+        rows = [json.loads(line) for path in files for line in path.read_text().split("\n")[:-1]]
+        return [row["key"] for row in rows if row["type"] == "result"]
+
+
+def statuses(report):
+    return {row["key"]: row["status"] for row in report["results"]}
+
+
+def descendants(pid):
+    listed = subprocess.run(["ps", "-eo", "pid=,ppid="], capture_output=True, text=True, check=True)
+    pairs = [tuple(map(int, line.split())) for line in listed.stdout.splitlines()]
+    found = [pid]
+    for parent in found:
+        found += [child for child, its_parent in pairs if its_parent == parent]
+    return found[1:]
+
+
+def worker_of(ancestor, word):
+    """The process below `ancestor` whose command is the one that holds `word`."""
+    below = ",".join(map(str, descendants(ancestor)))
+    listing = ["ps", "-ww", "-o", "ppid=,args=", "-p", below]
+    lines = subprocess.run(listing, capture_output=True, text=True, check=False).stdout.splitlines()
+    return next(int(line.split()[0]) for line in lines if "supervisor.py" in line and word in line)
+
+
+def held_until(release):
+    """A step that says that it has begun, and then lasts until the file `release` exists."""
+    wait = f"touch {release}.reached; until [ -e {release} ]; do sleep 0.05; done"
+    return call("shell", command=wait)
+
+
+def is_reached(release):
+    return Path(f"{release}.reached").exists()
+
+
+def fifty_tasks(fleet, *flags, workers=4, **options):
+    """On a cold cache. Returns how many requests paid for the head."""
+    fleet.bench.lab.simulator.forget()
+    fleet.exchanges.clear()
+
+    def answer(exchange):
+        # A prompt that is not cached takes long enough to read for all workers to have started.
+        is_cold = exchange.at < fleet.exchanges[0].at + 3 and not fleet.pings
+        return Answer("Done.", prefill=3 if is_cold else 0)
+
+    fleet.scripts["*"] = answer
+    fleet.write(*(f"t{number}" for number in range(50)))
+    assert fleet.report("--workers", str(workers), *flags, **options)["total"]["accepted"] == 50
+    assert len(fleet.exchanges) - len(fleet.pings) == 50
+    return fleet.prefix_writes(1024)
