@@ -71,12 +71,14 @@ def test_acceptance_decides_and_a_failed_task_does_not_stop_the_rest(fleet):
         "endless",
         task("good", accept='touch litter; test -f good.txt && test -z "$ANTHROPIC_API_KEY"'),
         task("bad", accept="echo '1 test failed'; exit 3"),
-        task("slow", accept="sleep 60", accept_timeout=0.2),
+        task("slow", accept="exec sleep 60", accept_timeout=0.2),
         "unchecked",
     )
     report = fleet.report("--workers", "1", "--max-steps", "3", code=1)
-    assert [(row["status"], row["reason"]) for row in report["results"]] == [
-        ("failed", "The provider rejected the request (HTTP 400: no such thing)."),
+    broken, *others = [(row["status"], row["reason"]) for row in report["results"]]
+    assert broken[0] == "failed"
+    assert "HTTP 400: no such thing" in broken[1]
+    assert others == [
         ("failed", "The model declined."),
         ("failed", "Stopped at the limit of 3 steps, which [limits] sets for each task."),
         ("accepted", ""),
@@ -99,7 +101,7 @@ def test_two_policies_are_compared_on_the_same_tasks_by_role(fleet):
     def by_lifetime(exchange):
         if b"tool_result" in exchange.body:
             return Answer("Done.")
-        is_long = exchange.prompt.blocks[-1].marker == "1h" or b'"1h"' in exchange.body[-1500:]
+        is_long = '"1h"' in json.dumps(exchange.json["messages"])
         return call("write", path="policy", content="long" if is_long else "short")
 
     fleet.bench.settings('[roles.fixer]\nprompt = "Fix things."')

@@ -5,9 +5,7 @@ from collections import Counter
 import pytest
 
 from tests.support.agents import CLAUDE, GPT, call, extends
-from tests.support.bench_fixtures import KEY
 from tests.support.fleets import BRIEFING, fifty_tasks, statuses, task
-from warmline.lab.provider import LabProvider
 from warmline.lab.script import Answer
 
 DEEPSEEK = "deepseek/deepseek-v4-pro"
@@ -23,7 +21,8 @@ def test_fifty_tasks_write_the_prefix_once_and_many_times_without_warming(fleet)
 def test_other_routes_are_warmed_by_a_ping_or_by_the_first_tasks(fleet, model, writes):
     fleet.scripts["*"] = [Answer("Done.", seconds=0.7)]
     fleet.write(*"abcd")
-    fleet.report("--workers", "3", model=model)
+    with fleet.on_lab(provider=model.partition("/")[0]):
+        fleet.report("--workers", "3", model=model)
     assert fleet.prefix_writes(1024) == writes
     assert len(fleet.pings) == (model == GPT)
 
@@ -59,8 +58,7 @@ def test_the_briefing_is_kept_warm_while_a_task_is_queued(fleet, keepalive):
     flags = fleet.brief(call("read", path="app.py"))
     fleet.scripts["*"] = []
     fleet.write(task("slow", accept="sleep 5"), "queued")
-    with LabProvider(fleet.bench.lab.script, key=KEY, overrides={name: {"ttl_seconds": 4}}) as lab:
-        fleet.bench.lab, fleet.exchanges = lab, lab.exchanges
+    with fleet.on_lab(overrides={name: {"ttl_seconds": 4}}):
         fleet.report(*flags, "--workers", "1")
     (queued,) = fleet.requests("queued")
     briefing = fleet.pings[0].usage.cache_read + fleet.pings[0].usage.cache_write

@@ -4,10 +4,14 @@ import json
 import os
 import re
 import subprocess
-from contextlib import contextmanager
+import sys
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from tests.support.agents import CLAUDE, WARMLINE, call
+import pytest
+
+from tests.support.agents import CLAUDE, KEY, WARMLINE, breaks, call
+from warmline.lab.provider import LabProvider
 from warmline.lab.script import Answer
 
 BRIEFING = "briefing"
@@ -80,6 +84,13 @@ class Fleet:
             finally:
                 process.kill()
 
+    @contextmanager
+    def on_lab(self, **options):
+        """Another lab, with the same scripts."""
+        with LabProvider(self._answer, key=KEY, **options) as self.bench.lab:
+            self.exchanges = self.bench.lab.exchanges
+            yield
+
     def git(self, *arguments):
         done = self.bench.execute(["git", *arguments], check=True)
         return done.stdout.strip()
@@ -119,12 +130,21 @@ def descendants(pid):
     return found[1:]
 
 
-def worker_of(ancestor, word):
-    """The process below `ancestor` whose command is the one that holds `word`."""
-    below = ",".join(map(str, descendants(ancestor)))
-    listing = ["ps", "-ww", "-o", "ppid=,args=", "-p", below]
-    lines = subprocess.run(listing, capture_output=True, text=True, check=False).stdout.splitlines()
-    return next(int(line.split()[0]) for line in lines if "supervisor.py" in line and word in line)
+def worker_of(ancestor, name):
+    """The process below `ancestor` that holds the lock on a task's worktree."""
+    if sys.platform != "linux":
+        pytest.skip("finds the worker through /proc")
+    for pid in descendants(ancestor):
+        with suppress(OSError):
+            opened = [each.readlink().name for each in Path(f"/proc/{pid}/fd").iterdir()]
+            if f".{name}.lock" in opened:
+                return pid
+    raise AssertionError(f"no worker has {name}")
+
+
+def is_gone(pid):
+    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, check=False)
+    return state.stdout.strip()[:1] in (b"", b"Z")
 
 
 def held_until(release):
@@ -152,3 +172,32 @@ def fifty_tasks(fleet, *flags, workers=4, **options):
     assert fleet.report("--workers", str(workers), *flags, **options)["total"]["accepted"] == 50
     assert len(fleet.exchanges) - len(fleet.pings) == 50
     return fleet.prefix_writes(1024)
+
+
+def interrupted_midway(fleet, release):
+    """Three tasks. The second edits a file, and is then held in a command."""
+    fleet.scripts["held"] = [
+        call("write", path="draft.txt", content="first\n"),
+        held_until(release),
+        call("edit", path="draft.txt", old="first", new="second"),
+    ]
+    fleet.write("before", task("held", accept="grep second draft.txt"), "after")
+
+
+def is_held(fleet, release):
+    """And the coordinator has heard of it."""
+    logs = fleet.home.glob("projects/*-fleet-*/sessions/*.jsonl")
+    return is_reached(release) and any(b'"name":"shell","subject"' in p.read_bytes() for p in logs)
+
+
+def assert_nothing_lost_or_repeated(fleet, report):
+    assert statuses(report) == {"before": "done", "held": "accepted", "after": "done"}
+    assert sorted(fleet.stored()) == ["after", "before", "held"]
+    assert [step_of(each) for each in fleet.requests("before")] == [0, 1]
+    held = fleet.requests("held")
+    assert [step_of(each) for each in held] == [0, 1, 2, 3]
+    assert breaks(held) == []
+    assert held[2].usage.cache_read == held[1].usage.prompt
+    assert b"its outcome is unknown" in held[2].body
+    assert fleet.git("show", "warmline/tasks/held:draft.txt") == "second"
+    assert report["total"]["cost"]["calls"] == len(fleet.exchanges)

@@ -32,7 +32,7 @@ class Channel:
         if self._writer.is_closing():
             raise ConnectionError("the other side has gone")
         number = next(self._numbers)
-        answer = self._unanswered[number] = asyncio.get_running_loop().create_future()
+        answer = self._unanswered[number] = asyncio.Future[bytes]()
         self._send(_Frame(number, False, content))
         try:
             return await answer

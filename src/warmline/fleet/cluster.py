@@ -41,7 +41,7 @@ class Mailbox:
 
     async def ask(self, order: int, question: bytes) -> bytes | None:
         number = next(self._numbers)
-        answer = self._answers[number] = asyncio.get_running_loop().create_future()
+        answer = self._answers[number] = asyncio.Future[bytes | None]()
         self._questions.put_nowait((number, order, question))
         return await answer
 

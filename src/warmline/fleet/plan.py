@@ -83,10 +83,9 @@ class Plan:
         home = Home.find(environ)
         project = project_folder(home, self.repository.root)
         self.folder = project.with_name(f"{project.name}-fleet-{self.name}")
-        self.settings = self._for_tasks(
-            checkout_settings(home, self.repository.root, environ, warn)
-        )
-        tasks = read_tasks(choices.tasks_file, self.settings.check_role, warn)
+        settings = checkout_settings(home, self.repository.root, environ, warn)
+        tasks = read_tasks(choices.tasks_file, settings.check_role, warn)
+        self.settings = self._for_tasks(settings)
         self.policies = parse_policies(choices.policies)
         briefing = self._briefing()
         prefixes = {policy.name: self._prefix(policy, briefing, home) for policy in self.policies}

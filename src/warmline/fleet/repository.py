@@ -34,7 +34,7 @@ class Repository:
         name, email = "Warmline", "warmline@localhost"
         with suppress(WarmlineError):
             name, email, _ = re.split(" ?[<>]", await self._git("var", "GIT_AUTHOR_IDENT"))
-        identity = {}
+        identity: dict[str, str] = {}
         for person in ("AUTHOR", "COMMITTER"):
             identity |= {f"GIT_{person}_NAME": name, f"GIT_{person}_EMAIL": email}
         if not local:

@@ -86,7 +86,7 @@ class Warmth:
         for entry in self.entries:
             entry.lifetime = self._rules.seconds(state.ttl)
         self.pinged = await anext(self._pings, None)
-        return self.pinged and self.pinged.key_suffix
+        return self.pinged.key_suffix if self.pinged else None
 
     async def _ping_schedule(self) -> AsyncIterator[Entry]:
         # With a single task, or no request that generates nothing, a task's first step writes it.
@@ -99,18 +99,17 @@ class Warmth:
             return
         interval = ping_interval(lifetime)
         while not self._drained.is_set():
-            entries = [each for each in self.entries if each.is_warm]
-            entry = min(entries, key=lambda each: each.touched_at, default=None)
-            early = entry.touched_at + interval - time.time() if entry else interval / 2
-            if entry and early <= 0 and self._ping_pays(entry, interval):
-                yield entry
-                if self._state.missed:
-                    return
-            else:
+            due = {entry: entry.touched_at + interval - time.time() for entry in self.entries}
+            paying = [each for each in due if due[each] <= 0 and self._ping_pays(each, interval)]
+            if not paying:
+                # An entry that has gone cold is looked at again, since a task may write it anew.
+                pause = min(seconds if seconds > 0 else interval / 2 for seconds in due.values())
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(
-                        self._drained.wait(), early if early > 0 else interval / 2
-                    )
+                    await asyncio.wait_for(self._drained.wait(), pause)
+                continue
+            yield paying[0]
+            if self._state.missed:
+                return
 
     def _ping_pays(self, entry: Entry, interval: float) -> bool:
         """The agent's own wait policy. A queued task is a return that is certain."""

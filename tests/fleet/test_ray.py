@@ -1,0 +1,80 @@
+"""The same fleet on a two-node Ray cluster."""
+
+import json
+import os
+import signal
+
+import pytest
+
+from tests.support.agents import call, wait_until
+from tests.support.fleets import (
+    assert_nothing_lost_or_repeated,
+    fifty_tasks,
+    interrupted_midway,
+    is_held,
+    statuses,
+    task,
+    worker_of,
+)
+from tests.support.ray_cluster import QUIET, ray_cluster
+
+pytestmark = pytest.mark.ray
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with ray_cluster() as started:
+        yield started
+
+
+@pytest.fixture
+def nodes(cluster):
+    return cluster[1]
+
+
+@pytest.fixture
+def on_ray(cluster, fleet, monkeypatch):
+    monkeypatch.delenv("ANTHROPIC_API_KEY")
+    for name, value in QUIET.items():
+        monkeypatch.setenv(name, value)
+    return "--ray", cluster[0]
+
+
+def node_with(nodes, name):
+    return next(node for node in nodes if list(node.home.glob(f"worktrees/*/{name}/.git")))
+
+
+def test_fifty_tasks_write_the_prefix_once_and_many_times_without_warming(fleet, on_ray, nodes):
+    assert fifty_tasks(fleet, *on_ray) == 1
+    for node in nodes:
+        assert (node.home / "commits" / fleet.git("rev-parse", "HEAD")).exists()
+    assert fifty_tasks(fleet, *on_ray, "--no-warm", "--name", "control") >= 3
+
+
+def test_workers_get_the_commit_and_the_briefing_but_not_the_coordinators_disk(fleet, on_ray):
+    fleet.git("commit", "--allow-empty", "-m", "Second")
+    flags = fleet.brief(call("read", path="app.py"))
+    fleet.scripts["*"] = [call("edit", path="app.py", old="value_7 = 7", new="value_7 = 8")]
+    alone = f"! grep {fleet.repository} .git/objects/info/alternates && ! git log | grep Start"
+    fleet.write(task("a", accept=alone), task("b", accept=alone))
+    assert statuses(fleet.report(*on_ray, *flags)) == {"a": "accepted", "b": "accepted"}
+    assert fleet.git("diff", "--numstat", "main", "warmline/tasks/b") == "1\t1\tapp.py"
+    assert fleet.prefix_writes(1024) == 1
+
+
+def test_the_coordinator_is_killed(fleet, on_ray, tmp_path):
+    interrupted_midway(fleet, release := tmp_path / "release")
+    with fleet.started(*on_ray, "--workers", "1"):
+        wait_until(lambda: is_held(fleet, release))
+    assert fleet.stored() == ["before"]
+    assert_nothing_lost_or_repeated(fleet, fleet.report(*on_ray))
+
+
+def test_a_worker_is_killed_in_mid_task(fleet, on_ray, nodes, tmp_path):
+    interrupted_midway(fleet, release := tmp_path / "release")
+    with fleet.started(*on_ray, "--workers", "1") as coordinator:
+        wait_until(lambda: is_held(fleet, release))
+        node = node_with(nodes, "held")
+        os.kill(worker_of(node.process.pid, "held"), signal.SIGKILL)
+        report, _ = coordinator.communicate()
+    assert_nothing_lost_or_repeated(fleet, json.loads(report))
