@@ -28,13 +28,15 @@ def main() -> None:
         os.environ.update(PATH=path, HOME=scratch, LANG="C.UTF-8", ANTHROPIC_API_KEY="dummy")
         os.environ.update(WARMLINE_MODEL=CLAUDE, ANTHROPIC_BASE_URL=lab.url)
         with terminal(workspace, COLUMNS) as pane:
+            pane.at_the_shell()
             pane.type("warmline --yes")
             pane.see("/help for commands")
             pane.type(demo.PROMPT)
             pane.until(lambda text: "now pass" in text and "keep-alive" in text)
-            screen = pane.tmux("capture-pane", "-p", "-e").rstrip()
+            pane.idle()
+            screen = pane.tmux("capture-pane", "-p", "-e", "-S", "-").rstrip()
             pane.press("C-d")
-            pane.until(lambda text: text.rstrip().endswith("$"))
+            pane.at_the_shell()
     console = Console(record=True, width=COLUMNS, file=io.StringIO())
     console.print(Text.from_ansi(screen))
     target = Path(__file__).parents[1] / "docs" / "terminal.svg"

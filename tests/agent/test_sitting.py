@@ -38,7 +38,7 @@ async def test_rewind_undoes_the_agents_changes_alone_and_reads_the_old_prefix(b
     original, untouched = (repo / "app.py").read_text(), git_state(repo)
     async with sit(bench) as sitting:
         await sitting.turn(Text("first"))
-        await sitting.turn(Text("second"))
+        await sitting.turn(Text("second"), Text("<file>attached</file>"))
         assert "+new" in await sitting.diff()
         (repo / "app.py").write_text("the user's edit")
         (repo / "mine.txt").write_text("the user's file")

@@ -54,6 +54,11 @@ def test_the_answer_goes_to_standard_output_and_all_else_to_standard_error(bench
         assert words in done.stderr
 
 
+def test_a_denial_is_told_once(bench):
+    bench.lab.script = [call("write", path="x", content="1"), Answer("done")]
+    assert bench.run("task").stderr.count("Denied") == 1
+
+
 def test_the_demo_needs_nothing_and_says_that_its_model_is_scripted(bench):
     done = bench.execute([WARMLINE, "demo"])
     assert done.returncode == 0

@@ -61,7 +61,9 @@ class Pane:
 def terminal(folder, columns=80):
     pane = Pane(f"warmline-{os.urandom(4).hex()}")
     size = ["-x", str(columns), "-y", "40"]
-    pane.tmux("new-session", "-d", *size, "-c", str(folder), "PS1='$ ' bash --norc --noprofile")
+    # A history file would be written as the shell dies, while its folder is being removed.
+    shell = "HISTFILE= PS1='$ ' bash --norc --noprofile"
+    pane.tmux("new-session", "-d", *size, "-c", str(folder), shell)
     try:
         yield pane
     finally:

@@ -204,7 +204,9 @@ def test_escapes_are_harmless_no_color_is_honoured_and_the_terminal_is_restored(
         assert "\\x1b]0;owned\\x07" in (text := pane.see("End."))
         assert "<b>tag</b>" in text
         pane.tmux("resize-window", "-x", "50")
-        pane.see("─" * 50)
+        pane.type("/help")
+        assert pane.until(lambda text: "Ctrl-D" in text and "hits" in text).count("─") == 40
+        assert "Show the cache's state, and explain\n" in pane.text()
         assert pane.tmux("display", "-p", "#{pane_title}").strip() != "owned"
         assert not re.search(r"\x1b\[(\d+;)*(3[0-8]|9\d)[;m]", pane.text("-e"))
         os.kill(int((bench.workspace / "pid").read_text()), signal.SIGTERM)

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from warmline.agent.snapshots import Snapshots
 from warmline.session.events import LoggedEvent, Snapshot, ToolFinished, UserMessage
-from warmline.session.transcript import user_text
+from warmline.session.transcript import typed_text
 from warmline.tools.paths import shown
 
 
@@ -16,6 +16,7 @@ class RewindPoint(Struct, frozen=True):
     events: int
     """How many events came before the turn."""
     prompt: str
+    """As it was typed, without what was attached."""
 
 
 class FileRewind(Struct, frozen=True):
@@ -36,7 +37,7 @@ def rewind_points(logged: Sequence[LoggedEvent]) -> list[RewindPoint]:
         if isinstance(event, Snapshot):
             start = index if event.before_turn else None
         elif isinstance(event, UserMessage) and start is not None:
-            points.append(RewindPoint(start, user_text(event)))
+            points.append(RewindPoint(start, typed_text(event)))
             start = None
     return points
 

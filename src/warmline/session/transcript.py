@@ -13,6 +13,11 @@ def user_text(message: events.UserMessage) -> str:
     return "\n".join(part.text if isinstance(part, Text) else "[image]" for part in message.content)
 
 
+def typed_text(message: events.UserMessage) -> str:
+    """Attached files and skills come after it."""
+    return next((part.text for part in message.content if isinstance(part, Text)), "[image]")
+
+
 def as_markdown(logged: Sequence[LoggedEvent], *, whole: bool) -> str:
     """`whole` gives every call, result and note in full; else each call is one line."""
     return "\n\n".join(piece for event in logged for piece in _pieces(event, whole))

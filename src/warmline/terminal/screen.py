@@ -28,15 +28,20 @@ from prompt_toolkit.output import ColorDepth, create_output
 from prompt_toolkit.styles import Style
 from prompt_toolkit.widgets import SearchToolbar
 from rich.console import Console, RenderableType
+from rich.theme import Theme
 
 from warmline.terminal.dialog import Dialog
 
 _STYLE = Style.from_dict(
     {"accent": "ansicyan bold", "quiet": "ansibrightblack", "alert": "ansiyellow"}
 )
+# Rich sets code on black, which is a blot on a light terminal.
+_THEME = Theme({"markdown.code": "cyan", "markdown.code_block": "none"})
 
 # Rich pads lines to the full width, and those would wrap when the window narrows.
 _PADDING = re.compile(r" +(?=(?:\x1b\[0m)?\n)")
+# Short for the same reason: the piece that wrapped would be left behind in the scrollback.
+_RULE = "─" * 40
 _DIALOG_KEYS = {"up": "up", "down": "down", "c-m": "enter", "escape": "escape", "c-c": "escape"}
 
 
@@ -167,6 +172,7 @@ class Screen:
             markup=False,
             emoji=False,
             highlight=False,
+            theme=_THEME,
         )
         console.print(renderable)
         return _PADDING.sub("", rendered.getvalue())
@@ -203,7 +209,7 @@ class Screen:
         )
         rows: list[AnyContainer] = [
             lines(lambda: self.activity()),
-            Window(height=1, char="─", style="class:quiet"),
+            Window(FormattedTextControl([("class:quiet", _RULE)]), height=1),
             lines(self._question),
             ConditionalContainer(entry, ~self._answering),
             search,

@@ -9,13 +9,13 @@ from rich.text import Text
 from warmline.agent.notes import unwrapped
 from warmline.session import events
 from warmline.session.live import AnyEvent, Notice, SubagentEvent
+from warmline.session.transcript import typed_text
 from warmline.terminal import painting
 from warmline.terminal.calls import Calls
 from warmline.terminal.markdown import BlockStream
 from warmline.terminal.screen import Screen
 from warmline.text import dollars, one_line, printable
 from warmline.wire.messages import AssistantTurn, Delta
-from warmline.wire.messages import Text as TextPart
 
 _LIVE_LINES = 6
 _RECAP_TURNS = 3
@@ -42,8 +42,7 @@ class View:
                 self._on_delta(event)
             case events.UserMessage():
                 self._stream = BlockStream()
-                said = next((p.text for p in event.content if isinstance(p, TextPart)), "[image]")
-                self.echo(said)
+                self.echo(typed_text(event))
             case events.RequestSent(purpose="step" | "summary"):
                 self.doing = "Thinking" if event.purpose == "step" else "Summarising"
             case events.Replied(purpose="step") | events.RequestFailed(purpose="step"):
