@@ -48,7 +48,8 @@ class Pane:
 
     def idle(self):
         """Call it once the work has shown itself. It waits for that work to end."""
-        return self.until(lambda text: "Esc to interrupt" not in text)
+        # The rule too, since all live lines vanish for an instant when something is printed.
+        return self.until(lambda text: "Esc to interrupt" not in text and "─" * 40 in text)
 
     def answer(self, question, number):
         """A question ignores keys for a moment, and says how to answer once it listens."""

@@ -112,6 +112,7 @@ def test_a_working_session(bench):
 def test_commands_mentions_and_paste(bench):
     configure(bench)
     (bench.workspace / "big.txt").write_text("many words on a line\n" * 1400)
+    (bench.workspace / "shot.png").write_bytes(b"\x89PNG\r\n\x1a\n" + bytes(99))
     bench.lab.script = [
         Answer("Seen."),
         Answer("An aside."),
@@ -125,7 +126,7 @@ def test_commands_mentions_and_paste(bench):
         pane.see("Running cat held")
         (bench.workspace / "held").write_text("from-my-2nd-shell")
         pane.see("from-my-2nd-shell")
-        pane.tmux("load-buffer", "-", given="first line\nsecond line ")
+        pane.tmux("load-buffer", "-", given="first line @shot.png\nsecond line ")
         pane.tmux("paste-buffer", "-p")
         pane.press("@bi")
         pane.see("big.txt")
@@ -133,7 +134,7 @@ def test_commands_mentions_and_paste(bench):
         pane.press("Enter")
         pane.see("Seen.")
         pane.idle()
-        for sent in (b"first line\\nsecond line @big.txt", b"many words", b"from-my-2nd-shell"):
+        for sent in (b".png\\nsecond line @big.txt", b"many words", b"image/png", b"my-2nd-shell"):
             assert sent in bench.last.body
         expected = {
             "/help": "Shift-Tab",

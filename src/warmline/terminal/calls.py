@@ -76,7 +76,8 @@ def _is_output(call: _Call, text: str) -> bool:
 
 
 def _last_lines(output: str, width: int) -> Iterator[Text]:
-    lines = [line for line in output.split("\n") if line.strip()]
+    # Blank lines and rulers would use up the few that are shown.
+    lines = [line for line in output.split("\n") if line.strip("-= \t\r")]
     if (hidden := len(lines) - _OUTPUT_LINES) > 0:
         yield Text(f"  … {plural(hidden, 'earlier line')}", "dim")
     for line in lines[-_OUTPUT_LINES:]:

@@ -32,9 +32,7 @@ from rich.theme import Theme
 
 from warmline.terminal.dialog import Dialog
 
-_STYLE = Style.from_dict(
-    {"accent": "ansicyan bold", "quiet": "ansibrightblack", "alert": "ansiyellow"}
-)
+_STYLE = Style.from_dict({"accent": "ansicyan bold", "quiet": "dim", "alert": "ansiyellow"})
 # Rich sets code on black, which is a blot on a light terminal.
 _THEME = Theme({"markdown.code": "cyan", "markdown.code_block": "none"})
 
