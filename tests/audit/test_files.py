@@ -224,3 +224,11 @@ def test_stated_dollars_may_have_a_decimal_comma_or_be_missing(tmp_path):
     (tmp_path / "usage.csv").write_text(text)
     report = audit(tmp_path)
     assert (report["totals"]["calls"], report["dollars"]) == (2, 0.25)
+
+
+@pytest.mark.parametrize("command", [["audit"], ["compare", "--at", "2026-01-01"]])
+def test_a_named_file_of_an_unknown_format_is_never_passed_over_in_silence(tmp_path, command):
+    write(tmp_path / "s.jsonl", RECORDS)
+    (tmp_path / "other.jsonl").write_text('{"hello": 1}\n')
+    shown = run(*command, tmp_path / "s.jsonl", tmp_path / "other.jsonl")
+    assert "other.jsonl: its format is not known" in shown.stderr

@@ -1,6 +1,7 @@
 """Paths in; every billed call out, once, with its cause and cost."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache
 from pathlib import Path
 
 from warmline.profiler.audit.causes import find_causes
@@ -24,8 +25,9 @@ def explain_paths(
 
 
 def explain_all(transcripts: Iterable[Transcript], pricing: Pricing) -> list[Explained]:
+    default_ttl = cache(lambda model: pricing.rules(model).default_ttl)
     return [
-        price(finding, pricing.rates(finding.call), pricing.rules(finding.call.model).default_ttl)
+        price(finding, pricing.rates(finding.call), default_ttl(finding.call.model))
         for transcript in transcripts
         for finding in find_causes(transcript.calls, pricing.rules)
         if not finding.call.inherited

@@ -102,7 +102,8 @@ def _follow(finding: Finding, previous: Finding) -> bool:
     finding.head = previous.head if previous.head < prompt else prompt
     if not (usage.cache_reported and before.cache_reported):
         return False
-    finding.repeated = min(before.prompt, prompt)
+    held = before.prompt
+    finding.repeated = held if held < prompt else prompt
     return finding.repeated - usage.cache_read > _SLACK
 
 

@@ -77,7 +77,7 @@ def price(finding: Finding, rates: Rates | None, default_ttl: str | None) -> Exp
         billed = None if usage.dollars is None else Cost(undivided=usage.dollars)
         return Explained(finding, billed, unused_tokens=unused)
     writes = usage.cache_write * rates.write + premium
-    head = min(usage.cache_read, finding.head)
+    head = finding.head if finding.head < usage.cache_read else usage.cache_read
     cost = Cost(
         history_reads=(usage.cache_read - head) * rates.read,
         new_content=writes + usage.uncached * rates.input,

@@ -31,24 +31,29 @@ class Pricing:
         self, overrides: Mapping[str, Json] | None = None, known: DayPrices | None = None
     ) -> None:
         self.rules = cache(lambda model: rules_for(model, overrides))
+        self._tariff = cache(self._find_tariff)
         self.known = known or {}
         self.learned: DayPrices = {}
 
     def rates(self, call: Call) -> Rates | None:
         """None means unpriced, never free."""
-        day, second = divmod(int(call.at), _DAY)
-        tariffs = self.known.get(call.model, {}).get(day) or self._learn(call.model, day)
-        tariff = tariffs[bisect_right(tariffs, second, key=_START) - 1][1]
+        tariff = self._tariff(call.model, call.at // _PERIOD)
         if tariff is None:
             return None
         rates = tariff.rates((call.passes.last if call.passes else call.usage).prompt)
         if call.fast:
+            day = int(call.at // _DAY)
             return _scaled(rates, _fast_premium(call.model, self.rules(call.model).price_list, day))
         return rates
 
     def remember(self, prices: DayPrices) -> None:
         for model, days in prices.items():
             self.known.setdefault(model, {}).update(days)
+
+    def _find_tariff(self, model: str, period: float) -> Tariff | None:
+        day, second = divmod(int(period) * _PERIOD, _DAY)
+        tariffs = self.known.get(model, {}).get(day) or self._learn(model, day)
+        return tariffs[bisect_right(tariffs, second, key=_START) - 1][1]
 
     def _learn(self, model: str, day: int) -> list[tuple[int, Tariff | None]]:
         rules: Rules = self.rules(model)
@@ -67,7 +72,6 @@ class Pricing:
 
 
 def load_price_list() -> None:
-    """Done before forking, so that workers share one copy."""
     from genai_prices.data_snapshot import get_snapshot
 
     get_snapshot()

@@ -5,8 +5,9 @@ import signal
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from msgspec import Struct
+from msgspec import Struct, msgpack
 
+from warmline.cache.rules import providers
 from warmline.errors import WarmlineError
 from warmline.profiler.audit.calls import explain_all
 from warmline.profiler.audit.index import Signature, Summary
@@ -39,10 +40,14 @@ def summarise_all(jobs: Sequence[Job], pricing: Pricing) -> Iterator[Summary]:
     from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
     from multiprocessing import get_context
 
+    # Loaded before forking, so that workers share one copy.
+    providers()
     load_price_list()
+    unpack = msgpack.Decoder(tuple[Summary, DayPrices]).decode
     pool = ProcessPoolExecutor(workers, get_context("fork"), _start_worker, (pricing,))
     try:
-        for summary, learned in pool.map(_work, jobs, chunksize=_FILES_AT_A_TIME):
+        for packed in pool.map(_work, jobs, chunksize=_FILES_AT_A_TIME):
+            summary, learned = unpack(packed)
             pricing.remember(learned)
             yield summary
     except BrokenProcessPool as error:
@@ -57,9 +62,10 @@ def _start_worker(pricing: Pricing) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
-def _work(job: Job) -> tuple[Summary, DayPrices]:
+def _work(job: Job) -> bytes:
+    """Packed here, since pickling structs takes several times as long."""
     _inherited_pricing.learned = {}
-    return _summarise(job, _inherited_pricing), _inherited_pricing.learned
+    return msgpack.encode((_summarise(job, _inherited_pricing), _inherited_pricing.learned))
 
 
 def _summarise(job: Job, pricing: Pricing) -> Summary:

@@ -96,5 +96,6 @@ def qualified(name: str | None, provider: str | None = None) -> str:
     return name if name.partition("/")[0] in providers() else f"chat/{name}"
 
 
+@lru_cache(maxsize=1024)
 def awaited_tool(name: str | None) -> WaitKind:
     return _AWAITED_BY_TOOL.get((name or "").lower(), "tool")

@@ -11,9 +11,10 @@ from warmline.profiler.transcripts.formats import Transcript, read_transcript
 def load_transcripts(paths: Sequence[Path], warn: Callable[[str], None]) -> list[Transcript]:
     """No paths means the default folders. Raises `InputError` where there is no call at all."""
     transcripts = [read_transcript(path) for path in find_files(paths, warn)]
-    for transcript in transcripts:
-        if transcript.problem:
-            warn(f"Cannot read {transcript.path}: {transcript.problem}")
+    named = {path.resolve() for path in paths}
+    for each in transcripts:
+        if each.problem or (each.path in named and not each.recognised):
+            warn(f"Cannot read {each.path}: {each.problem or 'its format is not known'}")
     if not any(transcript.calls for transcript in transcripts):
         raise nothing_found(paths)
     claims = [Claim.of(transcript) for transcript in transcripts]

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import IO, Annotated, Any, TypeAlias, TypeVar
 
@@ -142,5 +142,6 @@ def seconds(stamp: str | float | None) -> float | None:
     return stamp if stamp and 0 < stamp < _YEAR_2200 else None
 
 
+@cache
 def _decoder(shape: type[_Record]) -> Callable[[bytes], _Record]:
     return msgspec.json.Decoder(shape).decode
