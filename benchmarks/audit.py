@@ -19,7 +19,7 @@ from typing import NamedTuple
 from tests.support.transcripts import Corpus
 
 CCUSAGE = "20.0.24"
-ROUNDS = 3
+ROUNDS = 5
 # With this, a call takes about 10 kB of transcript, as in public sessions.
 RESULT_BYTES = 3500
 WARMLINE = str(Path(sys.executable).with_name("warmline"))
@@ -58,12 +58,13 @@ def memory(process: int) -> float:
     return own + sum(memory(int(child)) for child in children)
 
 
-def measure(command: list[str], home: Path, corpus: Path) -> tuple[Run, str]:
+def measure(command: list[str], home: Path, corpus: Path, *, watched: bool) -> tuple[Run, str]:
+    """Memory is sampled only if `watched`, since that takes a core's time and stalls the program."""
     environ = {"PATH": os.environ["PATH"], "HOME": str(home), "CLAUDE_CONFIG_DIR": str(corpus)}
     with tempfile.TemporaryFile("w+") as output:
         started, peak = time.monotonic(), 0.0
         process = subprocess.Popen(command, env=environ, stdout=output)
-        while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
+        while not (ended := os.wait4(process.pid, os.WNOHANG if watched else 0))[0]:
             peak = max(peak, memory(process.pid))
             time.sleep(0.03)
         wall, (_, process.returncode, used) = time.monotonic() - started, ended
@@ -75,14 +76,20 @@ def measure(command: list[str], home: Path, corpus: Path) -> tuple[Run, str]:
 def compare(corpus: Path, ccusage: str) -> None:
     runs: dict[str, list[Run]] = {"ccusage": [], "first audit": [], "second audit": []}
     commands = [[ccusage, "claude", "daily", "--offline"], *[[WARMLINE, "audit"]] * 2]
-    for _ in range(ROUNDS):
+    peaks = {}
+    # The first round is for memory, and brings the files into the page cache.
+    for watched in [True] + [False] * ROUNDS:
         with tempfile.TemporaryDirectory() as home:
             for name, command in zip(runs, commands, strict=True):
-                run, shown = measure(command, Path(home), corpus)
-                runs[name].append(run)
+                run, shown = measure(command, Path(home), corpus, watched=watched)
+                if watched:
+                    peaks[name] = run.megabytes
+                else:
+                    runs[name].append(run._replace(megabytes=peaks[name]))
                 if name == "ccusage":
                     theirs = shown
-            ours = json.loads(measure([WARMLINE, "audit", "--json"], Path(home), corpus)[1])
+            as_json = [WARMLINE, "audit", "--json"]
+            ours = json.loads(measure(as_json, Path(home), corpus, watched=False)[1])
     agree = f"${ours['dollars']:.2f}" in theirs and f"{ours['totals']['cache_read']:,}" in theirs
     size = sum(path.stat().st_size for path in corpus.rglob("*.jsonl"))
     print(f"{size / 1e6:,.0f} MB, {ours['totals']['calls']:,} calls; totals agree: {agree}")
@@ -93,6 +100,7 @@ def compare(corpus: Path, ccusage: str) -> None:
             f"  {name:<13} wall {run.wall:5.2f} s ({wall:.2f}x)   CPU {run.cpu:5.2f} s ({cpu:.2f}x)"
             f"   memory {run.megabytes:4.0f} MB ({peak:.2f}x)"
         )
+    print(f"  load average {os.getloadavg()[0]:.1f}")
 
 
 def main() -> None:

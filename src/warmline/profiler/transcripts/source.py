@@ -24,7 +24,7 @@ _Record = TypeVar("_Record")
 
 # Real lines reach a few megabytes, with images.
 _MOST_BYTES = 256 * 2**20
-_BUFFER = 2**16
+_BUFFER = 2**18
 _YEAR_2200 = 7_258_118_400
 _TITLE_LENGTH = 200
 _next_value = json.JSONDecoder().raw_decode
