@@ -30,6 +30,7 @@ _Reader: TypeAlias = Callable[[Source], Iterable[Call]]
 
 # Claude Code can open a file with hundreds of summaries, but those are known for its own.
 _RECORDS_TO_SNIFF = 50
+_OPENING_BYTES = 4096
 _CLAUDE_TYPES = ("assistant", "user", "summary", "progress", "file-history-snapshot")
 
 
@@ -71,9 +72,9 @@ def _reader_for(path: Path) -> _Reader | None:
         return opencode.read_messages
     if path.exists() and not path.is_file():
         raise InputError("it is not a regular file")
-    source = Source(path)
+    source = Source(path, buffer=_OPENING_BYTES)
     with source.open() as file:
-        opening = file.read(4096)
+        opening = file.read(_OPENING_BYTES)
     if not opening.strip():
         return lambda _: ()
     if opening.startswith(b"SQLite format 3"):

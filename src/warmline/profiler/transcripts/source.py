@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import IO, Annotated, Any, TypeAlias, TypeVar
 
@@ -31,15 +31,19 @@ _next_value = json.JSONDecoder().raw_decode
 
 
 class Source:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, buffer: int = _BUFFER) -> None:
         self.path = path
-        self.shown = Path(os.fsencode(path).decode(errors="replace"))
-        """The path as valid text, to name a session or a project after."""
+        self._buffer = buffer
         self.skipped: Counter[str] = Counter()
         self.created: float | None = None
         """When the session began, where a header says. It tells an original from its fork."""
         self.titles: dict[str, str] = {}
         """The start of each session's first prompt."""
+
+    @cached_property
+    def shown(self) -> Path:
+        """The path as valid text, to name a session or a project after."""
+        return Path(os.fsencode(self.path).decode(errors="replace"))
 
     def skip(self, reason: str) -> None:
         self.skipped[reason] += 1
@@ -100,7 +104,7 @@ class Source:
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
-        with self.path.open("rb", buffering=_BUFFER) as file:
+        with self.path.open("rb", buffering=self._buffer) as file:
             if self.path.suffix not in (".zst", ".zstd"):
                 yield file
                 return
@@ -108,7 +112,7 @@ class Source:
 
             reader: Any = zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True)
             try:
-                yield io.BufferedReader(reader, _BUFFER)
+                yield io.BufferedReader(reader, self._buffer)
             except zstandard.ZstdError as error:
                 raise InputError(str(error)) from error
 

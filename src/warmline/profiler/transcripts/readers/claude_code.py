@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from msgspec import Struct, field
+from msgspec import Raw, Struct, field
 from msgspec.structs import replace
 
 from warmline.cache.waits import WaitKind
@@ -81,13 +81,12 @@ class _Reader:
         name = record.agent_id or ""
         if record.is_sidechain and not name:
             name = self._roots[record.uuid] = self._roots.get(record.parent_uuid, str(record.uuid))
-        if name not in self._branches:
+        if (branch := self._branches.get(name)) is None:
             path = self._source.shown
             role = self._subagent_role() if name else "main"
             thread = Thread(AGENT, path.parent.name, record.session_id or path.stem, role, name)
-            self._branches[name] = _Branch(thread)
-        branch = self._branches[name]
-        if record.cwd and not branch.placed:
+            branch = self._branches[name] = _Branch(thread)
+        if not branch.placed and record.cwd:
             branch.thread, branch.placed = replace(branch.thread, project=record.cwd), True
         return branch
 
@@ -181,16 +180,13 @@ class _Reader:
         call.change = branch.change or (first_change(branch.shape, shape) if shape else None)
         if not call.change and branch.effort and record.effort and record.effort != branch.effort:
             call.change = Cause("parameter", f"effort went from {branch.effort} to {record.effort}")
-        branch.awaited, branch.change, branch.shape, branch.effort = (
-            None,
-            None,
-            shape,
-            record.effort,
-        )
+        branch.awaited = branch.change = None
+        branch.shape, branch.effort = shape, record.effort
         return call
 
-    def _add_iterations(self, call: Call, iterations: list[Counts]) -> None:
+    def _add_iterations(self, call: Call, texts: list[Raw]) -> None:
         """The top level sums the `message` passes, and leaves out advisors and compactions."""
+        iterations = [each for text in texts for each in self._source.values(bytes(text), Counts)]
         passes = [each.usage() for each in iterations if each.type == "message"]
         if len(passes) > 1 and sum(each.prompt for each in passes) == call.usage.prompt:
             call.passes = Passes(passes[0], passes[-1])

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Raw, Struct
 
 from warmline.profiler.transcripts.source import Count
 from warmline.wire.messages import Json
@@ -21,7 +21,8 @@ class Counts(Struct, gc=False):
     output_tokens: Count = None
     cache_creation: _Lifetimes | None = None
     speed: str | None = None
-    iterations: "list[Counts] | None" = None
+    iterations: list[Raw] | None = None
+    """Each is a `Counts`. Most calls have one, which only repeats the top level."""
     type: str | None = None
     model: str | None = None
 
