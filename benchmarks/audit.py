@@ -59,7 +59,7 @@ def memory(process: int) -> float:
 
 
 def measure(command: list[str], home: Path, corpus: Path, *, watched: bool) -> tuple[Run, str]:
-    """Memory is sampled only if `watched`, since that takes a core's time and stalls the program."""
+    """Memory is sampled only if `watched`, since sampling slows the program down."""
     environ = {"PATH": os.environ["PATH"], "HOME": str(home), "CLAUDE_CONFIG_DIR": str(corpus)}
     with tempfile.TemporaryFile("w+") as output:
         started, peak = time.monotonic(), 0.0

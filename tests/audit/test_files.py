@@ -37,6 +37,7 @@ CUT = lines([reply("c", 20, 20_500, 9)]).partition("✓".encode()[1:])[0]
         pytest.param(b"\xef\xbb\xbf" + lines(RECORDS[1:]), id="BOM"),
         pytest.param(b"\n" + CLEAN.replace(b"\n", b"\n \r\n\n"), id="blank lines"),
         pytest.param(CLEAN + CUT, id="cut mid-character"),
+        pytest.param(lines(RECORDS[:3]) + CUT + lines(RECORDS[3:]), id="resumed after a crash"),
         pytest.param(CLEAN.rstrip(), id="no last newline"),
         pytest.param(lines(RECORDS[:2]) + lines(RECORDS[2:]).replace(b"\n", b"", 1), id="joined"),
         pytest.param(CLEAN.replace(b"\n", b""), id="all on one line"),
@@ -100,7 +101,13 @@ def test_finding_nothing_says_where_it_looked(scratch_home):
         (None, ".config/claude/projects"),
         (None, ".codex/archived_sessions"),
         (None, ".omp/agent/sessions"),
+        (None, ".omp/profiles/work/agent/sessions"),
         (None, ".cline/data/sessions"),
+        ("XDG_DATA_HOME", "omp/sessions"),
+        ("PI_CODING_AGENT_SESSION_DIR", ""),
+        ("CLINE_DIR", "data/sessions"),
+        ("CLINE_DATA_DIR", "sessions"),
+        ("CLINE_SESSION_DATA_DIR", ""),
         ("CLAUDE_CONFIG_DIR", "projects"),
         ("XDG_CONFIG_HOME", "claude/projects"),
         ("XDG_DATA_HOME", "kilo"),
@@ -115,6 +122,12 @@ def test_default_folders_and_their_variables(scratch_home, tmp_path, monkeypatch
     if variable:
         monkeypatch.setenv(variable, str(tmp_path))
     write((tmp_path if variable else scratch_home) / inside / "x/s.jsonl", RECORDS)
+    assert totals() == TOTALS
+
+
+@pytest.mark.parametrize("variable", ["OPENCODE_DB", "KILO_DB"])
+def test_a_variable_may_name_the_store_itself(tmp_path, monkeypatch, variable):
+    monkeypatch.setenv(variable, str(write(tmp_path / "store", RECORDS)))
     assert totals() == TOTALS
 
 

@@ -216,6 +216,10 @@ def test_gemini_keeps_each_message_s_last_version_and_what_was_rewound(tmp_path)
     assert totals(tmp_path) == (4, 42_600, 0, 19_000, 60)
     assert roles(tmp_path) == {"main": 3, "subagent": 1}
     assert kinds(resumed) == ["cold_start", None, "history_edit"]
+    assert [line["name"] for line in audit(tmp_path)["by"]["project"]] == ["app"]
+    (tmp_path / "app/.project_root").write_text("/code/app")
+    resumed.touch()
+    assert [line["name"] for line in audit(resumed)["by"]["project"]] == ["/code/app"]
 
 
 def pi(name, parent, at, read, written, **usage):

@@ -11,20 +11,29 @@ from warmline.cache.rules import Rules
 
 _MILLION = 1_000_000
 # Time-of-day prices change on the hour or the half hour.
-_PRICE_PERIOD = 1800
+PRICE_PERIOD = 1800
 
 
-def tariff_for(model: str, rules: Rules, at: float) -> Tariff | None:
-    """The prices of `PROVIDER/NAME` at a time. None means unpriced, never free."""
+def tariff_for(model: str, rules: Rules, at: float, *, fast: bool = False) -> Tariff | None:
+    """The prices of `PROVIDER/NAME` at a time. None means unpriced, never free.
+
+    A user's own prices hold at any speed.
+    """
     if rules.prices:
         tiers = {0: rules.prices}
     elif rules.price_list:
-        tiers = _listed(rules.price_list, model.partition("/")[2], at - at % _PRICE_PERIOD)
+        tiers = _listed(rules.price_list, model.partition("/")[2], at - at % PRICE_PERIOD, fast)
     else:
         return None
     if not tiers:
         return None
     return Tariff(tuple((start, _rates(prices, rules)) for start, prices in tiers.items()))
+
+
+def load_price_list() -> None:
+    from genai_prices.data_snapshot import get_snapshot
+
+    get_snapshot()
 
 
 def _rates(prices: Prices, rules: Rules) -> Rates:
@@ -44,7 +53,7 @@ def _rates(prices: Prices, rules: Rules) -> Rates:
 
 
 @lru_cache(maxsize=4096)
-def _listed(provider: str, name: str, at: float) -> dict[int, Prices]:
+def _listed(provider: str, name: str, at: float, fast: bool) -> dict[int, Prices]:
     from genai_prices.data_snapshot import get_snapshot
     from genai_prices.types import TieredPrices
 
@@ -52,7 +61,7 @@ def _listed(provider: str, name: str, at: float) -> dict[int, Prices]:
         _, model = get_snapshot().find_provider_model(name, None, provider, None)
     except LookupError:
         return {}
-    listed = model.get_prices(datetime.fromtimestamp(at, UTC))
+    listed = model.get_prices(datetime.fromtimestamp(at, UTC), {"speed": "fast"} if fast else None)
 
     def price(field: str, start: int) -> float | None:
         value = getattr(listed, f"{field}_mtok")

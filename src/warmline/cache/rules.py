@@ -16,6 +16,8 @@ from warmline.errors import InputError
 from warmline.wire.messages import Json
 from warmline.wire.request import Capabilities, DialectName
 
+# A few closing tokens of a prompt are always read again.
+CLOSING_TOKENS = 64
 _UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600}
 _WILDCARDS = re.compile(r"\[.*?\]|[*?]")
 _Count = Annotated[int, Meta(gt=0)]
@@ -50,6 +52,8 @@ class Rules(Capabilities, frozen=True, forbid_unknown_fields=True):
     """Past this rate, requests with one cache key spill over to machines that are cold."""
     keeps_reasoning: bool = True
     """False where the server drops earlier reasoning at each new user message."""
+    drops_attribution: bool = False
+    """The server leaves Claude Code's billing line out of the prompt."""
     efforts: tuple[str, ...] = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
     default_effort: str | None = None
     context_window: _Count = 128_000
@@ -67,6 +71,13 @@ class Rules(Capabilities, frozen=True, forbid_unknown_fields=True):
     @property
     def default_ttl(self) -> str | None:
         return next(iter(self.lifetimes), None)
+
+    @property
+    def allowance(self) -> int:
+        """How far a read may fall short of the last prompt without being a miss."""
+        # An automatic cache stores whole intervals, so it may never have held a prompt's end.
+        interval = 0 if self.caching in ("markers", "breakpoints") else 2 * self.min_tokens
+        return max(CLOSING_TOKENS, self.granularity, interval)
 
     def seconds(self, ttl: str | None = None) -> float | None:
         """How long an entry lasts. None where it goes only when the server needs the room."""

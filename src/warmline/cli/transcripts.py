@@ -1,19 +1,14 @@
-"""What the commands that read transcripts share: their paths, filters and settings."""
+"""What the commands that read transcripts share: their paths and filters."""
 
 import functools
-import os
 from collections.abc import Callable
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from warmline.errors import InputError
-from warmline.text import printable
-
-if TYPE_CHECKING:
-    from warmline.wire.messages import Json
 
 _NAMES = ("agent", "role", "model", "project", "session")
 _DAY = click.DateTime(["%Y-%m-%d"])
@@ -42,17 +37,6 @@ def selects_calls(command: Callable[..., None]) -> Callable[..., None]:
         click.option("--until", type=_DAY, metavar="DAY", help="Up to and including this one."),
     ]
     return functools.reduce(lambda inner, wrap: wrap(inner), reversed(decorators), run)
-
-
-def model_overrides() -> "dict[str, Json]":
-    from warmline.config.load import load_settings
-    from warmline.config.places import Home, repository_root
-
-    return load_settings(Home.find(), repository_root(Path.cwd()), os.environ, warn).models
-
-
-def warn(message: str) -> None:
-    click.echo(printable(f"warning: {message}"), err=True)
 
 
 def nothing_matches() -> InputError:

@@ -10,7 +10,8 @@ from typing import Self
 import click
 import msgspec
 
-from warmline.cli.transcripts import nothing_matches, warn
+from warmline.cli.overrides import warn
+from warmline.cli.transcripts import nothing_matches
 from warmline.config.load import load_settings
 from warmline.config.places import Home, repository_root
 from warmline.errors import InputError, WarmlineError

@@ -12,6 +12,7 @@ from warmline.errors import InputError
 from warmline.wire.dialects import dialect_at
 from warmline.wire.layout import PromptReader
 from warmline.wire.messages import Json
+from warmline.wire.parser import WRONG_SHAPE
 from warmline.wire.prompt import Prompt
 
 # Twice Anthropic's limit on a request, and ten times the depth of an elaborate tool schema.
@@ -19,15 +20,6 @@ MOST_BYTES = 64_000_000
 MOST_DEPTH = 200
 TOO_LARGE = f"larger than {MOST_BYTES // 1_000_000} MB"
 _TOO_DEEP = f"nested more than {MOST_DEPTH} levels deep"
-# What indexing freely into a stranger's JSON can raise.
-WRONG_SHAPE = (
-    msgspec.DecodeError,
-    AttributeError,
-    LookupError,
-    RecursionError,
-    TypeError,
-    ValueError,
-)
 
 # These APIs name the model in the URL.
 _MODEL_PATHS = {

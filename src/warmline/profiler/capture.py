@@ -1,10 +1,10 @@
 """Capture files: JSON lines that hold each call, and each block once. See docs/proxy.md."""
 
 import fcntl
+import io
 import os
 from codecs import BOM_UTF8
 from collections.abc import Iterator
-from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
@@ -20,6 +20,7 @@ from warmline.wire.prompt import Block, BlockType, Prompt, Section, digest
 FORMAT = 1
 # Several full context windows of blocks. One that was forgotten is merely stored again.
 _MOST_REMEMBERED = 20_000
+_OPENING_BYTES = 100
 
 
 class _Header(Struct, tag_field="type", tag="warmline_capture"):
@@ -56,7 +57,7 @@ class _StoredCall(Struct, tag_field="type", tag="call", omit_defaults=True):
 
 
 _encode_lines = msgspec.json.Encoder().encode_lines
-_decode_record = msgspec.json.Decoder(_Header | _StoredBlock | _StoredCall).decode
+_decode_records = msgspec.json.Decoder(_Header | _StoredBlock | _StoredCall).decode_lines
 _SECTIONS: dict[str, Section] = {"tools": "tools", "system": "system", "messages": "messages"}
 
 
@@ -118,8 +119,8 @@ class CaptureWriter:
         return last
 
 
-def is_capture(first_line: bytes) -> bool:
-    return b'"warmline_capture"' in first_line[:100]
+def is_capture(opening: bytes) -> bool:
+    return b'"warmline_capture"' in opening[:_OPENING_BYTES]
 
 
 def read_calls(path: Path) -> Iterator[Call]:
@@ -164,29 +165,35 @@ def read_request(path: Path, number: int) -> Prompt:
 
 def _open(path: Path) -> BinaryIO:
     try:
-        return path.open("rb")
+        file = path.open("rb")
+        return file if file.seekable() else _in_memory(file)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
 
 
+def _in_memory(pipe: BinaryIO) -> BinaryIO:
+    with pipe:
+        return io.BytesIO(pipe.read())
+
+
 def _records(file: BinaryIO, path: Path) -> Iterator[_Header | _StoredBlock | _StoredCall]:
     """Stops quietly at a last line that a crash cut short."""
-    first = file.readline(1000)
-    if not is_capture(first):
-        problem = "not a Warmline capture" if first.strip() else "empty"
+    opening = file.read(_OPENING_BYTES)
+    if not is_capture(opening):
+        problem = "not a Warmline capture" if opening.strip() else "empty"
         raise InputError(f"{path} is {problem}. Record one with `warmline proxy --capture FILE`.")
-    for number, line in enumerate(chain([first.removeprefix(BOM_UTF8)], file), 1):
-        if not line.strip():
-            continue
+    file.seek(0)
+    for number, line in enumerate(file, 1):
         try:
-            record = _decode_record(line)
+            records = _decode_records(line.removeprefix(BOM_UTF8))
         except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
             if number > 1 and not line.endswith(b"\n"):
                 return
             raise InputError(f"{path} is damaged at line {number}: {error}.") from error
-        if isinstance(record, _Header) and record.format > FORMAT:
-            raise InputError(f"{path} was written by a newer Warmline. Upgrade to read it.")
-        yield record
+        for record in records:
+            if isinstance(record, _Header) and record.format > FORMAT:
+                raise InputError(f"{path} was written by a newer Warmline. Upgrade to read it.")
+            yield record
 
 
 def _layout(prompt: Prompt, before: list[Block]) -> _Layout:

@@ -20,8 +20,6 @@ _USUAL_PROVIDERS = {
     "gemini": "gemini",
     "converse": "anthropic",
 }
-# https://code.claude.com/docs/en/llm-gateway-protocol, and vllm 0.35.0
-_DROP_ATTRIBUTION = ("anthropic", "vllm")
 # Bedrock writes us.anthropic.claude-sonnet-5-5-v1:0, and Vertex claude-sonnet-5-5@20260801.
 _CLOUD_NAME = re.compile(r"(?:.*\banthropic\.)?(?:models/)?(.*?)(?:-v\d+:\d+|@\d+)?")
 
@@ -30,10 +28,10 @@ class Target(Struct, frozen=True):
     model: str
     """`PROVIDER/NAME`."""
     rules: Rules
-    drops_attribution: bool
+    fast: bool
 
     def rates(self, tokens: int, at: float) -> Rates | None:
-        tariff = tariff_for(self.model, self.rules, at)
+        tariff = tariff_for(self.model, self.rules, at, fast=self.fast)
         return tariff.rates(tokens) if tariff else None
 
 
@@ -45,15 +43,17 @@ class Targets:
             raise InputError(f"Unknown provider {provider!r}. Use {', '.join(providers())}.")
         self._provider = provider
         self._overrides = overrides
-        self.find = lru_cache(maxsize=256)(self._find)
+        self._known = lru_cache(maxsize=256)(self._find)
 
-    def _find(self, dialect: str, name: str) -> Target:
+    def find(self, dialect: str, name: str, parameters: Json) -> Target:
+        return self._known(dialect, name, parameters.get("speed") == "fast")
+
+    def _find(self, dialect: str, name: str, fast: bool) -> Target:
         if match := _CLOUD_NAME.fullmatch(name):
             name = match[1]
         provider = self._provider or _provider_of(dialect, name)
         model = f"{provider}/{name}"
-        rules = rules_for(model, self._overrides)
-        return Target(model, rules, provider in _DROP_ATTRIBUTION)
+        return Target(model, rules_for(model, self._overrides), fast)
 
 
 def provider_at(url: str) -> str | None:

@@ -23,7 +23,7 @@ def assert_extends(*requests: Any, provider: str | None = None) -> None:
     httpx request.
     """
     __tracebackhide__ = True
-    from warmline.profiler.compare import Body, compare, read_pair
+    from warmline.profiler.diff import Body, compare, read_pair
     from warmline.profiler.targets import Targets
 
     if len(requests) < 2:

@@ -15,7 +15,8 @@ from warmline.wire.usage import Usage
 
 _decode_object = msgspec.json.Decoder(Json).decode
 _Parsed = TypeVar("_Parsed", Reply, Usage)
-_WRONG_SHAPE = (
+# What indexing freely into a stranger's JSON can raise.
+WRONG_SHAPE = (
     msgspec.DecodeError,
     AttributeError,
     LookupError,
@@ -92,5 +93,5 @@ def _readable() -> Iterator[None]:
     """Parsers index freely into the server's JSON; a wrong shape is the server's failure."""
     try:
         yield
-    except _WRONG_SHAPE as error:
+    except WRONG_SHAPE as error:
         raise ProviderError("transient", f"the reply is not in this dialect ({error})") from error

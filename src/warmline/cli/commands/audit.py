@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import click
 import msgspec
 
-from warmline.cli.transcripts import model_overrides, nothing_matches, selects_calls, warn
+from warmline.cli.transcripts import nothing_matches, selects_calls
 from warmline.config.places import Home
 from warmline.errors import InputError
 from warmline.text import printable
@@ -53,6 +53,7 @@ def command(
     gc.disable()
     click.get_current_context().call_on_close(gc.enable)
     click.get_current_context().call_on_close(gc.freeze)
+    from warmline.cli.overrides import model_overrides, warn
     from warmline.profiler.audit import screen, spreadsheet
     from warmline.profiler.audit.report import build_report
     from warmline.profiler.audit.scan import scan

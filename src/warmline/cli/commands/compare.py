@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import click
 import msgspec
 
-from warmline.cli.transcripts import model_overrides, nothing_matches, selects_calls, warn
+from warmline.cli.transcripts import nothing_matches, selects_calls
 from warmline.errors import InputError
 
 if TYPE_CHECKING:
@@ -29,6 +29,7 @@ def command(at: str, paths: tuple[Path, ...], only: "Filter", as_json: bool) -> 
 
     PATHS are as for `warmline audit`.
     """
+    from warmline.cli.overrides import model_overrides, warn
     from warmline.profiler.audit.calls import explain_paths
     from warmline.profiler.audit.comparison import compare
     from warmline.profiler.audit.comparison_screen import format_comparisons

@@ -32,7 +32,7 @@ def command(
     from msgspec.structs import replace
 
     from warmline.cli.overrides import model_overrides
-    from warmline.profiler.compare import compare, load, read_pair
+    from warmline.profiler.diff import compare, load, read_pair
     from warmline.profiler.targets import Targets
 
     targets = Targets(provider, model_overrides())

@@ -6,13 +6,11 @@ from functools import cache
 
 from msgspec import Struct
 
-from warmline.cache.rules import Rules
+from warmline.cache.rules import CLOSING_TOKENS, Rules
 from warmline.profiler.transcripts.calls import Call, Cause, Thread
 from warmline.text import duration
 from warmline.wire.usage import Usage
 
-# A few closing tokens of a prompt are always read again.
-_SLACK = 64
 # Clients leave a short volatile tail after their last marker on purpose.
 _UNMARKED_TAIL = 4096
 # Where a provider states no lifetime, a miss after this long is put down to the wait.
@@ -104,7 +102,7 @@ def _follow(finding: Finding, previous: Finding) -> bool:
         return False
     held = before.prompt
     finding.repeated = held if held < prompt else prompt
-    return finding.repeated - usage.cache_read > _SLACK
+    return finding.repeated - usage.cache_read > CLOSING_TOKENS
 
 
 def _explain(finding: Finding, previous: Finding, idle: float, rules: Rules) -> None:
@@ -120,19 +118,12 @@ def _explain(finding: Finding, previous: Finding, idle: float, rules: Rules) -> 
         return
     marked = rules.caching == "markers"
     held = min(before.cache_read + before.cache_write, prompt) if marked else repeated
-    if held - usage.cache_read > _allowance(rules):
+    if held - usage.cache_read > rules.allowance:
         finding.rewritten = held - usage.cache_read
         finding.cause = _cause(call, previous, idle, rules, shrunk=2 * prompt < before.prompt)
     elif marked and (unmarked := repeated - usage.cache_read - usage.cache_write) > _UNMARKED_TAIL:
         finding.rewritten = unmarked
         finding.cause = Cause("no_marker", "repeated text was neither read nor written", "inferred")
-
-
-def _allowance(rules: Rules) -> int:
-    """An automatic cache stores whole intervals, so it may never have held a prompt's end."""
-    if rules.caching in ("markers", "breakpoints"):
-        return _SLACK
-    return max(_SLACK, rules.granularity, 2 * rules.min_tokens)
 
 
 def _cause(call: Call, previous: Finding, idle: float, rules: Rules, *, shrunk: bool) -> Cause:

@@ -98,7 +98,7 @@ def _add(session: _Session, explained: Explained) -> None:
         session.paid += cost.total - cost.output
         if not is_overhead:
             session.without_cache += finding.call.usage.prompt * explained.input_rate
-    if not is_overhead:
+    if finding.call.purpose == "step":
         session.steps += 1
         session.repeated += finding.repeated
     if finding.cause and finding.cause.kind not in NOT_WASTE:

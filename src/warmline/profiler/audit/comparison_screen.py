@@ -20,6 +20,12 @@ _MOST_PROJECTS = 4
 
 def format_comparisons(comparisons: Sequence[Comparison], at: datetime, width: int) -> str:
     overall = comparisons[0]
+    headline = (
+        f"{click.style(_headline(overall), bold=True)}\n"
+        f"{_size(overall.before)} before {at:%Y-%m-%d %H:%M}; {_size(overall.after)} after"
+    )
+    if not (overall.before.steps and overall.after.steps):
+        return headline
     projects = [each for each in comparisons if each.by == "project"]
     projects.sort(key=lambda each: -min(each.before.steps, each.after.steps))
     shown = [each for each in comparisons if each not in projects[_MOST_PROJECTS:]]
@@ -35,8 +41,7 @@ def format_comparisons(comparisons: Sequence[Comparison], at: datetime, width: i
     if len(projects) > _MOST_PROJECTS:
         notes.append(f"--json has all {len(projects)} projects.")
     sections = [
-        f"{click.style(_headline(overall), bold=True)}\n"
-        f"{_size(overall.before)} before {at:%Y-%m-%d %H:%M}; {_size(overall.after)} after",
+        headline,
         "\n".join(table([["Input cost", *columns], *costs], width)),
         "\n".join(table([["Rewritten", *columns], *rewrites], width)),
         click.style(click.wrap_text(" ".join(notes), width), dim=True),

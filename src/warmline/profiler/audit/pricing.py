@@ -7,14 +7,12 @@ from itertools import groupby
 from operator import itemgetter
 from typing import TypeAlias
 
-from warmline.cache.price_list import tariff_for
+from warmline.cache.price_list import PRICE_PERIOD, tariff_for
 from warmline.cache.prices import Rates, Tariff
 from warmline.cache.rules import Rules, rules_for
 from warmline.profiler.transcripts.calls import Call
 from warmline.wire.messages import Json
 
-# Time-of-day prices change on the hour or the half hour.
-_PERIOD = 1800
 # A peak or off-peak window lasts at least this long, so a few probes show that a day has none.
 _SHORTEST_WINDOW = 3 * 3600
 _DAY = 86_400
@@ -37,21 +35,20 @@ class Pricing:
 
     def rates(self, call: Call) -> Rates | None:
         """None means unpriced, never free."""
-        tariff = self._tariff(call.model, call.at // _PERIOD)
+        if call.fast:
+            tariff = tariff_for(call.model, self.rules(call.model), call.at, fast=True)
+        else:
+            tariff = self._tariff(call.model, call.at // PRICE_PERIOD)
         if tariff is None:
             return None
-        rates = tariff.rates((call.passes.last if call.passes else call.usage).prompt)
-        if call.fast:
-            day = int(call.at // _DAY)
-            return _scaled(rates, _fast_premium(call.model, self.rules(call.model).price_list, day))
-        return rates
+        return tariff.rates((call.passes.last if call.passes else call.usage).prompt)
 
     def remember(self, prices: DayPrices) -> None:
         for model, days in prices.items():
             self.known.setdefault(model, {}).update(days)
 
     def _find_tariff(self, model: str, period: float) -> Tariff | None:
-        day, second = divmod(int(period) * _PERIOD, _DAY)
+        day, second = divmod(int(period) * PRICE_PERIOD, _DAY)
         tariffs = self.known.get(model, {}).get(day) or self._learn(model, day)
         return tariffs[bisect_right(tariffs, second, key=_START) - 1][1]
 
@@ -65,40 +62,7 @@ class Pricing:
 
         tariffs = runs(_SHORTEST_WINDOW)
         if len(tariffs) > 1:
-            tariffs = runs(_PERIOD)
+            tariffs = runs(PRICE_PERIOD)
         self.learned.setdefault(model, {})[day] = tariffs
         self.remember({model: {day: tariffs}})
         return tariffs
-
-
-def load_price_list() -> None:
-    from genai_prices.data_snapshot import get_snapshot
-
-    get_snapshot()
-
-
-@cache
-def _fast_premium(model: str, price_list: str | None, day: int) -> float:
-    from datetime import UTC, datetime
-
-    from genai_prices import Usage, calc_price
-
-    def price(speed: str) -> float:
-        calculation = calc_price(
-            Usage(input_tokens=1000),
-            model.partition("/")[2],
-            provider_id=price_list,
-            genai_request_timestamp=datetime.fromtimestamp(day * _DAY, UTC),
-            price_context={"speed": speed},
-        )
-        return float(calculation.total_price)
-
-    try:
-        return price("fast") / price("standard")
-    except (LookupError, ZeroDivisionError):
-        return 1
-
-
-def _scaled(rates: Rates, by: float) -> Rates:
-    by_ttl = {ttl: rate * by for ttl, rate in rates.writes_by_ttl.items()}
-    return Rates(rates.input * by, rates.output * by, rates.read * by, rates.write * by, by_ttl)

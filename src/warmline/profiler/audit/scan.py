@@ -13,6 +13,7 @@ from warmline.profiler.audit.rows import Row
 from warmline.profiler.audit.summaries import Job, summarise_all
 from warmline.profiler.transcripts.copies import find_copies
 from warmline.profiler.transcripts.discovery import find_files, nothing_found
+from warmline.profiler.transcripts.formats import complaint
 from warmline.wire.messages import Json
 
 
@@ -67,9 +68,9 @@ def scan(
 
     _update(index, index_file, files, pricing, warn)
     named = {path.resolve() for path in paths}
-    for path, summary in files.items():
-        if summary.problem or (path in named and not summary.recognised):
-            problems.append(f"Cannot read {path}: {summary.problem or 'its format is not known'}")
+    for path, each in files.items():
+        if said := complaint(path, each.problem, recognised=each.recognised, named=path in named):
+            problems.append(said)
     for problem in problems:
         warn(problem)
     if not any(summary.rows for summary in files.values()):

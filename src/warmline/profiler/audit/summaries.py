@@ -7,11 +7,12 @@ from pathlib import Path
 
 from msgspec import Struct, msgpack
 
+from warmline.cache.price_list import load_price_list
 from warmline.cache.rules import providers
 from warmline.errors import WarmlineError
 from warmline.profiler.audit.calls import explain_all
 from warmline.profiler.audit.index import Signature, Summary
-from warmline.profiler.audit.pricing import DayPrices, Pricing, load_price_list
+from warmline.profiler.audit.pricing import DayPrices, Pricing
 from warmline.profiler.audit.rows import group_calls, sum_row
 from warmline.profiler.transcripts.copies import Claim, mark_copies
 from warmline.profiler.transcripts.formats import read_transcript

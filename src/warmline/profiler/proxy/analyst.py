@@ -83,12 +83,12 @@ class Analyst:
             prompt = read_prompt(reader, exchange.body(), exchange.url_model)
         except UnreadableError as error:
             return _skipped(call, f"the body is {error}"), None, None
-        target = self._targets.find(prompt.dialect, prompt.model)
+        target = self._targets.find(prompt.dialect, prompt.model, prompt.parameters)
         call = replace(call, model=target.model, dollars=_cost(call, target))
         if prompt.held_history:
             reason = f"the server holds the history (`{prompt.held_history}`)"
             return _skipped(call, reason), None, None
-        prompt = prompt if target.drops_attribution else with_attribution(prompt)
+        prompt = prompt if target.rules.drops_attribution else with_attribution(prompt)
         betas = frozenset(map(str.strip, exchange.headers.get("anthropic-beta", "").split(",")))
         # Anthropic's entries can be read once the reply begins; others' once it has ended.
         readable_at = exchange.answered if target.rules.caching == "markers" else exchange.ended

@@ -7,13 +7,11 @@ from warmline.cache.difference import shared_length
 from warmline.cache.kinds import Kind
 from warmline.cache.simulator import tokens_of
 from warmline.profiler.calls import Verdict
-from warmline.profiler.compare import attribution_changed, priced_break
+from warmline.profiler.diff import attribution_changed, priced_break
 from warmline.profiler.proxy.seen import Seen
 from warmline.text import duration
 from warmline.wire.usage import Usage
 
-# A few closing tokens of a prompt are always read again.
-_SLACK = 64
 # Bytes per token vary within a prompt, so a share of it that was only estimated is this uncertain.
 _ESTIMATE_ERROR = 0.3
 # What an unlabelled summary looks like, to one who did not see it written.
@@ -61,8 +59,9 @@ def _is_branch(broke: Break, old: Seen, new: Seen) -> bool:
 
 def _server_ignored_it(old: Seen, new: Seen) -> bool:
     usage = new.heard.usage
-    reported = usage is not None and usage.cache_reported and usage.cache_read > 0
-    return bool(usage and reported and _reported(old) - usage.cache_read <= _allowance(new))
+    if not (usage and usage.cache_reported and usage.cache_read):
+        return False
+    return _reported(old) - usage.cache_read <= new.target.rules.allowance
 
 
 def _break(broke: Break, new: Seen) -> Verdict:
@@ -75,7 +74,7 @@ def _break(broke: Break, new: Seen) -> Verdict:
 def _by_usage(old: Seen, new: Seen, predicted: Usage, verdict: Verdict) -> Verdict:
     rules, usage = new.target.rules, new.heard.usage
     reported = usage.cache_read if usage and usage.cache_reported else None
-    allowance = _allowance(new)
+    allowance = rules.allowance
     if verdict.outcome == "extends":
         reusable = min(_reported(old), _reported(new))
     else:
@@ -124,7 +123,7 @@ def _marker_fault(old: Seen, new: Seen, predicted: Usage, lost: int) -> tuple[Ki
             return "no_marker", f"Request #{seen.number} has no marker."
     last = _marked(old)[-1]
     uncovered = _scaled(sum(map(tokens_of, old.prompt.blocks[last + 1 :])), old)
-    if lost - uncovered > _allowance(new) + uncovered * _ESTIMATE_ERROR:
+    if lost - uncovered > new.target.rules.allowance + uncovered * _ESTIMATE_ERROR:
         entry, marker = old.prompt.blocks[last].path, new.prompt.blocks[_marked(new)[-1]].path
         return "marker_unreachable", f"It ends at {entry}, and the last marker is at {marker}."
     # Leaving a short tail unmarked is a fair choice.
@@ -171,7 +170,7 @@ def _was_stripped(new: Seen, predicted: Usage) -> bool:
     if not (usage and _uses_markers(new)):
         return False
     covered = _scaled(predicted.cache_read + predicted.cache_write, new)
-    error = _scaled(predicted.uncached, new) * _ESTIMATE_ERROR + _allowance(new)
+    error = _scaled(predicted.uncached, new) * _ESTIMATE_ERROR + new.target.rules.allowance
     return covered - usage.cache_read - usage.cache_write > error
 
 
@@ -190,13 +189,6 @@ def _expiry(old: Seen, new: Seen) -> str:
         else ""
     )
     return f"It was {idle}, and the cache lasts {duration(seconds or 0)}.{downgrade}"
-
-
-def _allowance(seen: Seen) -> int:
-    """An automatic cache stores whole intervals, so it may never have held a prompt's end."""
-    rules = seen.target.rules
-    interval = 0 if rules.caching in ("markers", "breakpoints") else 2 * rules.min_tokens
-    return max(_SLACK, rules.granularity, interval)
 
 
 def _missed(verdict: Verdict, kind: Kind, detail: str, lost: int, new: Seen) -> Verdict:

@@ -8,12 +8,12 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from warmline.profiler.bodies import WRONG_SHAPE, UnreadableError, decompressed
+from warmline.profiler.bodies import UnreadableError, decompressed
 from warmline.profiler.proxy.exchange import Exchange
 from warmline.wire.dialects import DIALECTS
 from warmline.wire.failures import ProviderError
 from warmline.wire.messages import Json, Text, ToolCall
-from warmline.wire.parser import ReplyParser
+from warmline.wire.parser import WRONG_SHAPE, ReplyParser
 from warmline.wire.sse import EventDecoder
 from warmline.wire.usage import Usage, inclusive_usage
 

@@ -17,7 +17,6 @@ from warmline.cache.prices import Rates
 from warmline.cache.simulator import BYTES_PER_TOKEN
 from warmline.cache.waits import Wait, WaitHistory, WaitKind
 from warmline.clock import Clock
-from warmline.profiler.bodies import WRONG_SHAPE
 from warmline.profiler.calls import Call
 from warmline.profiler.proxy.exchange import Exchange
 from warmline.profiler.proxy.rewrites import as_keepalive, lengthen
@@ -25,6 +24,7 @@ from warmline.profiler.proxy.seen import Seen
 from warmline.profiler.targets import Target, Targets
 from warmline.text import dollars
 from warmline.wire.messages import Json
+from warmline.wire.parser import WRONG_SHAPE
 
 # Each holds a request body in memory. Past this many the oldest is taken to be over.
 _MOST_WAITS = 32
@@ -76,7 +76,8 @@ class Warmer:
         """The body with longer lifetimes, or as it came if there is any reason not to."""
         with suppress(*WRONG_SHAPE):
             fields = msgspec.json.decode(body, type=Json)
-            target = self._targets.find(exchange.dialect, exchange.url_model or fields["model"])
+            name = exchange.url_model or fields["model"]
+            target = self._targets.find(exchange.dialect, name, fields)
             tokens = len(body) // BYTES_PER_TOKEN
             rates = self._rates(exchange, target, tokens)
             ttl = rates and self._lifetime(exchange, fields, target, rates)

@@ -35,18 +35,24 @@ def default_folders(environ: Mapping[str, str] = os.environ) -> list[Path]:
     config = Path(environ.get("XDG_CONFIG_HOME") or home / ".config")
     data = Path(environ.get("XDG_DATA_HOME") or home / ".local/share")
     gemini_home = Path(environ.get("GEMINI_CLI_HOME") or home)
+    omp = home / (environ.get("PI_CONFIG_DIR") or ".omp")
+    cline_data = [root / "data" for root in folders("CLINE_DIR", home / ".cline")]
+    cline_sessions = [root / "sessions" for root in folders("CLINE_DATA_DIR", *cline_data)]
     stores = [
         (folders("CLAUDE_CONFIG_DIR", home / ".claude", config / "claude"), "projects"),
         (folders("CODEX_HOME", home / ".codex"), "sessions"),
         (folders("CODEX_HOME", home / ".codex"), "archived_sessions"),
         (folders("OPENCODE_DATA_DIR", data / "opencode"), ""),
-        ([data / "kilo"], ""),
+        ([data / "opencode" / name for name in folders("OPENCODE_DB")], ""),
+        ([data / "kilo", *(data / "kilo" / name for name in folders("KILO_DB"))], ""),
         (folders("GEMINI_DATA_DIR", gemini_home / ".gemini/tmp"), ""),
         (folders("PI_CODING_AGENT_DIR", home / ".pi/agent"), "sessions"),
         (folders("PI_AGENT_DIR"), ""),
-        (folders("OMP_CODING_AGENT_DIR", home / ".omp/agent"), "sessions"),
+        (folders("PI_CODING_AGENT_SESSION_DIR"), ""),
+        (folders("OMP_CODING_AGENT_DIR", omp / "agent"), "sessions"),
+        ([*omp.glob("profiles/*/agent"), data / "omp", *data.glob("omp/profiles/*")], "sessions"),
         (folders("DSH_HOME", home / ".dsh"), "sessions"),
-        ([home / ".cline/data"], "sessions"),
+        (folders("CLINE_SESSION_DATA_DIR", *cline_sessions), ""),
         ([Home.find(environ).state], "projects"),
     ]
     return list(dict.fromkeys(root / inside for roots, inside in stores for root in roots))
@@ -68,7 +74,7 @@ def find_files(paths: Sequence[Path], warn: Callable[[str], None]) -> list[Path]
         warn(f"Cannot read {error.filename}: {error.strerror}")
 
     found: dict[Path, None] = {}
-    for path in paths or filter(os.path.isdir, default_folders()):
+    for path in paths or filter(os.path.exists, default_folders()):
         if path.is_dir():
             found |= dict.fromkeys(_walk(path.resolve(), on_error))
         elif path.is_file():

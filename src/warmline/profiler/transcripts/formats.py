@@ -47,6 +47,13 @@ class Transcript(Struct, frozen=True):
     titles: dict[str, str] = {}
 
 
+def complaint(path: Path, problem: str | None, *, recognised: bool, named: bool) -> str | None:
+    """A file of an unknown format is passed over in silence, unless the user `named` it."""
+    if problem or (named and not recognised):
+        return f"Cannot read {path}: {problem or 'its format is not known'}"
+    return None
+
+
 def read_transcript(path: Path) -> Transcript:
     source = Source(path)
     try:

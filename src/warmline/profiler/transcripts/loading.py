@@ -5,7 +5,7 @@ from pathlib import Path
 
 from warmline.profiler.transcripts.copies import Claim, find_copies, mark_copies
 from warmline.profiler.transcripts.discovery import find_files, nothing_found
-from warmline.profiler.transcripts.formats import Transcript, read_transcript
+from warmline.profiler.transcripts.formats import Transcript, complaint, read_transcript
 
 
 def load_transcripts(paths: Sequence[Path], warn: Callable[[str], None]) -> list[Transcript]:
@@ -13,8 +13,9 @@ def load_transcripts(paths: Sequence[Path], warn: Callable[[str], None]) -> list
     transcripts = [read_transcript(path) for path in find_files(paths, warn)]
     named = {path.resolve() for path in paths}
     for each in transcripts:
-        if each.problem or (each.path in named and not each.recognised):
-            warn(f"Cannot read {each.path}: {each.problem or 'its format is not known'}")
+        is_named = each.path in named
+        if said := complaint(each.path, each.problem, recognised=each.recognised, named=is_named):
+            warn(said)
     if not any(transcript.calls for transcript in transcripts):
         raise nothing_found(paths)
     claims = [Claim.of(transcript) for transcript in transcripts]

@@ -3,10 +3,11 @@
 import io
 import json
 import os
+import re
 import sqlite3
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime
 from functools import cache, cached_property, partial
 from pathlib import Path
@@ -27,6 +28,10 @@ _MOST_BYTES = 256 * 2**20
 _BUFFER = 2**18
 _YEAR_2200 = 7_258_118_400
 _TITLE_LENGTH = 200
+# Nested objects may open as their record does, and each is tried in turn.
+_MOST_RESTARTS = 100
+_FIRST_KEY = re.compile(r'\{"\w+":')
+_decoder_of: Callable[[type], msgspec.json.Decoder[Any]] = cache(msgspec.json.Decoder)
 _next_value = json.JSONDecoder().raw_decode
 
 
@@ -90,8 +95,9 @@ class Source:
             except msgspec.DecodeError:
                 self.skip("unexpected shape")
             except (ValueError, RecursionError):
-                self.skip("damaged" if content.endswith(b"\n") else "unfinished last line")
-                return
+                text = _after_damage(text)
+                is_last = not text and not content.endswith(b"\n")
+                self.skip("unfinished last line" if is_last else "damaged")
             else:
                 yield record
 
@@ -129,6 +135,18 @@ class Source:
             raise InputError(str(error)) from error
 
 
+def _after_damage(text: str) -> str:
+    """A client that crashed in a record writes its next one, which opens alike, on that line."""
+    opening = _FIRST_KEY.match(text)
+    places = re.finditer(re.escape(opening[0]), text) if opening else ()
+    end = len(text.rstrip())
+    for place in deque(places, _MOST_RESTARTS):
+        with suppress(ValueError, RecursionError):
+            if _next_value(text, place.start())[1] == end:
+                return text[place.start() :] if place.start() else ""
+    return ""
+
+
 def write_ahead_log(database: Path) -> Path:
     return database.with_name(f"{database.name}-wal")
 
@@ -146,6 +164,5 @@ def seconds(stamp: str | float | None) -> float | None:
     return stamp if stamp and 0 < stamp < _YEAR_2200 else None
 
 
-@cache
 def _decoder(shape: type[_Record]) -> Callable[[bytes], _Record]:
-    return msgspec.json.Decoder(shape).decode
+    return _decoder_of(shape).decode

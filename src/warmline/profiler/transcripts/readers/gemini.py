@@ -40,7 +40,7 @@ class _Record(Struct, rename="camel"):
 def read(source: Source) -> Iterator[Call]:
     path = source.shown
     records = source.document(_Record) if path.suffix == ".json" else source.records(_Record)
-    project = next((up.parent.name for up in path.parents if up.name == "chats"), "")
+    project = _project(source)
     thread = Thread(AGENT, project, path.stem)
     messages: dict[str, _Record] = {}
     rewound: set[int] = set()
@@ -65,6 +65,15 @@ def read(source: Source) -> Iterator[Call]:
             call.awaited, call.change = awaited, change
             awaited, change = "tool", None
             yield call
+
+
+def _project(source: Source) -> str:
+    """Its path, where recent versions have noted it beside the chats; or else its short name."""
+    folder = next((up.parent for up in source.shown.parents if up.name == "chats"), None)
+    if folder is None:
+        return ""
+    note = folder / ".project_root"
+    return (note.read_text(errors="replace").strip() if note.is_file() else "") or folder.name
 
 
 def _call(source: Source, key: str, thread: Thread, message: _Record) -> Call | None:

@@ -60,8 +60,8 @@ class Comparison(Struct, frozen=True):
 
 
 def compare(earlier: Prompt, later: Prompt, targets: Targets, now: float) -> Comparison:
-    target = targets.find(later.dialect, later.model)
-    if not target.drops_attribution:
+    target = targets.find(later.dialect, later.model, later.parameters)
+    if not target.rules.drops_attribution:
         earlier, later = with_attribution(earlier), with_attribution(later)
     if broke := find_break(earlier, later, target.rules):
         verdict = priced_break(broke, broke.tokens, 1, later, target, now)
