@@ -34,6 +34,11 @@ def test_a_real_improvement_is_measured_by_role_project_and_wait(tmp_path):
     assert run("compare", "--at", AT, tmp_path).stdout.startswith("Input cost was lower")
 
 
+def test_an_empty_side_gets_no_table(tmp_path):
+    write(tmp_path / "s.jsonl", [reply("a", 0, 0, 20_000)])
+    assert len(run("compare", "--at", "2020-01-01", tmp_path).stdout.splitlines()) == 2
+
+
 def test_too_little_data_gets_no_verdict(tmp_path):
     overall = groups(sessions(tmp_path, 2, before=0.3, after=0))["all", "all"]
     assert overall["input_cost"]["interval"] is None

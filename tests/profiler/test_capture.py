@@ -87,6 +87,27 @@ def test_another_file_is_never_overwritten_and_a_capture_has_one_writer(capture,
         record(capture, [])
 
 
+@pytest.mark.parametrize(
+    "untidy",
+    [
+        lambda text: b"\xef\xbb\xbf" + text.replace(b"\n", b"\r\n"),
+        lambda text: b"\n" + text.replace(b"\n", b"\n \n"),
+        lambda text: text.replace(b"\n", b""),
+    ],
+    ids=["from Windows", "blank lines", "records that share a line"],
+)
+def test_an_untidy_capture_reads_the_same(capture, untidy):
+    capture.write_bytes(untidy(FIXTURE.read_bytes()))
+    assert list(read_calls(capture)) == list(read_calls(FIXTURE))
+    assert read_request(capture, 3) == read_request(FIXTURE, 3)
+
+
+def test_a_capture_can_come_through_a_pipe():
+    command = [*WARMLINE, "check", "/dev/stdin", "--allow", "system_text"]
+    done = subprocess.run(command, input=FIXTURE.read_bytes(), capture_output=True)
+    assert done.stdout.startswith(b"Passed: 3 requests")
+
+
 def test_the_first_format_always_opens(cli):
     assert [call.verdict.kind for call in read_calls(FIXTURE)] == [
         "cold_start",

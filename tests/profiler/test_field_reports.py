@@ -379,6 +379,15 @@ def test_streamed_counts_are_taken_once_and_priced_by_lifetime(wire):
     assert recorded.dollars == pytest.approx(billed.cache_write * 6e-6 + billed.output * 15e-6)
 
 
+def test_fast_mode_is_priced_apart():
+    def cost(**fields):
+        with wired() as wire:
+            wire.send(request(*HISTORY, model="claude-opus-5-5", **fields))
+            return wire.proxy.calls()[0].dollars
+
+    assert cost(speed="fast") == pytest.approx(2 * cost())
+
+
 def test_an_inclusive_total_is_not_counted_twice(wire):
     body = {"model": "local", "messages": [{"role": "user", "content": prose("task")}]}
     wire.send(body, "chat")

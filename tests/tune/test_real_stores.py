@@ -4,14 +4,15 @@ import json
 import sqlite3
 
 import pytest
-from msgspec.structs import replace
 
 from tests.support.peers import SHELF
 from tests.support.transcripts import SONNET, audit, iso, millis, totals, write
-from warmline.lab.peers.driver import Setup, driver_named
+from warmline.lab.peers.driver import driver_named
 from warmline.lab.peers.run import obstacle, run_scenario
 from warmline.lab.peers.scenarios import SCENARIOS, Scenario, Turn
+from warmline.lab.verify import verify
 from warmline.profiler.audit.calls import explain_paths
+from warmline.profiler.tune.settings import parse_change
 from warmline.wire.usage import Usage
 
 # For each client, words from the requests that leave no usage anywhere in its store.
@@ -66,16 +67,21 @@ def test_the_audit_equals_the_bill(peer, tmp_path, monkeypatch):
     calls = len(billed) - (peer == "pi")
     assert found["totals"] == sum(billed, Usage()).counts() | {"calls": calls}
     assert len(found["by"]["role"]) == 1 + delegates
+    assert [line["name"] for line in found["by"]["project"]] == [str(run.users["first"].workspace)]
 
 
 @pytest.mark.peers
-def test_the_audit_sees_the_lifetime_that_pi_was_given(tmp_path):
-    pi = installed("pi")
-    tuned = replace(pi, usual=pi.usual | Setup(environment={"PI_CACHE_RETENTION": "long"}))
-    run = run_scenario(tuned, SCENARIOS["plain"], tmp_path, SHELF)
-    audited = [each.finding.call.usage for each in explain_paths([run.users["first"].home])]
-    written = sum(each.usage.cache_write for each in run.exchanges)
-    assert sum(audited, Usage()).writes_by_ttl == {"1h": written}
+@pytest.mark.timeout(600)
+@pytest.mark.parametrize("change", ["PI_CACHE_RETENTION=long", "providers.cacheRetention=long"])
+def test_the_audit_sees_the_lifetime_that_a_client_was_given(change, tmp_path):
+    change = parse_change(change)
+    installed(change.setting.agent)
+    assert verify(change, tmp_path, SHELF).verified
+    audited, billed = (
+        sum((each.finding.call.usage for each in explain_paths([tmp_path / path])), Usage())
+        for path in ("setting/first/home", "setting/capture.jsonl")
+    )
+    assert audited.writes_by_ttl == {"1h": billed.cache_write}
 
 
 def test_pi_s_keep_alive_is_not_taken_for_a_summary(tmp_path):
