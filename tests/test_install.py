@@ -1,5 +1,6 @@
 """The package as users get it: installed outside the checkout, with no development tools."""
 
+import json
 import os
 import subprocess
 import sys
@@ -10,6 +11,7 @@ import pytest
 from tests.support.agents import MODELS, breaks
 from tests.support.bench_fixtures import bench
 from warmline.lab import demo
+from warmline.lab.script import Answer
 
 __all__ = ["bench"]
 pytestmark = pytest.mark.install
@@ -41,6 +43,17 @@ def test_it_fixes_a_failing_test(installed, bench, model, tmp_path):
     assert done.returncode == 0, done.stderr
     assert bench.execute([sys.executable, "-m", "unittest"], cwd=sample).returncode == 0
     assert breaks(bench.lab.exchanges) == []
+
+
+def test_without_extras_it_audits_and_names_what_is_missing(installed, bench):
+    capture = CHECKOUT / "tests/fixtures/capture-1.jsonl"
+    audit = bench.execute([installed, "audit", capture, "--json", "--html", "audit.html"])
+    assert json.loads(audit.stdout)["totals"]["calls"] > 0
+    bench.lab.script = [Answer("done")]
+    mapped = bench.execute([installed, *bench.command("--context", "map", "look")[1:]])
+    assert (mapped.returncode, "warmline[map]" in mapped.stderr) == (0, True)
+    team = bench.execute([installed, "catalog", "publish", "--database", "postgresql:///team"])
+    assert "warmline[postgres]" in team.stderr
 
 
 def test_the_demo_finds_its_sample(installed, bench):
