@@ -8,6 +8,7 @@ from urllib.parse import unquote
 
 from acp import schema
 
+from warmline.agent.mentions import attachment
 from warmline.errors import InputError
 from warmline.tools.base import ToolError
 from warmline.tools.images import as_image
@@ -30,7 +31,7 @@ def _part(block: Any) -> Text | Image:
         case schema.ResourceContentBlock():
             return Text(f"[{block.name}]({_place(block.uri)})")
         case schema.EmbeddedResourceContentBlock(resource=schema.TextResourceContents() as file):
-            return Text(f'<file path="{_place(file.uri)}">\n{file.text}\n</file>')
+            return attachment(_place(file.uri), file.text)
         case schema.EmbeddedResourceContentBlock(resource=schema.BlobResourceContents() as file):
             return _image(file.blob)
         case schema.ImageContentBlock():

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
+from warmline.agent.mentions import without_attachment
 from warmline.session.events import (
     LoggedEvent,
     Note,
@@ -87,7 +88,8 @@ def _user_messages(logged: Sequence[LoggedEvent]) -> list[str]:
     waiting: list[str] = []
     for event in logged:
         if isinstance(event, UserMessage):
-            waiting.append(user_text(event))
+            # An attached file can be read again, and would crowd out what the user wrote.
+            waiting.append(user_text(UserMessage(tuple(map(without_attachment, event.content)))))
         elif isinstance(event, Replied) and event.purpose == "step":
             answered, waiting = answered + waiting, []
         elif isinstance(event, Withdrawn):

@@ -13,6 +13,7 @@ from warmline.tools.paths import read_file
 from warmline.wire.messages import Image, Text
 
 _MENTION = re.compile(r'(?<!\S)@(?:"([^"\n]+)"|(\S*[^\s.,;:!?)]))')
+_ATTACHMENT = re.compile(r'<file path="([^\n]*)">\n.*\n</file>', re.DOTALL)
 
 
 def with_mentions(
@@ -38,5 +39,14 @@ def _attached(name: str, path: Path, may_read: Callable[[Path], bool]) -> Text |
             raise ToolError("it is binary or long. Use your tools on it.")
     except (ToolError, OSError) as error:
         return Text(f"({name} is not attached: {error})")
-    text = "\n".join(lines_of(content))
+    return attachment(name, "\n".join(lines_of(content)))
+
+
+def attachment(name: str, text: str) -> Text:
     return Text(f'<file path="{name}">\n{text}\n</file>')
+
+
+def without_attachment(part: Text | Image) -> Text | Image:
+    """Leaves only the file's name."""
+    attached = _ATTACHMENT.fullmatch(part.text) if isinstance(part, Text) else None
+    return Text(f"[attached: {attached[1]}]") if attached else part

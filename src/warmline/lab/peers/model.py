@@ -41,6 +41,8 @@ class ScriptedModel:
         self._workspace = Path()
         self._plays: dict[str, _Play] = {}
         self._unfinished: list[str] = []
+        self._summarised = ""
+        """A result that fills the window may reach the model only in the request for a summary."""
 
     def begin(self, turn: Turn, workspace: Path) -> None:
         self._workspace = workspace
@@ -56,6 +58,7 @@ class ScriptedModel:
         if is_keepalive(request):
             return Answer(".", stop="length")
         if asks_for_summary(self._driver, request):
+            self._summarised = text_of(request)
             return Answer(self._driver.summary)
         uses_tools = isinstance(self._driver.tools["read"][0], ToolCall)
         if uses_tools and blocks[0].section != "tools":
@@ -80,7 +83,8 @@ class ScriptedModel:
         for action in actions:
             began = request.at
             request = yield from self._perform(action, request)
-            self._check(action, began, request, text_of(request))
+            self._check(action, began, request, text_of(request) + self._summarised)
+            self._summarised = ""
         self._unfinished.remove(prompt)
         for call in self._driver.tools.get(ending, []):
             request = yield self._calling(call, {"report": last_words}, request)
