@@ -3,6 +3,7 @@
 import glob
 import os
 import re
+from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Literal
@@ -20,6 +21,7 @@ _SEPARATORS = re.compile(r"[;&|\n()`{}]")
 _HARMLESS_REDIRECTIONS = re.compile(r"\d?>&\d(?=\s|$)|\d?> ?/dev/null(?=\s|$)")
 # The tools whose subject is a command line.
 _SHELLS = ("shell", "terminal")
+_BUILT_IN = (*_SHELLS, "agent", "edit", "glob", "grep", "job", "read", "web_fetch", "write")
 _LEADING_WORDS = re.compile(r"^(?:(?:\w+=\S*|sudo|env|command|exec|time|then|do|else|if|!)\s+)+")
 
 
@@ -126,6 +128,18 @@ class Permissions:
     def _names(self, path: Path) -> tuple[str, str]:
         """The absolute one, and one in which the folders above the workspace match nothing."""
         return str(path), f"./{shown(path, self._workspace)}"
+
+
+def misspellings(rules: PermissionRules) -> Iterator[str]:
+    """A rule for a tool that does not exist protects nothing. Any name may be the catalog's."""
+    for text in (*rules.allow, *rules.ask, *rules.deny):
+        tool = text.strip().partition("(")[0]
+        if tool not in _BUILT_IN and re.fullmatch(r"\w+", tool):
+            from difflib import get_close_matches
+
+            like = "shell" if tool.lower() == "bash" else tool.lower()
+            for meant in get_close_matches(like, _BUILT_IN, n=1, cutoff=0.75):
+                yield f"The rule {text} names no built-in tool. Did you mean {meant}?"
 
 
 def _parsed(text: str, workspace: Path) -> _Rule:
