@@ -1,5 +1,6 @@
 """Files as they really are on disk, where they are looked for, and the index of them."""
 
+import math
 import os
 
 import pytest
@@ -84,6 +85,21 @@ def test_unreadable_files_are_named_and_the_rest_go_on(tmp_path):
         for name in ("gone", "torn", "opencode", "wide", "noise", "pipe"):
             assert f"Cannot read {tmp_path / name}." in warnings
     assert totals(tmp_path) == TOTALS
+
+
+def test_finding_only_skipped_records_says_why_they_were(tmp_path):
+    with pytest.raises(InputError, match="Skipped: 1 no valid time"):
+        run("audit", write(tmp_path / "s.jsonl", [RECORDS[1] | {"timestamp": "soon"}]))
+
+
+def test_a_missing_number_as_pandas_writes_it_does_not_lose_the_call(tmp_path):
+    row = {"timestamp": "2026-12-01", "model": "m", "prompt": 9, "output": 1, "dollars": math.nan}
+    assert totals(write(tmp_path / "usage.jsonl", [row])) == (1, 9, 0, 0, 1)
+
+
+def test_the_index_changes_no_byte_of_the_report(tmp_path):
+    write(tmp_path / "s.jsonl", RECORDS)
+    assert run("audit", tmp_path, "--json").stdout == run("audit", tmp_path, "--json").stdout
 
 
 def test_finding_nothing_says_where_it_looked(scratch_home):

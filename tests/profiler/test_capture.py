@@ -11,7 +11,7 @@ from pathlib import Path
 import httpx2
 import pytest
 
-from tests.profiler.test_field_reports import ASK, BREAKS, HISTORY, NEXT
+from tests.profiler.test_field_reports import ASK, BREAKS, HISTORY, NEXT, billed
 from tests.support.requests import request, step, user, wired
 from warmline.errors import InputError
 from warmline.lab.provider import LabProvider
@@ -76,6 +76,25 @@ def test_a_capture_cut_anywhere_opens_and_can_be_added_to(capture, tmp_path):
         )
     record(cut, CLEAN)
     assert [call.number for call in read_calls(cut)] == [1, 2, 3]
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [({}, ("result_pruned", 1)), ({"hashes_only": True}, ("cold_start", None))],
+)
+def test_a_break_across_two_runs_of_the_proxy_is_found(capture, options, expected):
+    for body in PRUNED:
+        record(capture, [body], **options)
+    verdict = list(read_calls(capture))[-1].verdict
+    assert (verdict.kind, verdict.predecessor) == expected
+
+
+def test_what_a_capture_does_not_keep_is_not_taken_to_have_changed(capture):
+    record(capture, [billed("1a", *HISTORY)])
+    wire = record(capture, [billed("1a", *HISTORY, *NEXT)])
+    # The second run's provider is a new one, with nothing cached.
+    assert wire.proxy.calls()[0].verdict.kind == "unexplained"
+    assert read_request(capture, 2).blocks == wire.lab.exchanges[0].prompt.blocks
 
 
 def test_another_file_is_never_overwritten_and_a_capture_has_one_writer(capture, tmp_path):

@@ -5,6 +5,7 @@ import io
 import os
 from codecs import BOM_UTF8
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -65,6 +66,7 @@ class CaptureWriter:
     """Adds to the capture at `path`, if there is one. `last_number` is that of its last call."""
 
     def __init__(self, path: Path, *, hashes_only: bool) -> None:
+        self.path = path
         self._hashes_only = hashes_only
         self._stored: dict[str, None] = {}
         try:
@@ -130,37 +132,46 @@ def read_calls(path: Path) -> Iterator[Call]:
 
 
 def read_request(path: Path, number: int) -> Prompt:
-    with _open(path) as file:
-        records = list(_records(file, path))
-    blocks = {each.digest: each for each in records if isinstance(each, _StoredBlock)}
-    calls = {each.call.number: each for each in records if isinstance(each, _StoredCall)}
-    if number not in calls or (layout := calls[number].prompt) is None:
-        raise InputError(f"{path} holds no readable request {number}.")
-    prompt = []
-    try:
-        for index, place in enumerate(_places(calls, number)):
-            name, section, where = place.split(" ", 2)
-            block, marker = blocks[name], layout.markers.get(index)
-            if not block.content:
-                raise InputError(f"{path} was recorded with --hashes-only, so it holds no text.")
-            content = block.content.encode()
-            prompt.append(
-                Block(
-                    _SECTIONS[section],
-                    where,
-                    block.role,
-                    block.holds,
-                    content,
-                    name,
-                    block.size,
-                    marker,
-                )
-            )
-    except (KeyError, ValueError) as error:
-        raise InputError(f"{path} is damaged: part of request {number} is missing.") from error
-    return Prompt(
-        calls[number].call.dialect, layout.model, layout.parameters, prompt, layout.implicit_marker
-    )
+    return _Contents(path).request(number)
+
+
+def read_latest(path: Path, count: int) -> Iterator[tuple[Call, Prompt]]:
+    """Those of the last `count` calls whose text is there, in order of arrival."""
+    contents = _Contents(path)
+    for number in sorted(contents.calls)[-count:]:
+        with suppress(InputError):
+            yield contents.calls[number].call, contents.request(number)
+
+
+class _Contents:
+    def __init__(self, path: Path) -> None:
+        with _open(path) as file:
+            records = list(_records(file, path))
+        self._path = path
+        self._blocks = {each.digest: each for each in records if isinstance(each, _StoredBlock)}
+        self.calls = {each.call.number: each for each in records if isinstance(each, _StoredCall)}
+
+    def request(self, number: int) -> Prompt:
+        if number not in self.calls or (layout := self.calls[number].prompt) is None:
+            raise InputError(f"{self._path} holds no readable request {number}.")
+        try:
+            places = enumerate(_places(self.calls, number))
+            blocks = [self._block(place, layout.markers.get(index)) for index, place in places]
+        except (KeyError, ValueError) as error:
+            problem = f"part of request {number} is missing"
+            raise InputError(f"{self._path} is damaged: {problem}.") from error
+        dialect = self.calls[number].call.dialect
+        return Prompt(dialect, layout.model, layout.parameters, blocks, layout.implicit_marker)
+
+    def _block(self, place: str, marker: str | None) -> Block:
+        name, section, where = place.split(" ", 2)
+        stored = self._blocks[name]
+        if stored.size and not stored.content:
+            raise InputError(f"{self._path} was recorded with --hashes-only, so it holds no text.")
+        content = stored.content.encode()
+        return Block(
+            _SECTIONS[section], where, stored.role, stored.holds, content, name, stored.size, marker
+        )
 
 
 def _open(path: Path) -> BinaryIO:

@@ -127,7 +127,7 @@ def build_report(scan: Scan, rows: Sequence[Row]) -> Report:
             _known_sum([each.dollars for each in large]),
             turns[len(turns) // 2] if turns else None,
         ),
-        unused_long_writes={"tokens": tally.unused_tokens, "dollars": tally.unused_premium},
+        unused_long_writes={"tokens": tally.unused_tokens, "dollars": float(tally.unused_premium)},
         dearest=[incident(key, event) for key, event in dearest],
         joules=total.joules,
         by={dimension: _lines(rows, dimension) for dimension in DIMENSIONS},
@@ -149,9 +149,9 @@ def line(name: str, rows: Sequence[Row]) -> Line:
         tally.cache_read,
         tally.output,
         dollars=cost.total if priced else None,
-        wasted=tally.wasted if priced and not cost.undivided == cost.total > 0 else None,
-        cost={part: getattr(cost, part) for part in Cost.__struct_fields__},
-        joules=tally.joules if tally.metered_calls else None,
+        wasted=float(tally.wasted) if priced and not cost.undivided == cost.total > 0 else None,
+        cost={part: float(getattr(cost, part)) for part in Cost.__struct_fields__},
+        joules=float(tally.joules) if tally.metered_calls else None,
     )
 
 
@@ -182,7 +182,7 @@ def _losses(events: Iterable[Event], name_of: Callable[[Event], str]) -> dict[st
 
 def _known_sum(amounts: Sequence[float | None]) -> float | None:
     known = [amount for amount in amounts if amount is not None]
-    return sum(known) if known or not amounts else None
+    return float(sum(known)) if known or not amounts else None
 
 
 def _incident_maker(rows: Sequence[Row], overall: Tally) -> Callable[[Key, Event], Incident]:
@@ -226,7 +226,7 @@ def _caveats(rows: Sequence[Row], tally: Tally) -> Iterable[str]:
         yield "Dollars are estimated at list prices; on a subscription they are equivalents."
     if tally.unpriced_calls:
         models = sorted({row.key.model for row in rows if row.tally.unpriced_calls})
-        yield f"Unpriced, so in no dollar figure: {', '.join(models)}."
+        yield f"Unpriced, so in no dollar figure: {', '.join(models)}. Set prices in [models]."
     if tally.partial_calls:
         yield f"Output is a lower bound: {_share(tally.partial_calls, tally)} lack a final count."
     if tally.unreported_calls:

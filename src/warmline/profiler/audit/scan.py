@@ -74,7 +74,7 @@ def scan(
     for problem in problems:
         warn(problem)
     if not any(summary.rows for summary in files.values()):
-        raise nothing_found(paths)
+        raise nothing_found(paths, (summary.skipped for summary in files.values()))
     return Scan(files, pricing, problems)
 
 

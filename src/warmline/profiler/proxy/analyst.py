@@ -10,11 +10,11 @@ from warmline.cache.naming import is_summary_request
 from warmline.cache.simulator import Simulator
 from warmline.profiler.bodies import UnreadableError, limited_reader, read_prompt
 from warmline.profiler.calls import Call, Verdict
-from warmline.profiler.capture import CaptureWriter
+from warmline.profiler.capture import CaptureWriter, read_latest
 from warmline.profiler.proxy.diagnosis import judge, judge_refused
 from warmline.profiler.proxy.exchange import Exchange
 from warmline.profiler.proxy.pairing import Lineage
-from warmline.profiler.proxy.replies import read_reply
+from warmline.profiler.proxy.replies import Heard, read_reply
 from warmline.profiler.proxy.seen import Seen
 from warmline.profiler.targets import Target, Targets
 from warmline.wire.layout import LAYOUTS
@@ -22,6 +22,8 @@ from warmline.wire.prompt import Prompt
 
 # Enough of a summary to know it again.
 _SUMMARY_BYTES = 200
+# The last steps of a session, with its subagents' and its side calls.
+_RESTORED_CALLS = 32
 _KEY_HEADERS = ("Authorization", "X-Api-Key", "Api-Key", "X-Goog-Api-Key")
 _ROUTE_HEADERS = {
     "anthropic-organization-id": "organisation",
@@ -44,6 +46,18 @@ class Analyst:
         self._readers = {dialect: limited_reader(dialect) for dialect in LAYOUTS}
         self._lineage = Lineage()
         self._simulator = Simulator()
+
+    def restore(self) -> None:
+        """Takes up the capture's last requests, so that a break on resuming a session shows."""
+        if self._capture is None:
+            return
+        for call, prompt in read_latest(self._capture.path, _RESTORED_CALLS):
+            if not call.succeeded:
+                continue
+            target = self._targets.find(prompt.dialect, prompt.model, prompt.parameters)
+            heard = Heard(call.usage)
+            seen = Seen(call.number, call.at, call.at, prompt, target, heard, restored=True)
+            self._compared(seen, True, call.verdict.predecessor if call.keepalive else None)
 
     def analyse(self, exchange: Exchange) -> tuple[Call, Seen | None]:
         unjudged = Verdict("skipped", detail=exchange.failure or "the client left")

@@ -87,7 +87,9 @@ def _by_usage(old: Seen, new: Seen, predicted: Usage, verdict: Verdict) -> Verdi
     if reported is None:
         # Without counts, only what the request itself shows can be said.
         cause = None if _has_expired(old, new) else _marker_fault(old, new, predicted, lost)
-    elif attribution_changed(old.prompt, new.prompt) and not _has_expired(old, new):
+    elif not (old.restored or _has_expired(old, new)) and attribution_changed(
+        old.prompt, new.prompt
+    ):
         broke = find_break(with_attribution(old.prompt), with_attribution(new.prompt), rules)
         assert broke
         return _break(broke, new)
@@ -108,6 +110,8 @@ def _cause(old: Seen, new: Seen, predicted: Usage, lost: int) -> tuple[Kind, str
     if _uses_markers(new) and _is_short(predicted, old, new):
         return _marker_fault(old, new, predicted, lost)
     # The rules promised a hit, so the cause lies outside the body.
+    if old.restored:
+        return _server_side(old, new)
     if changed := [name for name in new.route if old.route.get(name) != new.route[name]]:
         return "route", f"The {changed[0]} changed."
     if old.betas != new.betas:

@@ -18,9 +18,11 @@ class Seen(Struct, dict=True, eq=False):
     prompt: Prompt
     target: Target
     heard: Heard
-    route: dict[str, int]
+    route: dict[str, int] = {}
     """Hashes of what selects a cache, such as the key, by a name fit to show."""
-    betas: frozenset[str]
+    betas: frozenset[str] = frozenset()
+    restored: bool = False
+    """From an earlier run's capture, which has neither headers nor the billing line."""
     continued: bool = False
     touched: float = 0
     """When a keep-alive last renewed its cache."""

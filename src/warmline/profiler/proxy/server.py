@@ -73,6 +73,7 @@ class Proxy:
         self._waiting_bytes = 0
 
     def __enter__(self) -> Self:
+        self._thread.submit(self._analyst.restore)
         self._server.start()
         return self
 

@@ -1,7 +1,8 @@
 """Where agents keep their transcripts, and which files in a folder may be some."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from warmline.config.places import Home
@@ -58,11 +59,15 @@ def default_folders(environ: Mapping[str, str] = os.environ) -> list[Path]:
     return list(dict.fromkeys(root / inside for roots, inside in stores for root in roots))
 
 
-def nothing_found(paths: Sequence[Path]) -> InputError:
+def nothing_found(paths: Sequence[Path], skipped: Iterable[Mapping[str, int]]) -> InputError:
+    """`skipped` has each file's skipped records, by reason."""
+    counts: Counter[str] = sum(map(Counter, skipped), Counter())
+    reasons = ", ".join(f"{count:,} {reason}" for reason, count in counts.most_common())
     places = "".join(f"\n  {place}" for place in paths or default_folders())
     return InputError(
         f"Found no model calls. Looked in:{places}\n"
-        "Name the folder that holds an agent's transcripts, a capture, or a usage table with the "
+        + (f"Skipped: {reasons}.\n" if reasons else "")
+        + "Name the folder that holds an agent's transcripts, a capture, or a usage table with the "
         "columns timestamp, model, prompt and output."
     )
 

@@ -17,7 +17,7 @@ def load_transcripts(paths: Sequence[Path], warn: Callable[[str], None]) -> list
         if said := complaint(each.path, each.problem, recognised=each.recognised, named=is_named):
             warn(said)
     if not any(transcript.calls for transcript in transcripts):
-        raise nothing_found(paths)
+        raise nothing_found(paths, (transcript.skipped for transcript in transcripts))
     claims = [Claim.of(transcript) for transcript in transcripts]
     for transcript, copies in zip(transcripts, find_copies(claims), strict=True):
         mark_copies(transcript, copies)

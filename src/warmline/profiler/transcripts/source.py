@@ -32,7 +32,8 @@ _TITLE_LENGTH = 200
 _MOST_RESTARTS = 100
 _FIRST_KEY = re.compile(r'\{"\w+":')
 _decoder_of: Callable[[type], msgspec.json.Decoder[Any]] = cache(msgspec.json.Decoder)
-_next_value = json.JSONDecoder().raw_decode
+# Python and pandas write NaN for a missing number.
+_next_value = json.JSONDecoder(parse_constant=lambda _: None).raw_decode
 
 
 class Source:
