@@ -16,7 +16,7 @@ from tests.support.fleets import (
     task,
     worker_of,
 )
-from tests.support.ray_cluster import QUIET, ray_cluster
+from tests.support.ray_cluster import RAY_ENVIRON, ray_cluster
 
 pytestmark = pytest.mark.ray
 
@@ -35,7 +35,7 @@ def nodes(cluster):
 @pytest.fixture
 def on_ray(cluster, fleet, monkeypatch):
     monkeypatch.delenv("ANTHROPIC_API_KEY")
-    for name, value in QUIET.items():
+    for name, value in RAY_ENVIRON.items():
         monkeypatch.setenv(name, value)
     return "--ray", cluster[0]
 

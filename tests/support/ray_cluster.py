@@ -12,22 +12,23 @@ from pathlib import Path
 from tests.support.agents import KEY, wait_until
 from tests.support.fleets import descendants
 
-QUIET = {
+RAY_ENVIRON = {
+    "RAY_AUTH_TOKEN": os.urandom(32).hex(),
     "RAY_USAGE_STATS_ENABLED": "0",
-    # Despite its name, this binds every part of Ray to loopback on Linux too.
-    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
 }
 _RAY = str(Path(sys.executable).with_name("ray"))
+# Ray would replace 127.0.0.1 with the address of the machine on its network.
+_HEAD_IP, _SECOND_IP = "127.0.0.2", "127.0.0.3"
 _SMALL = ("--num-cpus=1", "--num-gpus=0", "--object-store-memory=100000000")
 
 
 class Node:
-    def __init__(self, folder, *flags):
+    def __init__(self, folder, ip, *flags):
         folder.mkdir()
         # Without this file a head asks the cloud's metadata service who it is, reporting or not.
         (folder / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
         self.home = folder / "warmline"
-        environ = QUIET | {
+        environ = RAY_ENVIRON | {
             "PATH": os.environ["PATH"],
             "HOME": str(folder),
             "WARMLINE_HOME": str(self.home),
@@ -35,7 +36,7 @@ class Node:
             "ANTHROPIC_API_KEY": KEY,
             "PYTHONUNBUFFERED": "1",
         }
-        command = [_RAY, "start", "--block", "--disable-usage-stats", "--node-ip-address=127.0.0.1"]
+        command = [_RAY, "start", "--block", "--disable-usage-stats", f"--node-ip-address={ip}"]
         self._log = folder / "node.log"
         with self._log.open("w") as log:
             self.process = subprocess.Popen(
@@ -58,16 +59,16 @@ class Node:
 @contextmanager
 def ray_cluster():
     """Yields the address and the two nodes, the head first."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
+    with socket.create_server((_HEAD_IP, 0)) as probe:
         port = probe.getsockname()[1]
-    address = f"127.0.0.1:{port}"
+    address = f"{_HEAD_IP}:{port}"
     with ExitStack() as stack:
         # Not under pytest's folder: the path of a socket must be short.
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir="/tmp")))
         head = ["--head", f"--port={port}", "--include-dashboard=false", f"--temp-dir={folder}/r"]
         nodes = []
-        for name, flags in (("head", head), ("second", [f"--address={address}"])):
-            nodes.append(node := Node(folder / name, *flags))
+        for ip, flags in ((_HEAD_IP, head), (_SECOND_IP, [f"--address={address}"])):
+            nodes.append(node := Node(folder / ip, ip, *flags))
             stack.callback(node.kill)
             node.wait()
         yield address, nodes
