@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 from tests.support.agents import CLAUDE, KEY, call
 from tests.support.bench_fixtures import make_repository
-from tests.support.fleets import step_of, task
+from tests.support.fleets import step_of, task, task_of
 from warmline.lab.provider import LabProvider
 from warmline.lab.script import Answer
 
@@ -41,7 +41,8 @@ class Run(NamedTuple):
 
 
 def script(exchange):
-    return Answer("Done.") if step_of(exchange) else call("write", path="new", content=str(exchange.at))
+    write = call("write", path="new.txt", content=task_of(exchange))
+    return Answer("Done.") if step_of(exchange) else write
 
 
 def measure(tasks: int, folder: Path) -> Run:
@@ -62,7 +63,8 @@ def measure(tasks: int, folder: Path) -> Run:
 
 def main() -> None:
     for person in ("AUTHOR", "COMMITTER"):
-        os.environ.update({f"GIT_{person}_NAME": "Bench", f"GIT_{person}_EMAIL": "b@example.invalid"})
+        os.environ[f"GIT_{person}_NAME"] = "Benchmark"
+        os.environ[f"GIT_{person}_EMAIL"] = "benchmark@example.invalid"
     base = None
     for tasks in (BASELINE, *(map(int, sys.argv[1:]) if sys.argv[1:] else SIZES)):
         with tempfile.TemporaryDirectory() as scratch:

@@ -62,7 +62,12 @@ def test_a_bad_line(tmp_path, line, problem):
 
 @pytest.mark.parametrize(
     ("content", "problem"),
-    [("\n", "no task"), (GOOD.encode("utf-16"), "UTF-8"), (GOOD.encode("utf-16-le"), "UTF-8")],
+    [
+        ("\n", "no task"),
+        (f"[\n{GOOD}\n]", "JSON array"),
+        (GOOD.encode("utf-16"), "UTF-8"),
+        (GOOD.encode("utf-16-le"), "UTF-8"),
+    ],
 )
 def test_a_bad_file(tmp_path, content, problem):
     with pytest.raises(InputError, match=problem):
@@ -104,6 +109,14 @@ def test_a_missing_key_or_repository(fleet, monkeypatch):
     assert "is not in one" in fleet.run().stderr
     fleet.git("init")
     assert "no commit yet" in fleet.run().stderr
+
+
+def test_a_refused_key_stops_the_fleet_at_its_first_request(fleet, monkeypatch):
+    fleet.write("a", "b")
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "wrong")
+    done = fleet.run()
+    assert (done.returncode, len(fleet.exchanges)) == (1, 1)
+    assert "refused the API key" in done.stderr
 
 
 def test_a_missing_extra_names_its_install_command(fleet):

@@ -9,15 +9,18 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.agents import wait_until
+from tests.support.agents import call, wait_until
 from tests.support.fleets import (
+    BRIEFING,
     assert_nothing_lost_or_repeated,
     descendants,
+    held_until,
     interrupted_midway,
     is_gone,
     is_held,
     is_reached,
     statuses,
+    step_of,
     task,
     worker_of,
 )
@@ -52,6 +55,47 @@ def test_a_worker_is_killed(fleet, tmp_path):
         os.kill(worker_of(coordinator.pid, "held"), signal.SIGKILL)
         report, _ = coordinator.communicate()
     assert_nothing_lost_or_repeated(fleet, json.loads(report))
+
+
+def test_the_worker_that_explores_the_briefing_is_killed(fleet):
+    flags = fleet.brief(call("read", path="app.py"), Fault(stream="hang"))
+    fleet.write("a", "b")
+    with fleet.started(*flags) as coordinator:
+        wait_until(lambda: len(fleet.exchanges) == 2)
+        fleet.scripts[BRIEFING] = []
+        (worktree,) = fleet.home.glob("worktrees/*/_prefix-*")
+        os.kill(worker_of(coordinator.pid, worktree.name), signal.SIGKILL)
+        assert coordinator.wait() == 0
+    assert [step_of(each) for each in fleet.requests(BRIEFING)] == [0, 1, 1]
+    assert fleet.prefix_writes(1024) == 1
+
+
+def test_a_task_that_was_waiting_for_a_subagent_is_not_taken_for_finished(fleet):
+    fleet.scripts["a"] = [call("agent", task="Do <task helper>.", background=True)]
+    fleet.scripts["helper"] = [Fault(stream="hang")]
+    fleet.write("a")
+    with fleet.started():
+        logs = "projects/*-fleet-*/sessions/*.jsonl"
+        wait_until(lambda: any(b"Finished" in log.read_bytes() for log in fleet.home.glob(logs)))
+    fleet.report()
+    assert any(b"was lost when Warmline stopped" in each.body for each in fleet.exchanges)
+
+
+def test_what_a_killed_worker_left_running_or_on_disk_is_cleared_by_any_later_task(fleet, tmp_path):
+    release, beat = tmp_path / "release", tmp_path / "beat"
+    server = call("shell", command=f"while sleep 0.05; do touch {beat}; done", background=True)
+    fleet.scripts["held"] = [server, held_until(release)]
+    fleet.write("held")
+    with fleet.started() as coordinator:
+        wait_until(lambda: is_reached(release) and beat.exists())
+        worker = worker_of(coordinator.pid, "held")
+        coordinator.send_signal(signal.SIGSTOP)
+        os.kill(worker, signal.SIGKILL)
+    assert list(fleet.home.glob("worktrees/*/held"))
+
+    fleet.write(task("other", accept=f"rm {beat} && sleep 0.3 && test ! -e {beat}"))
+    fleet.report("--name", "other")
+    assert [*fleet.home.glob("worktrees/*/*"), *fleet.home.glob("projects/held-*")] == []
 
 
 def test_a_task_that_keeps_killing_its_worker_is_given_up_and_costs_nothing_again(fleet, tmp_path):

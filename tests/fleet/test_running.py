@@ -6,7 +6,8 @@ import shutil
 import pytest
 
 from tests.support.agents import CHAT, KEY, WARMLINE, call
-from tests.support.fleets import statuses, task
+from tests.support.fleets import held_until, statuses, task
+from tests.support.tmux import terminal
 from warmline.lab.script import Answer, Fault
 
 
@@ -104,7 +105,7 @@ def test_two_policies_are_compared_on_the_same_tasks_by_role(fleet):
         is_long = '"1h"' in json.dumps(exchange.json["messages"])
         return call("write", path="policy", content="long" if is_long else "short")
 
-    fleet.bench.settings('[roles.fixer]\nprompt = "Fix things."')
+    fleet.settings('[roles.fixer]\nprompt = "Fix things."')
     fleet.scripts["*"] = by_lifetime
     fleet.scripts["helped"] = [call("agent", task="Do <task helper>.")]
     fleet.write(task("picky", role="fixer", accept="grep long policy"), "helped")
@@ -168,6 +169,17 @@ def test_a_shallow_clone_with_no_identity_and_a_branch_in_the_way(fleet, monkeyp
     assert fleet.report()["results"][0]["branch"] == "warmline/tasks-2/a"
     assert fleet.git("log", "--format=%an", "warmline/tasks-2/a") == "Warmline\nTest"
     assert fleet.git("rev-parse", "warmline/tasks/a") == fleet.git("rev-parse", "HEAD")
+
+
+@pytest.mark.skipif(not shutil.which("tmux"), reason="needs tmux")
+def test_a_terminal_shows_what_each_task_is_doing(fleet, tmp_path):
+    fleet.scripts["held"] = [held_until(tmp_path / "release")]
+    fleet.write("quick", "held")
+    with terminal(fleet.repository) as pane:
+        pane.start(*fleet.command("--workers", "1")[1:])
+        assert "1 of 2 ended · 1 at work" in pane.see("▸ held: shell touch")
+        (tmp_path / "release").touch()
+        assert "at work" not in pane.see("Results and logs")
 
 
 def test_what_a_task_says_stays_text_and_no_key_is_stored(fleet):

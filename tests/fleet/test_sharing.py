@@ -14,7 +14,7 @@ OLDER_GPT = "openai/gpt-5.4"
 
 def test_fifty_tasks_write_the_prefix_once_and_many_times_without_warming(fleet):
     assert fifty_tasks(fleet) == 1
-    assert fifty_tasks(fleet, "--no-warm", "--name", "control") >= 3
+    assert fifty_tasks(fleet, "--no-warm", "--name", "control") == 6
 
 
 @pytest.mark.parametrize(("model", "writes"), [(GPT, 1), (OLDER_GPT, 1), (DEEPSEEK, 2)])
@@ -52,7 +52,7 @@ def test_a_briefing_is_explored_once_and_every_task_reads_all_of_it(fleet, model
 @pytest.mark.parametrize("keepalive", ["auto", "off"])
 def test_the_briefing_is_kept_warm_while_a_task_is_queued(fleet, keepalive):
     name = CLAUDE.partition("/")[2]
-    fleet.bench.settings(
+    fleet.settings(
         f'[models."{name}"]\nttl_seconds = 4\n[roles.headless]\nkeepalive = "{keepalive}"'
     )
     flags = fleet.brief(call("read", path="app.py"))

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.agents import CLAUDE, KEY, WARMLINE, breaks, call
+from warmline.lab.clock import ManualClock
 from warmline.lab.provider import LabProvider
 from warmline.lab.script import Answer
 
@@ -42,6 +43,12 @@ class Fleet:
         self.scripts = {}
         self.exchanges = bench.lab.exchanges
         bench.lab.script = self._answer
+        self.settings("")
+
+    def settings(self, text):
+        """With prices, since every process would take most of a second to load the list."""
+        prices = "prices = { input = 2, output = 10, cache_read = 0.1 }"
+        self.bench.settings(f'{text}\n[models."{CLAUDE}"]\n{prices}')
 
     def _answer(self, exchange):
         name = task_of(exchange)
@@ -157,19 +164,21 @@ def is_reached(release):
     return Path(f"{release}.reached").exists()
 
 
-def fifty_tasks(fleet, *flags, workers=4, **options):
-    """On a cold cache. Returns how many requests paid for the head."""
-    fleet.bench.lab.simulator.forget()
-    fleet.exchanges.clear()
+def fifty_tasks(fleet, *flags):
+    """On a cold cache and six workers. Returns how many requests paid for the head."""
+    clock, workers = ManualClock(), 6
 
     def answer(exchange):
-        # A prompt that is not cached takes long enough to read for all workers to have started.
-        is_cold = exchange.at < fleet.exchanges[0].at + 3 and not fleet.pings
-        return Answer("Done.", prefill=3 if is_cold else 0)
+        # A cold prompt takes a while to read: here, until each worker has sent its own.
+        if not fleet.pings and len(fleet.exchanges) < workers:
+            return Answer("Done.", prefill=1)
+        clock.advance(1)
+        return Answer("Done.")
 
     fleet.scripts["*"] = answer
     fleet.write(*(f"t{number}" for number in range(50)))
-    assert fleet.report("--workers", str(workers), *flags, **options)["total"]["accepted"] == 50
+    with fleet.on_lab(clock=clock):
+        assert fleet.report("--workers", str(workers), *flags)["total"]["accepted"] == 50
     assert len(fleet.exchanges) - len(fleet.pings) == 50
     return fleet.prefix_writes(1024)
 

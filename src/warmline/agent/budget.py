@@ -42,9 +42,14 @@ class Budget:
 
 
 def input_cost(model: str, rates: Rates | None, ttl: str | None, read: int, written: int) -> float:
+    known = required_rates(model, rates)
+    return read * known.read + written * known.write_for(ttl)
+
+
+def required_rates(model: str, rates: Rates | None) -> Rates:
     if rates is None:
         raise InputError(
             f"{model} is unpriced, so a limit on dollars cannot be kept. "
             f'Set `prices` under [models."{model}"], or remove the limit.'
         )
-    return read * rates.read + written * rates.write_for(ttl)
+    return rates

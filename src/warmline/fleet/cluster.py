@@ -11,7 +11,6 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from warmline.errors import InputError, WarmlineError
-from warmline.fleet.liaison import StaleAttemptError
 from warmline.fleet.messages import ATTEMPTS, Ask, WorkerLostError
 from warmline.text import one_line
 
@@ -37,11 +36,11 @@ class Mailbox:
     def __init__(self) -> None:
         self._numbers = count()
         self._questions: asyncio.Queue[tuple[int, int, bytes]] = asyncio.Queue()
-        self._answers: dict[int, asyncio.Future[bytes | None]] = {}
+        self._answers: dict[int, asyncio.Future[bytes]] = {}
 
-    async def ask(self, order: int, question: bytes) -> bytes | None:
+    async def ask(self, order: int, question: bytes) -> bytes:
         number = next(self._numbers)
-        answer = self._answers[number] = asyncio.Future[bytes | None]()
+        answer = self._answers[number] = asyncio.Future[bytes]()
         self._questions.put_nowait((number, order, question))
         return await answer
 
@@ -49,8 +48,7 @@ class Mailbox:
         first = await self._questions.get()
         return [first, *(self._questions.get_nowait() for _ in range(self._questions.qsize()))]
 
-    async def answer(self, number: int, answer: bytes | None) -> None:
-        """None tells a worker that its order has gone to another."""
+    async def answer(self, number: int, answer: bytes) -> None:
         self._answers.pop(number).set_result(answer)
 
 
@@ -59,11 +57,9 @@ def _work(order: bytes, number: int, mailbox: Any) -> bytes:
 
     async def ask(question: bytes) -> bytes:
         try:
-            answer: bytes | None = await mailbox.ask.remote(number, question)
+            answer: bytes = await mailbox.ask.remote(number, question)
         except RayError as error:
             raise ConnectionError("the coordinator has gone") from error
-        if answer is None:
-            raise ConnectionError("the task was given to another worker")
         return answer
 
     return asyncio.run(work(order, ask))
@@ -109,10 +105,7 @@ class RayPool:
             ) from error
 
     async def _answer(self, number: int, order: int, question: bytes) -> None:
-        try:
-            answer = await self._asks[order](question) if order in self._asks else None
-        except StaleAttemptError:
-            answer = None
+        answer = await self._asks[order](question) if order in self._asks else b""
         self._mailbox.answer.remote(number, answer)
 
 

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import msgspec
 from msgspec.structs import replace
@@ -11,13 +11,13 @@ from warmline.cache.rules import rules_for
 from warmline.errors import InputError, WarmlineError
 from warmline.fleet.gate import Gate
 from warmline.fleet.liaison import Liaison
-from warmline.fleet.messages import Order, Outcome, Pool, Prefix, WorkerLostError
-from warmline.fleet.plan import PREFIX_KEY, Plan, Run
+from warmline.fleet.messages import Outcome, Pool, Prefix, WorkerLostError
+from warmline.fleet.orders import Orders
+from warmline.fleet.plan import Plan, Run
 from warmline.fleet.report import Report, make_report
-from warmline.fleet.results import Cost, Results, TaskResult
+from warmline.fleet.results import PREFIX_KEY, Cost, Results, TaskResult
 from warmline.fleet.saved import Saved, subagents_by_parent
 from warmline.fleet.warmth import Entry, Warmth, keys_needed
-from warmline.wire.prompt import digest
 
 # So many tasks in a row that a bad key or an outage stopped are no coincidence.
 _MOST_OUTAGES_IN_A_ROW = 5
@@ -28,7 +28,7 @@ class Coordinator:
         self,
         plan: Plan,
         results: Results,
-        template: Order,
+        orders: Orders,
         warn: Callable[[str], None],
         on_result: Callable[[TaskResult], None],
     ) -> None:
@@ -37,7 +37,7 @@ class Coordinator:
         self.warn = warn
         self.pending = [run for run in plan.runs if run.key not in results.finished]
         self.at_work: dict[str, Liaison] = {}
-        self._template = template
+        self._orders = orders
         self._on_result = on_result
         self._saved: dict[str, Saved] = {}
         self._load_unfinished()
@@ -80,7 +80,7 @@ class Coordinator:
         return self._saved.setdefault(key, Saved(self.plan.folder, self.plan.settings.models))
 
     def pack(self) -> "asyncio.Task[bytes]":
-        commit = self._template.source.commit
+        commit = self._orders.source.commit
         self._pack = self._pack or asyncio.create_task(self.plan.repository.pack(commit))
         return self._pack
 
@@ -106,16 +106,9 @@ class Coordinator:
             cap=settings.limits.keepalive_dollars,
         )
 
-    def _prefix_key(self, prefix: Prefix) -> str:
-        return PREFIX_KEY + digest(msgspec.json.encode([self._template.source.commit, prefix]))
-
     async def _hold_prefix(self, pool: Pool, prefix: Prefix) -> None:
         """Its worker makes it, and then stays to send pings until no task is queued."""
-        key, warmth = self._prefix_key(prefix), self._warmths[prefix]
-        forks = [run for run in self.plan.runs if run.prefix == prefix]
-        order = replace(
-            self._template, key=key, branch="briefing", prefix=prefix, lifetimes=self._ttls(forks)
-        )
+        order, warmth = self._orders.for_prefix(prefix), self._warmths[prefix]
         outcome = await self._dispatch(pool, Liaison(self, order, "", warmth))
         if outcome.status == "done" or self.gate.refusal:
             warmth.ready.set()
@@ -123,11 +116,6 @@ class Coordinator:
             self.warn(f"The shared prefix is no longer kept warm: {outcome.reason}")
         else:
             raise (InputError if outcome.bad_input else WarmlineError)(outcome.reason)
-
-    def _ttls(self, runs: Sequence[Run]) -> frozenset[tuple[str, str]]:
-        settings = self.plan.settings
-        wishes = {(run.task.role, run.policy.waits.get("ttl")) for run in runs}
-        return frozenset((role, ttl or settings.role(role, "headless").ttl) for role, ttl in wishes)
 
     async def _drain(self, pool: Pool) -> None:
         while self._queue and not (self.gate.refusal or self._stopped):
@@ -140,16 +128,8 @@ class Coordinator:
             self._on_result(await self._record(run, outcome))
 
     def _liaison(self, run: Run, entry: Entry) -> Liaison:
-        order = replace(
-            self._template,
-            key=run.key,
-            branch=self._template.branch + run.key,
-            settings=run.policy.applied_to(self.plan.settings),
-            prefix=run.prefix,
-            task=run.task,
-            key_suffix=entry.key_suffix,
-        )
-        parent = self.saved(self._prefix_key(run.prefix))
+        order = self._orders.for_run(run, entry.key_suffix)
+        parent = self.saved(self._orders.for_prefix(run.prefix).key)
         gated = entry if self.plan.choices.warm else None
         return Liaison(self, order, run.digest, self._warmths[run.prefix], parent, gated)
 
@@ -168,7 +148,7 @@ class Coordinator:
         """The branch, then the row. A crash between them costs only the acceptance command."""
         result, saved = self._result(run, outcome), self.saved(run.key)
         if outcome.status != "unfinished" and (work := saved.work):
-            branch = self._template.branch + run.key
+            branch = self._orders.branch(run)
             try:
                 await self.plan.repository.add_branch(branch, work)
             except WarmlineError as error:

@@ -7,6 +7,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from warmline.agent.agent import Agent
+from warmline.agent.budget import LimitReachedError
 from warmline.agent.lifetimes import role_ttl
 from warmline.agent.result import ENDINGS, Ending
 from warmline.fleet.messages import Order, Start
@@ -65,6 +66,14 @@ async def take_turn(agent: Agent, prompt: str) -> Ending:
             return await agent.turn(Text(prompt))
         if history.awaits_reply or history.open_calls:
             return await agent.turn()
+        if any(name.startswith("agent-") for name in agent.conversation.running):
+            # The turn was waiting for a subagent, which died with its worker.
+            agent.background.append_news()
+            return await agent.turn()
+    except LimitReachedError as error:
+        # Its advice is for `warmline run`.
+        reached = str(error).partition(". ")[0]
+        raise LimitReachedError(f"{reached}, which [limits] sets for each task.") from error
     finally:
         await agent.keeper.stop()
     last = [each for each in own if isinstance(each, events.Replied) and each.purpose == "step"][-1]

@@ -19,10 +19,6 @@ if TYPE_CHECKING:
 _decode_question = msgspec.msgpack.Decoder(Question).decode
 
 
-class StaleAttemptError(Exception):
-    """The order has since been given to another worker."""
-
-
 class Liaison:
     """`parent` is the prefix that a task forks, and `entry` the cache key that it was given."""
 
@@ -54,7 +50,7 @@ class Liaison:
             self.hang_up()
             self._attempt = question.attempt
         if question.attempt != self._attempt:
-            raise StaleAttemptError
+            return b""
         return msgspec.msgpack.encode(await self._answer(question.message))
 
     def hang_up(self) -> None:

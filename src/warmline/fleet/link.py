@@ -148,4 +148,6 @@ class Link:
 
     async def _call(self, message: Message) -> Any:
         question = msgspec.msgpack.encode(Question(self._attempt, message))
-        return msgspec.msgpack.decode(await self._ask(question))
+        if answer := await self._ask(question):
+            return msgspec.msgpack.decode(answer)
+        raise ConnectionError("the order was given to another worker")

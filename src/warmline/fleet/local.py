@@ -22,6 +22,7 @@ class LocalPool:
 
     async def run(self, order: bytes, ask: Ask) -> bytes:
         for _ in range(ATTEMPTS):
+            self._idle = [each for each in self._idle if each.is_alive]
             worker = self._idle.pop() if self._idle else await self._start()
             with suppress(ConnectionError):
                 outcome = await worker.run(order, ask)
@@ -54,6 +55,10 @@ class _Worker:
         self._channel = channel
         self._ask: Ask
         self._serving = asyncio.create_task(channel.serve(lambda question: self._ask(question)))
+
+    @property
+    def is_alive(self) -> bool:
+        return not self._serving.done()
 
     async def run(self, order: bytes, ask: Ask) -> bytes:
         self._ask = ask

@@ -14,7 +14,7 @@ from warmline.fleet.results import Status
 from warmline.fleet.tasks import Task
 
 Ask: TypeAlias = Callable[[bytes], Awaitable[bytes]]
-"""From an encoded `Question` to its encoded answer."""
+"""From an encoded `Question` to its encoded answer, or to nothing if another worker took over."""
 
 ATTEMPTS = 3
 """A task that takes this many workers with it is probably what kills them."""

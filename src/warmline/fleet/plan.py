@@ -1,34 +1,29 @@
-"""From the task file and the flags to orders. All that can be refused is, before any is sent."""
+"""From the task file and the flags to a list of runs. What is unusable is refused here."""
 
 import re
+import time
 from collections.abc import Callable, Mapping, Sequence
-from importlib.metadata import version
 from pathlib import Path
 
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from warmline.agent.budget import input_cost
+from warmline.agent.budget import required_rates
 from warmline.agent.lifetimes import check_ttl
 from warmline.agent.routes import check_effort, required_model
 from warmline.cache.price_list import tariff_for
 from warmline.cache.rules import rules_for, split_model
-from warmline.clock import SystemClock
 from warmline.config.load import checkout_settings
 from warmline.config.places import Home
 from warmline.config.settings import Settings
 from warmline.errors import InputError
-from warmline.fleet.messages import Order, Prefix
+from warmline.fleet.messages import Prefix
 from warmline.fleet.policies import Policy, parse_policies
 from warmline.fleet.repository import Repository
-from warmline.fleet.results import FORMAT, Header, Results
 from warmline.fleet.tasks import Task, check_name, read_tasks, read_text
 from warmline.session.store import project_folder
 from warmline.wire.prompt import digest
-
-PREFIX_KEY = "_prefix-"
-"""No task's id begins so."""
 
 
 class Choices(Struct, frozen=True, kw_only=True):
@@ -75,9 +70,7 @@ class Plan:
     ) -> None:
         self.choices = choices
         self.repository = Repository(workspace, environ)
-        self.name = choices.name or re.sub(r"[^A-Za-z0-9]+", "-", choices.tasks_file.stem)
-        if not choices.name:
-            self.name = self.name.strip("-")[:80] or "tasks"
+        self.name = choices.name or _name_of(choices.tasks_file)
         check_name(self.name, "The fleet's name")
         self._warn = warn
         home = Home.find(environ)
@@ -96,52 +89,6 @@ class Plan:
             for line, task in tasks.items()
             for policy in self.policies
         ]
-
-    async def template(self, results: Results) -> Order:
-        """What all orders have in common. A fleet keeps the commit that it began on."""
-        header = await self._header(results)
-        return Order(
-            version=version("warmline"),
-            fleet=self.folder.name,
-            key="",
-            branch=header.branches,
-            source=await self.repository.source(header.commit, local=not self.choices.ray),
-            settings=self.settings,
-            base_url=self.choices.base_url,
-            approve_all=self.choices.approve_all,
-            counts_dollars=self.choices.max_dollars is not None,
-            prefix=self.runs[0].prefix,
-        )
-
-    async def _header(self, results: Results) -> Header:
-        head, header = await self.repository.head(), results.header
-        has_begun = any(not key.startswith(PREFIX_KEY) for key in results.begun)
-        if header and has_begun:
-            self._check_resume(results, header, head)
-        else:
-            branches = await self.repository.unused_branches(self.name)
-            if header != Header(FORMAT, head, branches):
-                results.append(Header(FORMAT, head, branches))
-            if await self.repository.has_changes():
-                self._warn(f"Tasks start from {head[:10]}, without your uncommitted changes.")
-        assert results.header
-        return results.header
-
-    def _check_resume(self, results: Results, header: Header, head: str) -> None:
-        another = "or start another fleet with --name"
-        known = [run for run in self.runs if run.key in results.begun]
-        for run in known:
-            if results.begun[run.key].digest != run.digest:
-                raise InputError(
-                    f"{self.choices.tasks_file}, line {run.line}: {run.key} was begun with another "
-                    "prompt, role, acceptance command, model, policy or briefing. Put that back, "
-                    f"give the task a new id, {another}."
-                )
-        began = f"The fleet {self.name!r} began on {header.commit[:10]}, and HEAD has moved"
-        if head != header.commit and not known:
-            raise InputError(f"{began}. These tasks are all new: check that commit out, {another}.")
-        if head != header.commit and any(run.key not in results.finished for run in self.runs):
-            self._warn(f"{began}. Its tasks still start from there.")
 
     def _for_tasks(self, settings: Settings) -> Settings:
         if settings.folders:
@@ -180,9 +127,13 @@ class Plan:
             check_effort(rules, model, prefixes[policy.name].effort)
             for role in roles:
                 check_ttl(rules, model, role, settings.role(role, "headless").ttl)
-            if limit is not None:
-                tariff = tariff_for(model, rules, SystemClock().now())
-                input_cost(model, tariff.rates(0) if tariff else None, None, 0, 0)
+            if limit is not None or settings.limits.dollars is not None:
+                tariff = tariff_for(model, rules, time.time())
+                required_rates(model, tariff.rates(0) if tariff else None)
+
+
+def _name_of(tasks_file: Path) -> str:
+    return re.sub(r"\W+", "-", tasks_file.stem, flags=re.ASCII).strip("-_")[:60] or "tasks"
 
 
 def _key(task: Task, policy: Policy) -> str:

@@ -14,6 +14,8 @@ from warmline.session.events import Detached, RouteChanged, UserMessage
 from warmline.wire.failures import ProviderError
 from warmline.wire.messages import Text, UserTurn
 
+REFUSALS_OF_ALL = ("auth", "quota", "not_found")
+"""The kinds of failure that no task would get past."""
 # A request needs a message. This one stands after the last marker, so it is not written.
 _PLACEHOLDER = UserTurn(content=(Text("Wait for your task."),))
 
@@ -59,6 +61,8 @@ async def send_pings(agent: Agent, link: Link) -> None:
         try:
             usage = (await client.send(client.prepare("keepalive", turns, marked))).usage
         except ProviderError as error:
+            if error.kind in REFUSALS_OF_ALL:
+                raise
             agent.recorder.warn(f"Could not warm the shared prefix, so a task will: {error}")
             usage = None
         missed = not (usage and usage.cache_read)

@@ -15,6 +15,8 @@ from warmline.errors import InputError
 from warmline.wire.usage import Usage
 
 FORMAT = 1
+PREFIX_KEY = "_prefix-"
+"""Begins the key of a shared prefix, as it cannot that of a task."""
 
 Status: TypeAlias = Literal["accepted", "done", "rejected", "failed", "unfinished"]
 """`done` had no acceptance command. `unfinished` is never stored: the next run goes on with it."""

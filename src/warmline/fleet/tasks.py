@@ -44,8 +44,11 @@ def read_tasks(
     lines_by_id: dict[str, int] = {}
     ignored: set[str] = set()
     problems = []
+    text = read_text(path)
+    if text.lstrip().startswith("["):
+        raise InputError(f"{path}, line 1: This is a JSON array. Write one task a line instead.")
     # Not `splitlines`, which also splits at characters that a JSON string may hold.
-    for number, line in enumerate(read_text(path).split("\n"), start=1):
+    for number, line in enumerate(text.split("\n"), start=1):
         # Files that were joined keep a byte order mark each.
         if not (line := line.removeprefix("\ufeff").strip()):
             continue

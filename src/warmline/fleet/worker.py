@@ -9,14 +9,14 @@ import msgspec
 from msgspec.structs import replace
 
 from warmline.agent.agent import Agent
-from warmline.agent.budget import LimitReachedError
 from warmline.agent.opening import Options, open_agent
 from warmline.errors import InputError, WarmlineError
 from warmline.fleet.forks import join_prefix, restore_log, take_turn
 from warmline.fleet.git_environ import unlocated
+from warmline.fleet.leftovers import end_jobs
 from warmline.fleet.link import FleetLimitError, Link
 from warmline.fleet.messages import Ask, Order, Outcome
-from warmline.fleet.priming import make_prefix, send_pings
+from warmline.fleet.priming import REFUSALS_OF_ALL, make_prefix, send_pings
 from warmline.fleet.tasks import Task
 from warmline.fleet.worktree import Worktree
 from warmline.session.log import LogWriteError
@@ -24,7 +24,7 @@ from warmline.tools.shell import Shell
 from warmline.wire.failures import ProviderError
 
 _FAILURES = {"refused": "The model declined.", "cut_off": "The reply hit the output limit."}
-_HIT_ALL = ("auth", "quota", "not_found", "unreachable")
+_HIT_ALL = (*REFUSALS_OF_ALL, "unreachable")
 # Enough for a test runner's summary. The log has the model's words in full.
 _MOST_CHARACTERS = 2000
 
@@ -49,6 +49,8 @@ async def work(encoded: bytes, ask: Ask) -> bytes:
 async def _carry_out(order: Order, ask: Ask) -> Outcome:
     source = order.source
     environ = unlocated(os.environ) | source.identity
+    # With it, a command could start processes on the cluster, outside the sandbox.
+    environ.pop("RAY_AUTH_TOKEN", None)
     worktree = Worktree(order, environ)
     link = Link(ask, worktree)
     start = await link.begin()
@@ -81,7 +83,7 @@ async def _carry_out(order: Order, ask: Ask) -> Outcome:
                 join_prefix(agent, order)
             async with link.saving():
                 outcome = await _attempt(agent, order.task)
-            await worktree.end_jobs()
+            await end_jobs(worktree.project_folder)
             # Before the acceptance command, so that what it leaves behind stays off the branch.
             await link.save(with_files=True)
             if outcome.status == "done" and order.task.accept:
@@ -93,9 +95,6 @@ async def _attempt(agent: Agent, task: Task) -> Outcome:
     """Raises what is no fault of the task's, so that the next run goes on with it."""
     try:
         reason = _FAILURES.get(await take_turn(agent, task.prompt), "")
-    except LimitReachedError as error:
-        # Its advice is for `warmline run`.
-        reason = str(error).partition(". ")[0] + ", which [limits] sets for each task."
     except (FleetLimitError, InputError, LogWriteError):
         raise
     except WarmlineError as error:

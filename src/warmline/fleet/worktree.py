@@ -4,8 +4,6 @@ It is a repository of its own that borrows the objects of the source. A linked w
 the user's branches, stash and settings with every task.
 """
 
-import asyncio
-import fcntl
 import os
 import shutil
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
@@ -15,12 +13,10 @@ from pathlib import Path
 from warmline.agent.git import git, git_bytes
 from warmline.config.places import Home, make_private_folder
 from warmline.fleet.git_environ import for_own_git
+from warmline.fleet.leftovers import COMMITS, WORKTREES, locked, remove_worktree, sweep
 from warmline.fleet.messages import Order, Work
 from warmline.session.store import project_folder
 from warmline.text import one_line
-from warmline.tools.jobs import list_jobs
-
-_LOCK_POLL_SECONDS = 0.1
 
 
 class Worktree:
@@ -30,7 +26,7 @@ class Worktree:
         self._commit = order.source.commit
         self._environ = for_own_git(environ)
         self._last: tuple[str, str] | None = None
-        self.path = self._home.state / "worktrees" / order.fleet / order.key
+        self.path = self._home.state / WORKTREES / order.fleet / order.key
 
     @property
     def project_folder(self) -> Path:
@@ -41,17 +37,17 @@ class Worktree:
     async def made(
         self, work: Work | None, fetch_commit: Callable[[], Awaitable[bytes]]
     ) -> AsyncIterator[None]:
+        await sweep(self._home)
         # The worker of an earlier attempt may still be clearing up, or have died before it could.
-        async with _locked(self.path):
-            if (self.path / ".git").exists():
-                await self._remove()
+        async with locked(self.path):
+            await remove_worktree(self._home, self.path)
             try:
                 await self._init(self.path, f"--initial-branch={self._order.branch}")
                 await self._borrow(await self._source_folder(fetch_commit))
                 await self._restore(work or Work(self._commit, self._commit, b""))
                 yield
             finally:
-                await self._remove()
+                await remove_worktree(self._home, self.path)
 
     async def snapshot(self) -> Work | None:
         """None if nothing has changed since the last. The task's own index is left alone."""
@@ -73,10 +69,6 @@ class Worktree:
         self._last = head, tree
         return Work(head, tip, pack)
 
-    async def end_jobs(self) -> None:
-        for job in list_jobs(self.project_folder / "jobs"):
-            await job.kill()
-
     async def _commit_tree(self, tree: str, parent: str) -> str:
         task = self._order.task
         message = f"{one_line(task.prompt, 72)}\n\nTask: {task.id}\n" if task else "Briefing\n"
@@ -91,13 +83,14 @@ class Worktree:
         """A git folder that holds the commit. One machine fetches it once."""
         if self._order.source.git_folder:
             return Path(self._order.source.git_folder)
-        folder = self._home.state / "commits" / self._commit
-        async with _locked(folder):
+        folder = self._home.state / COMMITS / self._commit
+        async with locked(folder):
             if not (folder / "shallow").exists():
                 await self._init(folder, "--bare")
                 environ = self._environ | {"GIT_DIR": str(folder)}
                 await git(folder, environ, "index-pack", "--stdin", given=await fetch_commit())
                 (folder / "shallow").write_text(f"{self._commit}\n")
+            os.utime(folder)
         return folder
 
     async def _borrow(self, source: Path) -> None:
@@ -115,34 +108,5 @@ class Worktree:
         if work.head != work.tip:
             await self._git("reset", "--quiet", work.head)
 
-    async def _remove(self) -> None:
-        await self.end_jobs()
-        for folder in (self.project_folder, self.path):
-            shutil.rmtree(folder, ignore_errors=True)
-
     async def _git(self, *arguments: str, given: bytes = b"") -> str:
         return (await git(self.path, self._environ, *arguments, given=given)).strip()
-
-
-@asynccontextmanager
-async def _locked(folder: Path) -> AsyncIterator[None]:
-    make_private_folder(folder.parent)
-    path = folder.with_name(f".{folder.name}.lock")
-    while True:
-        with path.open("wb") as file:
-            if _takes_lock(file.fileno()):
-                try:
-                    yield
-                    return
-                finally:
-                    path.unlink()
-        await asyncio.sleep(_LOCK_POLL_SECONDS)
-
-
-def _takes_lock(descriptor: int) -> bool:
-    """A file that its last holder has removed locks nothing."""
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return os.fstat(descriptor).st_nlink > 0

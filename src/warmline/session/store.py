@@ -14,7 +14,11 @@ from warmline.session.log import SessionLog, read_header
 
 
 def project_folder(home: Home, workspace: Path) -> Path:
-    root = repository_root(workspace)
+    return checkout_folder(home, repository_root(workspace))
+
+
+def checkout_folder(home: Home, root: Path) -> Path:
+    """The project folder of the checkout at `root`, even once that is gone."""
     name = re.sub(r"[^\w-]", "_", root.name, flags=re.ASCII)[:40]
     return home.state / "projects" / f"{name}-{sha256(os.fsencode(root)).hexdigest()[:8]}"
 
