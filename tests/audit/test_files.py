@@ -19,6 +19,7 @@ from tests.support.transcripts import (
 )
 from warmline.errors import InputError
 from warmline.profiler.audit import summaries
+from warmline.profiler.transcripts import source
 
 RECORDS = [
     prompt(0),
@@ -54,6 +55,19 @@ def test_an_untidy_file_gives_the_same_totals(tmp_path, content):
     (tmp_path / "empty.jsonl").touch()
     assert totals(tmp_path) == TOTALS
     assert kinds(tmp_path) == ["cold_start", None]
+
+
+@pytest.mark.parametrize("chunk", [1, 7, len(lines(RECORDS[:1])), 10_000])
+def test_lines_are_whole_wherever_a_read_ends(tmp_path, chunk):
+    (tmp_path / "s.jsonl").write_bytes(CLEAN.rstrip())
+    assert list(source.Source(tmp_path / "s.jsonl", chunk).records(dict)) == RECORDS
+
+
+def test_a_line_past_the_limit_is_named(tmp_path, monkeypatch):
+    monkeypatch.setattr(source, "_MOST_BYTES", 2**20)
+    write(tmp_path / "s.jsonl", RECORDS)
+    write(tmp_path / "long.jsonl", [RECORDS[0], prompt(1, "x" * 2**21)])
+    assert "long.jsonl: a line is longer than 1 MB" in run("audit", tmp_path).stderr
 
 
 def test_skipped_records_are_counted_and_shown(tmp_path):

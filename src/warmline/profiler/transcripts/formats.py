@@ -79,7 +79,7 @@ def _reader_for(path: Path) -> _Reader | None:
         return opencode.read_messages
     if path.exists() and not path.is_file():
         raise InputError("it is not a regular file")
-    source = Source(path, buffer=_OPENING_BYTES)
+    source = Source(path, chunk=_OPENING_BYTES)
     with source.open() as file:
         opening = file.read(_OPENING_BYTES)
     if not opening.strip():

@@ -9,7 +9,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime
-from functools import cache, cached_property, partial
+from functools import cache, cached_property
 from pathlib import Path
 from typing import IO, Annotated, Any, TypeAlias, TypeVar
 
@@ -25,7 +25,7 @@ _Record = TypeVar("_Record")
 
 # Real lines reach a few megabytes, with images.
 _MOST_BYTES = 256 * 2**20
-_BUFFER = 2**18
+_CHUNK = 2**17
 _YEAR_2200 = 7_258_118_400
 _TITLE_LENGTH = 200
 # Nested objects may open as their record does, and each is tried in turn.
@@ -37,9 +37,9 @@ _next_value = json.JSONDecoder(parse_constant=lambda _: None).raw_decode
 
 
 class Source:
-    def __init__(self, path: Path, buffer: int = _BUFFER) -> None:
+    def __init__(self, path: Path, chunk: int = _CHUNK) -> None:
         self.path = path
-        self._buffer = buffer
+        self._chunk = chunk
         self.skipped: Counter[str] = Counter()
         self.created: float | None = None
         """When the session began, where a header says. It tells an original from its fork."""
@@ -64,17 +64,30 @@ class Source:
     ) -> Iterator[_Record]:
         """The JSON values of each line. Lines that are not `wanted` are never decoded."""
         decode = _decoder(shape)
+        for lines in self._batches():
+            for line in filter(wanted, lines):
+                try:
+                    record = decode(line)
+                except (ValueError, RecursionError):
+                    yield from self.values(line, shape)
+                else:
+                    yield record
+
+    def _batches(self) -> Iterator[list[bytes]]:
+        """Whole lines. A file's own `readline` looks at a long line one byte at a time."""
         with self.open() as file:
-            for line in iter(partial(file.readline, _MOST_BYTES), b""):
-                if len(line) == _MOST_BYTES:
+            pieces: list[bytes] = []
+            while chunk := file.read(self._chunk):
+                lines = io.BytesIO(chunk).readlines()
+                unfinished = [] if chunk.endswith(b"\n") else [lines.pop()]
+                if lines:
+                    lines[0], pieces = b"".join([*pieces, lines[0]]), []
+                    yield lines
+                pieces += unfinished
+                if len(pieces) * self._chunk > _MOST_BYTES:
                     raise InputError(f"a line is longer than {_MOST_BYTES >> 20} MB")
-                if wanted is None or wanted(line):
-                    try:
-                        record = decode(line)
-                    except (ValueError, RecursionError):
-                        yield from self.values(line, shape)
-                    else:
-                        yield record
+            if pieces:
+                yield [b"".join(pieces)]
 
     def document(self, shape: type[_Record]) -> Iterator[_Record]:
         """Like `records`, for a file whose one value spans its lines."""
@@ -111,7 +124,7 @@ class Source:
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
-        with self.path.open("rb", buffering=self._buffer) as file:
+        with self.path.open("rb") as file:
             if self.path.suffix not in (".zst", ".zstd"):
                 yield file
                 return
@@ -119,7 +132,7 @@ class Source:
 
             reader: Any = zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True)
             try:
-                yield io.BufferedReader(reader, self._buffer)
+                yield io.BufferedReader(reader)
             except zstandard.ZstdError as error:
                 raise InputError(str(error)) from error
 

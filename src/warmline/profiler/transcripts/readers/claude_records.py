@@ -57,11 +57,11 @@ class _Diagnostics(Struct, gc=False):
 
 
 class Message(Struct, gc=False):
-    id: str | None = None
     model: str | None = None
+    id: str | None = None
+    content: list[_Block | str | None] | str | None = None
     stop_reason: str | None = None
     usage: Counts | None = None
-    content: list[_Block | str | None] | str | None = None
     diagnostics: _Diagnostics | None = None
 
     @property
@@ -101,21 +101,23 @@ class _Compaction(Struct, rename="camel"):
 
 
 class Record(Struct, rename="camel", gc=False):
-    type: str | None = None
-    subtype: str | None = None
-    uuid: str | None = None
+    """Fields stand in the order in which they are written, since that decodes fastest."""
+
     parent_uuid: str | None = None
-    timestamp: str | float | None = None
-    session_id: str | None = None
     is_sidechain: bool | None = None
-    is_meta: bool | None = None
     agent_id: str | None = None
-    cwd: str | None = None
+    message: Message | str | None = None
     request_id: str | None = None
+    type: str | None = None
+    uuid: str | None = None
+    timestamp: str | float | None = None
+    cwd: str | None = None
+    session_id: str | None = None
+    subtype: str | None = None
+    is_meta: bool | None = None
     request_ref: str | None = None
     prompt_cache_requested: Any = None
     effort: Any = None
-    message: Message | str | None = None
     data: _Progress | str | None = None
     attachment: Attachment | None = None
     compact_metadata: _Compaction | None = None
