@@ -101,6 +101,8 @@ def _claude_code(driver: Driver) -> Iterator[Entrant]:
 
 
 def _gemini(driver: Driver) -> Iterator[Entrant]:
+    # It would ask a second model whether the script is a loop, and wait for an answer in JSON.
+    driver = _with(driver, values={"compaction": '"model": {"disableLoopDetection": true},'})
     yield Entrant(driver)
     masking = {"tools": {"outputMasking": {"protectionThresholdTokens": _MILLION}}}
     setting = f'"contextManagement": {json.dumps(masking)},'
@@ -112,6 +114,10 @@ def _omp(driver: Driver) -> Iterator[Entrant]:
     whole = "compaction: {supersedeReads: false, dropUseless: false}"
     driver = _with(driver, values={"compaction": whole})
     yield Entrant(driver, "no pruning", pings={"no pruning": _OMP_PINGS})
+    # It takes any URL but Anthropic's own to lack the long lifetime, unless it is told.
+    provider = {"baseUrl": "$url", "apiKey": "$key", "compat": {"supportsLongCacheRetention": True}}
+    models = json.dumps({"providers": {"anthropic": provider}})
+    driver = _with(driver, files={".omp/agent/models.yml": models})
     long = "providers: {cacheRetention: long}"
     yield Entrant(_with_setting(driver, ".omp/agent/config.yml", long), "no pruning, 1h")
 

@@ -45,9 +45,7 @@ def work_through(
     def hear(exchange: Exchange) -> None:
         purpose = _purpose(driver, exchange)
         if not exchange.usage:
-            # Gemini CLI's check for loops ends on an unanswered call, and it goes on without.
-            if purpose != "side":
-                model.faults.append(f"the API refused it: {exchange.rejection or exchange.status}")
+            model.faults.append(f"the API refused it: {exchange.rejection or exchange.status}")
             return
         witness(exchange)
         bare = [

@@ -2,7 +2,7 @@ import pytest
 
 from warmline.config.settings import PermissionRules
 from warmline.errors import InputError
-from warmline.tools.permissions import Permissions
+from warmline.tools.permissions import Permissions, misspellings
 
 
 def rules(bench, **lists):
@@ -82,3 +82,9 @@ def test_plan_mode_with_a_sandbox_follows_the_rules(boxed):
 def test_a_malformed_rule_is_named(bench):
     with pytest.raises(InputError, match="is not a rule"):
         rules(bench, deny=("shell(rm",))
+
+
+def test_a_rule_for_a_misspelt_tool_is_pointed_out():
+    rules = ("Read(.env)", "shel(rm*)", "Bash(git push*)", "edit", "docs__*", "docs__read", "todo")
+    meant = [text.split()[-1] for text in misspellings(PermissionRules(deny=rules))]
+    assert meant == ["read?", "shell?", "shell?"]

@@ -32,7 +32,7 @@ from warmline.session.log import SessionLog
 from warmline.session.store import create_log, find_log, latest_log, project_folder
 from warmline.tools.base import Tool
 from warmline.tools.environment import scrubbed
-from warmline.tools.permissions import Permissions
+from warmline.tools.permissions import Permissions, misspellings
 from warmline.transport.http import HttpTransport, Transport
 from warmline.workspace.context import Site, Strategy, strategy
 
@@ -110,6 +110,8 @@ def _runtime(options: Options, listener: Listener) -> Runtime:
 
     settings = options.settings or checkout_settings(home, root, options.environ, warn)
     settings = _with_flags(settings, options)
+    for misspelling in misspellings(settings.permissions):
+        warn(misspelling)
     if options.role:
         settings.check_role(options.role)
     for folder in settings.folders:
