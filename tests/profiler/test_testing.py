@@ -71,6 +71,16 @@ def test_the_official_sdks(lab, talk, dialect):
         assert_extends(*sent)
 
 
+def test_keyword_arguments_are_read_as_the_sdk_sends_them():
+    import anthropic
+
+    first = {"model": MODEL, "messages": [{"role": "user", "content": "Go on."}]}
+    absent = {"system": anthropic.omit, "tools": anthropic.NOT_GIVEN}
+    assert_extends(first, first | absent | {"timeout": anthropic.Timeout(5)})
+    with pytest.raises(AssertionError, match="parameter at tool_choice"):
+        assert_extends(first, first | {"extra_body": {"tool_choice": {"type": "any"}}})
+
+
 def test_no_data_is_a_failure(lab):
     with pytest.raises(AssertionError, match="Nothing to check"), watch_cache(lab.url):
         pass

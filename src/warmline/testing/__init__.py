@@ -6,7 +6,7 @@ KV cache effect: none. Requests are read, or relayed unchanged.
 """
 
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import pairwise
 from typing import Any
@@ -14,6 +14,8 @@ from typing import Any
 from warmline.errors import InputError
 
 __all__ = ["assert_extends", "watch_cache"]
+
+_NOT_IN_THE_BODY = ("extra_body", "extra_headers", "extra_query", "timeout")
 
 
 def assert_extends(*requests: Any, provider: str | None = None) -> None:
@@ -67,7 +69,19 @@ def _encoded(request: Any) -> bytes:
     body = getattr(request, "content", request)
     if isinstance(body, bytes | str):
         return body.encode() if isinstance(body, str) else body
-    return msgspec.json.encode(body, enc_hook=_from_sdk)
+    if not isinstance(body, Mapping):
+        raise TypeError(f"A {type(body).__name__} is not a request. Pass each as its own argument.")
+    return msgspec.json.encode(_as_sent(body), enc_hook=_from_sdk)
+
+
+def _as_sent(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """The SDKs merge `extra_body` in, and leave out their markers for an absent argument."""
+    fields = {**arguments, **(arguments.get("extra_body") or {})}
+    return {
+        name: value
+        for name, value in fields.items()
+        if name not in _NOT_IN_THE_BODY and type(value).__name__ not in ("NotGiven", "Omit")
+    }
 
 
 def _from_sdk(value: Any) -> Any:
