@@ -22,10 +22,14 @@ class FleetProgress:
     def __init__(self) -> None:
         self._console = Console(stderr=True, soft_wrap=True)
         self._ended = self._total = 0
+        self._warned: set[str] = set()
         self._began = time.monotonic()
 
     def warn(self, text: str) -> None:
-        self._console.print(Text(printable(f"warning: {text}"), "yellow"))
+        """Once for each text, since many tasks have the same to say."""
+        if text not in self._warned:
+            self._warned.add(text)
+            self._console.print(Text(printable(f"warning: {text}"), "yellow"))
 
     def finished(self, result: TaskResult) -> None:
         self._ended += 1
@@ -35,7 +39,7 @@ class FleetProgress:
 
     @asynccontextmanager
     async def showing(self, fleet: Coordinator) -> AsyncIterator[None]:
-        self._total = len(fleet.plan.runs)
+        self._total = len(fleet.plan.trials)
         self._ended = self._total - len(fleet.pending)
         earlier = f", {self._ended:,} finished earlier" if self._ended else ""
         opening = f"Fleet {fleet.plan.name}: {plural(len(fleet.pending), 'task')} to run{earlier}."

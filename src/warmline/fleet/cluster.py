@@ -4,8 +4,8 @@ import asyncio
 import logging
 import os
 import socket
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from itertools import count
 from typing import Any
 from urllib.parse import urlsplit
@@ -110,19 +110,18 @@ class RayPool:
 
 
 @asynccontextmanager
-async def ray_pool(address: str) -> AsyncIterator[RayPool]:
-    _connect(address)
-    try:
-        async with asyncio.TaskGroup() as group:
-            pool = RayPool(group)
-            serving = group.create_task(pool.serve())
-            yield pool
-            serving.cancel()
-    finally:
-        ray.shutdown()
+async def ray_pool() -> AsyncIterator[RayPool]:
+    """On the cluster that was `joined`."""
+    async with asyncio.TaskGroup() as group:
+        pool = RayPool(group)
+        serving = group.create_task(pool.serve())
+        yield pool
+        serving.cancel()
 
 
-def _connect(address: str) -> None:
+@contextmanager
+def joined(address: str) -> Iterator[None]:
+    """Joining blocks, so it is done outside the event loop, where Ctrl-C can end it."""
     try:
         if address != "auto":
             parts = urlsplit(address if "://" in address else f"//{address}")
@@ -132,5 +131,9 @@ def _connect(address: str) -> None:
             socket.create_connection((parts.hostname, parts.port), _CONNECT_SECONDS).close()
         ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
     except (OSError, RuntimeError, ValueError) as error:
-        reason = one_line(str(error), 300)
+        reason = one_line(str(error), 600).rstrip(".")
         raise InputError(f"Cannot join a Ray cluster at {address}: {reason}.") from error
+    try:
+        yield
+    finally:
+        ray.shutdown()

@@ -13,7 +13,7 @@ from warmline.fleet.gate import Gate
 from warmline.fleet.liaison import Liaison
 from warmline.fleet.messages import Outcome, Pool, Prefix, WorkerLostError
 from warmline.fleet.orders import Orders
-from warmline.fleet.plan import Plan, Run
+from warmline.fleet.plan import Plan, Trial
 from warmline.fleet.report import Report, make_report
 from warmline.fleet.results import PREFIX_KEY, Cost, Results, TaskResult
 from warmline.fleet.saved import Saved, subagents_by_parent
@@ -35,7 +35,7 @@ class Coordinator:
         self.plan = plan
         self.results = results
         self.warn = warn
-        self.pending = [run for run in plan.runs if run.key not in results.finished]
+        self.pending = [trial for trial in plan.trials if trial.key not in results.finished]
         self.at_work: dict[str, Liaison] = {}
         self._orders = orders
         self._on_result = on_result
@@ -45,33 +45,35 @@ class Coordinator:
         spent += sum(saved.spent for saved in self._saved.values())
         self.gate = Gate(plan.choices.max_dollars, spent)
         self._warmths: dict[Prefix, Warmth] = {}
-        self._queue: deque[tuple[Run, Entry]] = deque()
+        self._queue: deque[tuple[Trial, Entry]] = deque()
         self._unfinished: dict[str, TaskResult] = {}
         self._outages = 0
         self._stopped: str | None = None
         self._pack: asyncio.Task[bytes] | None = None
 
     async def run(self, pool: Pool) -> None:
-        for prefix in dict.fromkeys(run.prefix for run in self.pending):
+        """What stops the whole fleet is raised in an `ExceptionGroup`."""
+        for prefix in dict.fromkeys(trial.prefix for trial in self.pending):
             self._warmths[prefix] = self._new_warmth(prefix)
-        self._queue += [(run, self._warmths[run.prefix].enqueue(run.key)) for run in self.pending]
-        try:
-            async with asyncio.TaskGroup() as group:
-                for prefix in self._warmths:
-                    group.create_task(self._hold_prefix(pool, prefix))
-                for warmth in self._warmths.values():
-                    await warmth.ready.wait()
-                workers = min(self.plan.choices.workers, len(self._queue))
-                await asyncio.wait([group.create_task(self._drain(pool)) for _ in range(workers)])
-                for warmth in self._warmths.values():
-                    warmth.close()
-        except ExceptionGroup as failures:
-            raise failures.exceptions[0] from None
+        self._queue += [
+            (trial, self._warmths[trial.prefix].enqueue(trial.key)) for trial in self.pending
+        ]
+        async with asyncio.TaskGroup() as group:
+            for prefix in self._warmths:
+                group.create_task(self._hold_prefix(pool, prefix))
+            for warmth in self._warmths.values():
+                await warmth.ready.wait()
+            workers = min(self.plan.choices.workers, len(self._queue))
+            await asyncio.wait([group.create_task(self._drain(pool)) for _ in range(workers)])
+            for warmth in self._warmths.values():
+                warmth.close()
 
     def report(self) -> Report:
         ended = self._unfinished | self.results.finished
         never_ran = Outcome("unfinished")
-        rows = [ended.get(run.key) or self._result(run, never_ran) for run in self.plan.runs]
+        rows = [
+            ended.get(trial.key) or self._result(trial, never_ran) for trial in self.plan.trials
+        ]
         shared = (saved.cost for key, saved in self._saved.items() if key.startswith(PREFIX_KEY))
         stopped = self.gate.refusal or self._stopped
         return make_report(self.plan.name, self.results, rows, Cost.total(shared), stopped)
@@ -119,19 +121,19 @@ class Coordinator:
 
     async def _drain(self, pool: Pool) -> None:
         while self._queue and not (self.gate.refusal or self._stopped):
-            run, entry = self._queue.popleft()
-            outcome = await self._dispatch(pool, self._liaison(run, entry))
-            self._warmths[run.prefix].dequeue(run.key)
+            trial, entry = self._queue.popleft()
+            outcome = await self._dispatch(pool, self._liaison(trial, entry))
+            self._warmths[trial.prefix].dequeue(trial.key)
             self._outages = self._outages + 1 if outcome.hits_all else 0
             if self._outages >= _MOST_OUTAGES_IN_A_ROW:
                 self._stopped = f"Stopped, since task after task could not run: {outcome.reason}"
-            self._on_result(await self._record(run, outcome))
+            self._on_result(await self._record(trial, outcome))
 
-    def _liaison(self, run: Run, entry: Entry) -> Liaison:
-        order = self._orders.for_run(run, entry.key_suffix)
-        parent = self.saved(self._orders.for_prefix(run.prefix).key)
+    def _liaison(self, trial: Trial, entry: Entry) -> Liaison:
+        order = self._orders.for_trial(trial, entry.key_suffix)
+        parent = self.saved(self._orders.for_prefix(trial.prefix).key)
         gated = entry if self.plan.choices.warm else None
-        return Liaison(self, order, run.digest, self._warmths[run.prefix], parent, gated)
+        return Liaison(self, order, trial.digest, self._warmths[trial.prefix], parent, gated)
 
     async def _dispatch(self, pool: Pool, liaison: Liaison) -> Outcome:
         self.at_work[liaison.order.key] = liaison
@@ -144,11 +146,11 @@ class Coordinator:
             liaison.hang_up()
             del self.at_work[liaison.order.key]
 
-    async def _record(self, run: Run, outcome: Outcome) -> TaskResult:
+    async def _record(self, trial: Trial, outcome: Outcome) -> TaskResult:
         """The branch, then the row. A crash between them costs only the acceptance command."""
-        result, saved = self._result(run, outcome), self.saved(run.key)
+        result, saved = self._result(trial, outcome), self.saved(trial.key)
         if outcome.status != "unfinished" and (work := saved.work):
-            branch = self._orders.branch(run)
+            branch = self._orders.branch(trial)
             try:
                 await self.plan.repository.add_branch(branch, work)
             except WarmlineError as error:
@@ -156,19 +158,19 @@ class Coordinator:
             else:
                 result = replace(result, branch=branch, commit=work.tip)
         if result.status == "unfinished":
-            self._unfinished[run.key] = result
+            self._unfinished[trial.key] = result
         else:
             self.results.append(result)
-            self._saved.pop(run.key).drop_work()
+            self._saved.pop(trial.key).drop_work()
         return result
 
-    def _result(self, run: Run, outcome: Outcome) -> TaskResult:
-        saved = self.saved(run.key)
+    def _result(self, trial: Trial, outcome: Outcome) -> TaskResult:
+        saved = self.saved(trial.key)
         return TaskResult(
-            key=run.key,
-            id=run.task.id,
-            role=run.task.role,
-            policy=run.policy.name,
+            key=trial.key,
+            id=trial.task.id,
+            role=trial.task.role,
+            policy=trial.policy.name,
             status=outcome.status,
             reason=outcome.reason,
             text=outcome.text,

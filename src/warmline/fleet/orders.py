@@ -11,7 +11,7 @@ from warmline.agent.lifetimes import longest_ttl
 from warmline.cache.rules import rules_for
 from warmline.errors import InputError
 from warmline.fleet.messages import Order, Prefix, Source
-from warmline.fleet.plan import Plan, Run
+from warmline.fleet.plan import Plan, Trial
 from warmline.fleet.results import FORMAT, PREFIX_KEY, Header, Results
 from warmline.wire.prompt import digest
 
@@ -23,23 +23,23 @@ class Orders:
         self._plan = plan
         self._branches = branches
 
-    def branch(self, run: Run) -> str:
-        return self._branches + run.key
+    def branch(self, trial: Trial) -> str:
+        return self._branches + trial.key
 
-    def for_run(self, run: Run, key_suffix: str) -> Order:
+    def for_trial(self, trial: Trial, key_suffix: str) -> Order:
         return replace(
-            self.for_prefix(run.prefix),
-            key=run.key,
-            branch=self.branch(run),
-            settings=run.policy.applied_to(self._plan.settings),
-            task=run.task,
+            self.for_prefix(trial.prefix),
+            key=trial.key,
+            branch=self.branch(trial),
+            settings=trial.policy.applied_to(self._plan.settings),
+            task=trial.task,
             key_suffix=key_suffix,
         )
 
     def _for_prefix(self, prefix: Prefix) -> Order:
         plan, settings = self._plan, self._plan.settings
-        forks = (run for run in plan.runs if run.prefix == prefix)
-        wishes = {(run.task.role, run.policy.waits.get("ttl")) for run in forks}
+        forks = (trial for trial in plan.trials if trial.prefix == prefix)
+        wishes = {(trial.task.role, trial.policy.waits.get("ttl")) for trial in forks}
         lifetimes = {(role, ttl or settings.role(role, "headless").ttl) for role, ttl in wishes}
         # No fork can outlast its prefix, so a later run that asks for longer needs a new one.
         longest = longest_ttl(rules_for(prefix.model, settings.models), (t for _, t in lifetimes))
@@ -77,10 +77,10 @@ async def orders_for(plan: Plan, results: Results, warn: Callable[[str], None]) 
 
 
 def _check_unchanged(plan: Plan, results: Results) -> None:
-    for run in plan.runs:
-        if (begun := results.begun.get(run.key)) and begun.digest != run.digest:
+    for trial in plan.trials:
+        if (begun := results.begun.get(trial.key)) and begun.digest != trial.digest:
             raise InputError(
-                f"{plan.choices.tasks_file}, line {run.line}: {run.key} was begun with another "
+                f"{plan.choices.tasks_file}, line {trial.line}: {trial.key} was begun with another "
                 "prompt, role, acceptance command, model, policy or briefing. Put that back, "
                 "give the task a new id, or start another fleet with --name."
             )
@@ -90,7 +90,7 @@ def _check_moved_head(
     plan: Plan, results: Results, header: Header, warn: Callable[[str], None]
 ) -> None:
     moved = f"The fleet {plan.name!r} began on {header.commit[:10]}, and HEAD has moved"
-    if not any(run.key in results.begun for run in plan.runs):
+    if not any(trial.key in results.begun for trial in plan.trials):
         raise InputError(f"{moved}. These tasks are all new: start another fleet with --name.")
-    if any(run.key not in results.finished for run in plan.runs):
+    if any(trial.key not in results.finished for trial in plan.trials):
         warn(f"{moved}. Its tasks still start from there.")

@@ -1,4 +1,4 @@
-"""From the task file and the flags to a list of runs. What is unusable is refused here."""
+"""From the task file and the flags to a list of trials. What is unusable is refused here."""
 
 import re
 import time
@@ -46,7 +46,7 @@ class Choices(Struct, frozen=True, kw_only=True):
     approve_all: bool = False
 
 
-class Run(Struct, frozen=True):
+class Trial(Struct, frozen=True):
     """One task under one policy."""
 
     key: str
@@ -84,8 +84,8 @@ class Plan:
         prefixes = {policy.name: self._prefix(policy, briefing, home) for policy in self.policies}
         self._check(prefixes, {task.role for task in tasks.values()})
         # Task by task, so that a fleet that stops early has still compared its policies.
-        self.runs = [
-            Run(_key(task, policy), line, task, policy, prefixes[policy.name])
+        self.trials = [
+            Trial(_key(task, policy), line, task, policy, prefixes[policy.name])
             for line, task in tasks.items()
             for policy in self.policies
         ]
