@@ -67,8 +67,8 @@ def _work(order: bytes, number: int, mailbox: Any) -> bytes:
 
 class RayPool:
     def __init__(self, group: asyncio.TaskGroup) -> None:
-        # Beside the coordinator if possible, so that no other node is one that must not die.
-        here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=True)
+        # Beside the coordinator, so that any other node may die. Ray often ignores a soft wish.
+        here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
         actor: Any = ray.remote(Mailbox)
         self._mailbox = actor.options(
             num_cpus=0, max_concurrency=100_000, scheduling_strategy=here
