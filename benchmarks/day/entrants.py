@@ -102,11 +102,7 @@ def _claude_code(driver: Driver) -> Iterator[Entrant]:
 
 def _gemini(driver: Driver) -> Iterator[Entrant]:
     # It would ask a second model whether the script is a loop, and wait for an answer in JSON.
-    driver = _with(driver, values={"compaction": '"model": {"disableLoopDetection": true},'})
-    yield Entrant(driver)
-    masking = {"tools": {"outputMasking": {"protectionThresholdTokens": _MILLION}}}
-    setting = f'"contextManagement": {json.dumps(masking)},'
-    yield Entrant(_with_setting(driver, ".gemini/settings.json", setting), "no masking")
+    yield Entrant(_with(driver, values={"compaction": '"model": {"disableLoopDetection": true},'}))
 
 
 def _omp(driver: Driver) -> Iterator[Entrant]:
@@ -117,9 +113,9 @@ def _omp(driver: Driver) -> Iterator[Entrant]:
     # It takes any URL but Anthropic's own to lack the long lifetime, unless it is told.
     provider = {"baseUrl": "$url", "apiKey": "$key", "compat": {"supportsLongCacheRetention": True}}
     models = json.dumps({"providers": {"anthropic": provider}})
-    driver = _with(driver, files={".omp/agent/models.yml": models})
-    long = "providers: {cacheRetention: long}"
-    yield Entrant(_with_setting(driver, ".omp/agent/config.yml", long), "no pruning, 1h")
+    config = driver.usual.files[".omp/agent/config.yml"] + "providers: {cacheRetention: long}\n"
+    files = {".omp/agent/models.yml": models, ".omp/agent/config.yml": config}
+    yield Entrant(_with(driver, files=files), "no pruning, 1h")
 
 
 def _opencode_2(driver: Driver) -> Iterator[Entrant]:
@@ -158,12 +154,6 @@ _VARIANTS = {
 
 def _with(driver: Driver, **setup: dict[str, str]) -> Driver:
     return replace(driver, usual=driver.usual | Setup(**setup))
-
-
-def _with_setting(driver: Driver, file: str, setting: str) -> Driver:
-    """Adds it where the driver's own file has room for one."""
-    text = driver.usual.files[file].replace("$compaction", f"{setting}\n$compaction")
-    return _with(driver, files={file: text})
 
 
 def _source(name: str) -> str:
