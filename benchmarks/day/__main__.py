@@ -1,6 +1,7 @@
 """`make bench-day`"""
 
 import asyncio
+import hashlib
 import os
 import sys
 import tempfile
@@ -9,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import click
+import msgspec
 from msgspec.structs import replace
 
 from benchmarks.day import entrants, report
@@ -105,23 +107,21 @@ def hosted(
         if (each.driver.model, each.settings) == (model, "defaults")
     }
     days = {
-        each.driver.title: _requests(day, each, provider.dialect)
+        each.driver.title: requests
         for each in (entrants.warmline(model), *rivals.values())
+        if (requests := _requests(day, each, provider.dialect))
     }
     account = Account(model, base_url or provider.base_url, key, max_dollars, SystemClock())
     bills = asyncio.run(account.replay_all(days))
-    header = ["Harness", "Stopped", "Requests", "Uncached", "Written", "Read", "Output", "Dollars"]
+    header = ["Harness", "Requests", "Uncached", "Written", "Read", "Output", "Dollars"]
     rows = (
-        (
-            name,
-            bill.stopped or "",
-            bill.requests,
-            *bill.usage.counts().values(),
-            f"{bill.dollars:.2f}",
-        )
+        (name, bill.requests, *bill.usage.counts().values(), f"{bill.dollars:.2f}")
         for name, bill in bills.items()
     )
-    print(f"Tokens as billed, at list prices.\n\n{report.table(header, rows, names=2)}")
+    print("Tokens as billed. Dollars are at list prices where the provider states none.\n")
+    print(report.table(header, rows))
+    if account.stopped:
+        raise click.ClickException(f"The day was cut short. {account.stopped}")
 
 
 def _requests(day: Day, entrant: Entrant, dialect: str) -> list[Recorded]:
@@ -144,7 +144,9 @@ def _is_installed(name: str) -> bool:
 
 
 def _record(day: Day, entrant: Entrant, reuses: bool) -> Record:
-    path = CACHE / "day" / entrant.name
+    # A record is good only for the work, the set-up and the rules that made it.
+    made_by = msgspec.json.encode([day, entrant.driver, rules_for(entrant.driver.model)])
+    path = CACHE / "day" / f"{entrant.name}_{hashlib.sha256(made_by).hexdigest()[:8]}"
     if not (reuses and path.exists()):
         print(f"Running {entrant.name}", file=sys.stderr)
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -1,5 +1,6 @@
 """Input cost by cause, and the floor that no harness can go below without losing something."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator
 from datetime import UTC, datetime
@@ -16,7 +17,7 @@ from warmline.cache.simulator import BYTES_PER_TOKEN, tokens_of
 from warmline.lab.peers.actions import Action, Batch, Read, Shell
 
 READ_MULTIPLES = (0.1, 0.05)
-CAUSES = ("history", "new", "head", "expiry", "keeping", "edits")
+CAUSES = ("history", "new", "head", "expiry", "keeping", "breaks")
 _PRICED_AT = datetime(2026, 12, 25, 12, tzinfo=UTC).timestamp()
 
 
@@ -35,12 +36,13 @@ def rates_at(model: str, multiple: float) -> Rates:
 
 def cost_by_cause(record: Record, multiple: float) -> Counter[str]:
     rates = rates_at(record.model, multiple)
+    lifetime = rules_for(record.model).seconds() or math.inf
     costs: Counter[str] = Counter()
     for session in record.sessions:
-        seen: set[int] = set()
+        seen: dict[int, float] = {}
         for sent in session:
             usage = sent.usage
-            unread = _unread_by_cause(sent, seen)
+            unread = _unread_by_cause(sent, seen, lifetime)
             if sent.purpose == "keepalive":
                 costs["keeping"] += rates.cost(usage)
                 continue
@@ -55,8 +57,8 @@ def cost_by_cause(record: Record, multiple: float) -> Counter[str]:
     return costs
 
 
-def _unread_by_cause(sent: Sent, seen: set[int]) -> Counter[str]:
-    """`seen` holds the session's prefixes, and its blocks apart from their places."""
+def _unread_by_cause(sent: Sent, seen: dict[int, float], lifetime: float) -> Counter[str]:
+    """`seen` says when each prefix was last sent, and each block apart from its place."""
     tokens: Counter[str] = Counter()
     copies: Counter[str] = Counter()
     prefix = end = 0
@@ -68,10 +70,10 @@ def _unread_by_cause(sent: Sent, seen: set[int]) -> Counter[str]:
             if block.section != "messages":
                 tokens["head"] += unread
             elif prefix in seen:
-                tokens["expiry"] += unread
+                tokens["expiry" if sent.at - seen[prefix] >= lifetime else "breaks"] += unread
             else:
-                tokens["edits" if alone in seen or sent.purpose == "summary" else "new"] += unread
-        seen.update((prefix, alone))
+                tokens["breaks" if alone in seen or sent.purpose == "summary" else "new"] += unread
+        seen[prefix] = seen[alone] = sent.at
     return tokens
 
 

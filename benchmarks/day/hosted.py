@@ -13,10 +13,10 @@ from msgspec import Struct
 from warmline.cache.price_list import tariff_for
 from warmline.cache.rules import rules_for
 from warmline.clock import Clock
+from warmline.errors import WarmlineError
 from warmline.lab.script import Exchange
 from warmline.transport.http import HttpTransport
 from warmline.wire.dialects import DIALECTS
-from warmline.wire.failures import ProviderError
 from warmline.wire.request import Capabilities
 from warmline.wire.usage import Usage
 
@@ -36,9 +36,12 @@ class Recorded(Struct, frozen=True):
 
     @classmethod
     def of(cls, exchange: Exchange) -> "Recorded":
+        body = exchange.json.copy()
         field = _OUTPUT_FIELDS[exchange.dialect]
-        limit = min(exchange.json.get(field, _OUTPUT_TOKENS), _OUTPUT_TOKENS)
-        body = exchange.json if exchange.keepalive else exchange.json | {field: limit}
+        field = "max_completion_tokens" if "max_completion_tokens" in body else field
+        body[field] = min(body.get(field, _OUTPUT_TOKENS), _OUTPUT_TOKENS)
+        # A dearer tier would not be in the price list.
+        body.pop("service_tier", None)
         headers = {name: text for name, text in exchange.headers.items() if name in _CACHE_HEADERS}
         packed = zstandard.compress(msgspec.json.encode(body))
         return cls(exchange.at, exchange.dialect, headers, packed)
@@ -48,8 +51,7 @@ class Bill(Struct):
     requests: int = 0
     usage: Usage = Usage()
     dollars: float = 0
-    """The reported usage at list prices."""
-    stopped: str | None = None
+    """As the provider states them, or else its reported usage at list prices."""
 
 
 class Account:
@@ -59,27 +61,29 @@ class Account:
         self._key = key
         self._left = cap
         self._clock = clock
+        self.stopped: str | None = None
 
     async def replay_all(self, days: Mapping[str, Sequence[Recorded]]) -> dict[str, Bill]:
-        """Side by side: no two harnesses have a prefix in common."""
-        bills = await asyncio.gather(*map(self._replay, days.values()))
-        return dict(zip(days, bills, strict=True))
+        """Side by side. All stop together, so that the bills cover the same part of the day."""
+        bills = {name: Bill() for name in days}
+        try:
+            async with asyncio.TaskGroup() as group:
+                for name, requests in days.items():
+                    group.create_task(self._replay(requests, bills[name]))
+        except* WarmlineError as errors:
+            self.stopped = str(errors.exceptions[0])
+        return bills
 
-    async def _replay(self, requests: Sequence[Recorded]) -> Bill:
-        bill, transport = Bill(), HttpTransport()
-        due, last = self._clock.now(), requests[0].at if requests else 0
+    async def _replay(self, requests: Sequence[Recorded], bill: Bill) -> None:
+        transport = HttpTransport()
+        due, last = self._clock.now(), requests[0].at
         try:
             for request in requests:
                 due, last = due + min(request.at - last, _LONGEST_WAIT), request.at
                 await self._clock.sleep(due - self._clock.now())
                 await self._send(request, transport, bill)
-        except ProviderError as error:
-            bill.stopped = str(error)
-        except _CapReachedError:
-            bill.stopped = "the next request could pass the spending cap"
         finally:
             await transport.close()
-        return bill
 
     async def _send(self, request: Recorded, transport: HttpTransport, bill: Bill) -> None:
         tariff = tariff_for(self._model, rules_for(self._model), self._clock.now())
@@ -89,8 +93,8 @@ class Account:
         rates = tariff.rates(len(body))
         worst = len(body) * max(rates.write, *rates.writes_by_ttl.values(), rates.input)
         worst += _OUTPUT_TOKENS * rates.output
-        if worst > self._left:
-            raise _CapReachedError
+        if not worst <= self._left:
+            raise WarmlineError("The next request could pass the spending cap.")
         self._left -= worst
         dialect = DIALECTS[request.dialect]
         headers = dialect.headers(Capabilities(), self._key) | request.headers
@@ -100,10 +104,7 @@ class Account:
         )
         bill.requests += 1
         if usage := parser.usage:
-            self._left += worst - tariff.cost(usage)
+            dollars = usage.dollars or tariff.cost(usage)
+            self._left += worst - dollars
             bill.usage += usage
-            bill.dollars += tariff.cost(usage)
-
-
-class _CapReachedError(Exception):
-    pass
+            bill.dollars += dollars

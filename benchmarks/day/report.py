@@ -59,7 +59,7 @@ def cost_table(day: Day, outcomes: Sequence[Outcome]) -> str:
 
 
 def saving_table(outcomes: Sequence[Outcome]) -> str:
-    header = ["Reads", "Best peer at its defaults", "Best at any settings"]
+    header = ["Model", "Reads", "Best peer at its defaults", "Best at any settings"]
     header += ["Saving on the first", "Waits", "Head", "Re-reads", "Other"]
     header += ["Saving on the second", "With checkpoints, on the first"]
 
@@ -78,9 +78,10 @@ def saving_table(outcomes: Sequence[Outcome]) -> str:
                 1 - lossless / peers[0].dollars,
                 1 - ours["with checkpoints"].dollars / usual.dollars,
             )
-            yield [f"{multiple}x", usual.title, peers[0].title, *(f"{each:.1%}" for each in shares)]
+            names = (model.partition("/")[2], f"{multiple}x", usual.title, peers[0].title)
+            yield [*names, *(f"{each:.1%}" for each in shares)]
 
-    return table(header, rows(), names=3)
+    return table(header, rows(), names=4)
 
 
 def _parts(peer: Outcome, ours: Mapping[str, Outcome]) -> tuple[float, ...]:

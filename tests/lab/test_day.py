@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import math
 
 import pytest
 from msgspec.structs import replace
@@ -18,6 +19,7 @@ from warmline.lab.clock import SkippingClock
 from warmline.lab.peers.actions import Batch, Read
 from warmline.lab.provider import LabProvider
 from warmline.lab.script import Answer
+from warmline.wire.usage import Usage
 
 MODEL = "anthropic/claude-sonnet-4-6"
 HEAD, GROWTH, SAID = 15_000, 1_000, 100
@@ -77,7 +79,7 @@ def test_warmline_keeps_its_cache_through_a_wait_on_the_days_clock(worked):
     day, record, _ = worked
     assert [sent.at for sent in record.requests if sent.purpose == "keepalive"] == [285, 555]
     costs = cost_by_cause(record, 0.1)
-    assert costs["expiry"] == costs["edits"] == 0 < costs["keeping"]
+    assert costs["expiry"] == costs["breaks"] == 0 < costs["keeping"]
     billed = sum(rates_at(MODEL, 0.1).cost(sent.usage) for sent in record.requests)
     assert costs.total() == pytest.approx(billed)
     assert floor(day, MODEL, 0.1) < costs["new"] + costs["history"] < 1.15 * floor(day, MODEL, 0.1)
@@ -88,6 +90,13 @@ def test_without_keep_alives_the_same_requests_pay_for_expiry(worked):
     bare = replace(record, sessions=[[s for s in record.requests if s.purpose == "step"]])
     assert cost_by_cause(with_pings(bare, Pings(every=285, most=1)), 0.1)["expiry"] > 0
     assert cost_by_cause(with_pings(bare, Pings(every=285, most=2)), 0.1)["expiry"] == 0
+
+
+def test_a_miss_within_the_lifetime_is_a_break_and_not_expiry(worked):
+    first, second = worked[1].requests[1:3]
+    missed = replace(second, usage=Usage(cache_write=second.usage.prompt))
+    costs = cost_by_cause(replace(worked[1], sessions=[[first, missed]]), 0.1)
+    assert costs["expiry"] == 0 < costs["breaks"]
 
 
 def test_a_shared_head_saves_more_in_a_larger_team(worked):
@@ -108,6 +117,14 @@ def test_the_hosted_run_gets_the_same_bill_from_the_same_rules_and_keeps_its_cap
         account = Account(MODEL, provider.url, "a-key", cap, clock)
         bill = asyncio.run(account.replay_all({"Warmline": requests}))["Warmline"]
     assert 0 < bill.dollars <= cap
-    assert (bill.stopped is None) == (bill.requests == len(requests)) == (cap == 10)
+    assert (account.stopped is None) == (bill.requests == len(requests)) == (cap == 10)
     expected = record.requests[: bill.requests]
     assert bill.usage.cache_read == sum(sent.usage.cache_read for sent in expected)
+
+
+def test_a_cap_that_is_no_number_lets_nothing_out(worked):
+    with LabProvider(lambda _: Answer(".")) as provider:
+        account = Account(MODEL, provider.url, "a-key", math.nan, HurriedClock())
+        asyncio.run(account.replay_all({"Warmline": worked[2], "Another": worked[2]}))
+    assert "spending cap" in account.stopped
+    assert provider.exchanges == []
