@@ -7,6 +7,7 @@ import signal
 from contextlib import closing
 from pathlib import Path
 
+import msgspec
 import pytest
 
 from tests.support.agents import call, wait_until
@@ -114,6 +115,23 @@ def test_a_task_that_keeps_killing_its_worker_is_given_up_and_costs_nothing_agai
     assert statuses(fleet.report())["deadly"] == "accepted"
     assert len(fleet.requests("deadly")) == 2
     assert fleet.git("show", "warmline/tasks/deadly:deadly.txt") == "deadly"
+
+
+def test_a_crash_between_the_branch_and_its_row(fleet, monkeypatch):
+    lock = fleet.repository / ".git/refs/heads/warmline/tasks/a.lock"
+    lock.parent.mkdir(parents=True)
+    lock.touch()
+    fleet.write("a")
+    assert statuses(fleet.report(code=1)) == {"a": "unfinished"}
+    lock.unlink()
+    (saved,) = fleet.home.glob("projects/*/work/*")
+    tip = msgspec.msgpack.decode(saved.read_bytes())["tip"]
+    fleet.git("branch", "warmline/tasks/a", tip)
+    monkeypatch.setenv("GIT_COMMITTER_DATE", "2030-01-01T00:00:00Z")
+
+    (row,) = fleet.report()["results"]
+
+    assert (row["status"], row["commit"], len(fleet.requests("a"))) == ("done", tip, 2)
 
 
 def test_an_outage_leaves_tasks_unfinished_and_does_not_use_up_the_queue(fleet):

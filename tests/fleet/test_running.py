@@ -171,6 +171,23 @@ def test_a_shallow_clone_with_no_identity_and_a_branch_in_the_way(fleet, monkeyp
     assert fleet.git("rev-parse", "warmline/tasks/a") == fleet.git("rev-parse", "HEAD")
 
 
+def test_a_branch_that_the_user_made_meanwhile_is_not_moved(fleet):
+    fleet.write("a")
+    fleet.report()
+    fleet.git("switch", "-c", "warmline/tasks/b")
+    fleet.git("commit", "--allow-empty", "-m", "Mine")
+    fleet.write("a", "b")
+
+    row = fleet.report(code=1)["results"][1]
+
+    assert row["status"] == "unfinished"
+    assert row["reason"] == "The branch warmline/tasks/b exists already. Rename or delete it."
+    assert (fleet.git("log", "-1", "--format=%s"), fleet.git("status", "--short")) == ("Mine", "")
+    fleet.git("branch", "-m", "mine")
+    fleet.report()
+    assert (fleet.git("show", "warmline/tasks/b:b.txt"), len(fleet.requests("b"))) == ("b", 2)
+
+
 @pytest.mark.skipif(not shutil.which("tmux"), reason="needs tmux")
 def test_a_terminal_shows_what_each_task_is_doing(fleet, tmp_path):
     fleet.scripts["held"] = [held_until(tmp_path / "release")]

@@ -63,10 +63,17 @@ class Repository:
         )
 
     async def add_branch(self, branch: str, work: Work) -> None:
+        """A branch that exists is never moved: it may hold the user's work, or be checked out."""
+        reference = f"refs/heads/{branch}"
+        tip = await self._git("rev-parse", "--verify", "--quiet", reference, worst=1)
+        if tip == work.tip:
+            return
+        if tip:
+            raise WarmlineError(f"The branch {branch} exists already. Rename or delete it.")
         if work.pack:
             # Strict, since a model could have made a tree that is unsafe to check out.
             await self._git("unpack-objects", "-q", "--strict", given=work.pack)
-        await self._git("update-ref", f"refs/heads/{branch}", work.tip)
+        await self._git("update-ref", reference, work.tip, "")
 
     async def _git(self, *arguments: str, given: bytes = b"", worst: int = 0) -> str:
         return (await git(self.root, self._environ, *arguments, given=given, worst=worst)).strip()

@@ -45,6 +45,9 @@ class Worktree:
                 await self._init(self.path, f"--initial-branch={self._order.branch}")
                 await self._borrow(await self._source_folder(fetch_commit))
                 await self._restore(work or Work(self._commit, self._commit, b""))
+                if work:
+                    # So that the same files stay the same commit, which a branch may already have.
+                    self._last = work.head, await self._git("rev-parse", f"{work.tip}^{{tree}}")
                 yield
             finally:
                 await remove_worktree(self._home, self.path)
