@@ -5,7 +5,7 @@ and knows only the messages of `messages.py`, so it can be a local process or a 
 
     before any request   tasks, policies, plan, orders
     the coordinator      liaison, gate, warmth, saved, results, repository, report
-    a worker             link, worktree, leftovers, forks, priming
+    a worker             link, worktree, staging, leftovers, forks, priming
     between them         local and channel, or cluster
 
 KV cache effect: every task is a fork of one session, which holds the head and the briefing. That

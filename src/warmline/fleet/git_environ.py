@@ -1,6 +1,7 @@
 """The environment in which a fleet runs git."""
 
 from collections.abc import Mapping
+from pathlib import Path
 
 # Set inside a hook or an alias, these would point a task's git at the user's checkout.
 _LOCATIONS = frozenset(
@@ -32,3 +33,9 @@ def for_own_git(environ: Mapping[str, str]) -> dict[str, str]:
     for number, (key, value) in enumerate(_OWN_SETTINGS.items(), start=given):
         own |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
     return unlocated(environ) | own
+
+
+def pinned_to(worktree: Path) -> dict[str, str]:
+    """Or git would obey a `commondir` that the model wrote, or look above a deleted `.git`."""
+    folder = str(worktree / ".git")
+    return {"GIT_DIR": folder, "GIT_COMMON_DIR": folder, "GIT_WORK_TREE": str(worktree)}

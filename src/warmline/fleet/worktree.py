@@ -12,10 +12,11 @@ from pathlib import Path
 
 from warmline.agent.git import git, git_bytes
 from warmline.config.places import Home, make_private_folder
-from warmline.fleet.git_environ import for_own_git
+from warmline.fleet.git_environ import for_own_git, pinned_to
 from warmline.fleet.leftovers import COMMITS, WORKTREES, locked, remove_worktree, sweep
 from warmline.fleet.messages import Order, Work
-from warmline.session.store import project_folder
+from warmline.fleet.staging import tree_of_files
+from warmline.session.store import checkout_folder
 from warmline.text import one_line
 
 
@@ -27,11 +28,9 @@ class Worktree:
         self._environ = for_own_git(environ)
         self._last: tuple[str, str] | None = None
         self.path = self._home.state / WORKTREES / order.fleet / order.key
-
-    @property
-    def project_folder(self) -> Path:
+        self.project_folder = checkout_folder(self._home, self.path)
         """Where the agent keeps its logs, jobs and indexes."""
-        return project_folder(self._home, self.path)
+        self._pinned = self._environ | pinned_to(self.path)
 
     @asynccontextmanager
     async def made(
@@ -54,21 +53,22 @@ class Worktree:
 
     async def snapshot(self) -> Work | None:
         """None if nothing has changed since the last. The task's own index is left alone."""
-        index = self.path / ".git" / "snapshot-index"
+        # Where no command can put a link to another file in its place.
+        index = self.project_folder / "snapshot-index"
         with suppress(FileNotFoundError):
             shutil.copy2(self.path / ".git" / "index", index)
-        aside = self._environ | {"GIT_INDEX_FILE": str(index)}
-        await git(self.path, aside, "add", "--all", "--ignore-errors", worst=1)
-        tree = (await git(self.path, aside, "write-tree")).strip()
-        head, committed = (await self._git("rev-parse", "HEAD", "HEAD^{tree}")).split()
+        tree = await tree_of_files(self.path, self._pinned | {"GIT_INDEX_FILE": str(index)})
+        # An orphan branch has no commit yet.
+        head = await self._git("rev-parse", "--verify", "--quiet", "HEAD", worst=1) or self._commit
         if (head, tree) == self._last:
             return None
+        committed = await self._git("rev-parse", f"{head}^{{tree}}")
         tip = head if tree == committed else await self._commit_tree(tree, head)
         wanted = f"{tip}\n^{self._commit}\n".encode()
         packing = ("pack-objects", "--quiet", "--revs", "--stdout")
         pack = b""
         if tip != self._commit:
-            pack = await git_bytes(self.path, self._environ, *packing, given=wanted)
+            pack = await git_bytes(self.path, self._pinned, *packing, given=wanted)
         self._last = head, tree
         return Work(head, tip, pack)
 
@@ -111,5 +111,5 @@ class Worktree:
         if work.head != work.tip:
             await self._git("reset", "--quiet", work.head)
 
-    async def _git(self, *arguments: str, given: bytes = b"") -> str:
-        return (await git(self.path, self._environ, *arguments, given=given)).strip()
+    async def _git(self, *arguments: str, given: bytes = b"", worst: int = 0) -> str:
+        return (await git(self.path, self._pinned, *arguments, given=given, worst=worst)).strip()
