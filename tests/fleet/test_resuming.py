@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from tests.support.agents import call, wait_until
+from tests.support.agents import CLAUDE, call, wait_until
 from tests.support.fleets import (
     BRIEFING,
     assert_nothing_lost_or_repeated,
@@ -142,6 +142,15 @@ def test_an_outage_leaves_tasks_unfinished_and_does_not_use_up_the_queue(fleet):
     assert (fleet.stored(), fleet.requests("f")) == ([], [])
     fleet.scripts.clear()
     assert fleet.report("--workers", "1")["total"]["accepted"] == 7
+
+
+def test_a_mistyped_model_can_be_corrected(fleet):
+    fleet.scripts["a"] = [Fault(404, "no such model")]
+    fleet.write("a")
+    assert statuses(fleet.report(model=f"{CLAUDE}x", code=1)) == {"a": "unfinished"}
+    fleet.scripts.clear()
+    assert statuses(fleet.report()) == {"a": "done"}
+    assert f"anthropic/{fleet.exchanges[-1].json['model']}" == CLAUDE
 
 
 def test_a_fleet_keeps_its_commit_and_takes_no_other_task_for_a_finished_one(fleet):

@@ -18,6 +18,7 @@ from warmline.fleet.messages import Pool
 from warmline.fleet.orders import orders_for
 from warmline.fleet.plan import Choices, Plan
 from warmline.fleet.results import Results
+from warmline.fleet.saved import load_resumable
 
 
 def run_fleet(choices: Choices, *, as_json: bool) -> None:
@@ -25,8 +26,9 @@ def run_fleet(choices: Choices, *, as_json: bool) -> None:
     plan = Plan(choices, Path.cwd(), os.environ, progress.warn)
     with ExitStack() as stack:
         results = stack.enter_context(closing(Results(plan.folder / "results.jsonl")))
-        orders = asyncio.run(orders_for(plan, results, progress.warn))
-        fleet = Coordinator(plan, results, orders, progress.warn, progress.finished)
+        resumable = load_resumable(results, plan.settings.models)
+        orders = asyncio.run(orders_for(plan, results, resumable, progress.warn))
+        fleet = Coordinator(plan, results, resumable, orders, progress.warn, progress.finished)
         interrupted = False
         if fleet.pending:
             interrupted = asyncio.run(_run(fleet, _workers(choices.ray, stack), progress))

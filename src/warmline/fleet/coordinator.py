@@ -16,7 +16,7 @@ from warmline.fleet.orders import Orders
 from warmline.fleet.plan import Plan, Trial
 from warmline.fleet.report import Report, make_report
 from warmline.fleet.results import PREFIX_KEY, Cost, Results, TaskResult
-from warmline.fleet.saved import Saved, subagents_by_parent
+from warmline.fleet.saved import Saved
 from warmline.fleet.warmth import Entry, Warmth, keys_needed
 
 # So many tasks in a row that a bad key or an outage stopped are no coincidence.
@@ -28,6 +28,7 @@ class Coordinator:
         self,
         plan: Plan,
         results: Results,
+        resumable: dict[str, Saved],
         orders: Orders,
         warn: Callable[[str], None],
         on_result: Callable[[TaskResult], None],
@@ -39,8 +40,7 @@ class Coordinator:
         self.at_work: dict[str, Liaison] = {}
         self._orders = orders
         self._on_result = on_result
-        self._saved: dict[str, Saved] = {}
-        self._load_unfinished()
+        self._saved = resumable
         spent = sum(result.cost.dollars or 0 for result in results.finished.values())
         spent += sum(saved.spent for saved in self._saved.values())
         self.gate = Gate(plan.choices.max_dollars, spent)
@@ -85,15 +85,6 @@ class Coordinator:
         commit = self._orders.source.commit
         self._pack = self._pack or asyncio.create_task(self.plan.repository.pack(commit))
         return self._pack
-
-    def _load_unfinished(self) -> None:
-        subagents = subagents_by_parent(self.plan.folder)
-        for key, begun in self.results.begun.items():
-            if key not in self.results.finished:
-                self.saved(key).load(begun.session, subagents)
-                # A prefix that nothing was spent on is made anew, in case its route was at fault.
-                if key.startswith(PREFIX_KEY) and not self.saved(key).cost.calls:
-                    del self._saved[key]
 
     def _new_warmth(self, prefix: Prefix) -> Warmth:
         choices, settings = self.plan.choices, self.plan.settings

@@ -1,6 +1,6 @@
 """Turns a plan into orders for workers, on the commit that the fleet began on."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping
 from functools import cache
 from importlib.metadata import version
 
@@ -12,7 +12,7 @@ from warmline.cache.rules import rules_for
 from warmline.errors import InputError
 from warmline.fleet.messages import Order, Prefix, Source
 from warmline.fleet.plan import Plan, Trial
-from warmline.fleet.results import FORMAT, PREFIX_KEY, Header, Results
+from warmline.fleet.results import FORMAT, PREFIX_KEY, Begun, Header, Results
 from warmline.wire.prompt import digest
 
 
@@ -58,12 +58,19 @@ class Orders:
         )
 
 
-async def orders_for(plan: Plan, results: Results, warn: Callable[[str], None]) -> Orders:
-    """Until one of its tasks has begun, a fleet is bound to nothing."""
+async def orders_for(
+    plan: Plan, results: Results, resumable: Collection[str], warn: Callable[[str], None]
+) -> Orders:
+    """Until one of its tasks has had an answer or has ended, a fleet is bound to nothing."""
+    bound = {
+        key: begun
+        for key, begun in results.begun.items()
+        if (key in resumable or key in results.finished) and not key.startswith(PREFIX_KEY)
+    }
     repository, header = plan.repository, results.header
     head = await repository.head()
-    if header and any(not key.startswith(PREFIX_KEY) for key in results.begun):
-        _check_unchanged(plan, results)
+    if header and bound:
+        _check_unchanged(plan, bound)
         if head != header.commit:
             _check_moved_head(plan, results, header, warn)
     else:
@@ -76,9 +83,9 @@ async def orders_for(plan: Plan, results: Results, warn: Callable[[str], None]) 
     return Orders(plan, source, header.branches)
 
 
-def _check_unchanged(plan: Plan, results: Results) -> None:
+def _check_unchanged(plan: Plan, bound: Mapping[str, Begun]) -> None:
     for trial in plan.trials:
-        if (begun := results.begun.get(trial.key)) and begun.digest != trial.digest:
+        if (begun := bound.get(trial.key)) and begun.digest != trial.digest:
             raise InputError(
                 f"{plan.choices.tasks_file}, line {trial.line}: {trial.key} was begun with another "
                 "prompt, role, acceptance command, model, policy or briefing. Put that back, "

@@ -10,7 +10,7 @@ from warmline.agent.ledger import Ledger, logged_ledger
 from warmline.config.places import write_private
 from warmline.errors import InputError, WarmlineError
 from warmline.fleet.messages import Work
-from warmline.fleet.results import Cost
+from warmline.fleet.results import Cost, Results
 from warmline.session.events import LoggedEvent
 from warmline.session.log import SessionLog, read_header
 from warmline.wire.messages import Json
@@ -100,7 +100,21 @@ class Saved:
         self._ledgers[path] = logged_ledger(log.header, log.events, self._models)
 
 
-def subagents_by_parent(folder: Path) -> dict[str | None, list[Path]]:
+def load_resumable(results: Results, models: Mapping[str, Json]) -> dict[str, Saved]:
+    """What was never answered is begun anew, since its model or route may have been at fault."""
+    folder = results.path.parent
+    subagents = _subagents_by_parent(folder)
+    resumable = {}
+    for key, begun in results.begun.items():
+        if key not in results.finished:
+            saved = Saved(folder, models)
+            saved.load(begun.session, subagents)
+            if saved.cost.calls:
+                resumable[key] = saved
+    return resumable
+
+
+def _subagents_by_parent(folder: Path) -> dict[str | None, list[Path]]:
     found: dict[str | None, list[Path]] = {}
     for path in folder.glob("subagents/*.jsonl"):
         found.setdefault(read_header(path).parent, []).append(path)
