@@ -30,6 +30,13 @@ def test_fields_of_the_users_own_are_passed_over_with_a_warning(tmp_path):
     assert warnings == [f"Ignored fields in {tmp_path}/tasks.jsonl: issue."]
 
 
+def test_a_field_is_no_typo_for_one_that_is_there(tmp_path):
+    warnings = []
+    tasks = read(tmp_path, '{"id": "a", "idx": 1, "prompt": "x", "prompt_id": 2}', warnings.append)
+    assert tasks == {1: Task("a", "x")}
+    assert warnings == [f"Ignored fields in {tmp_path}/tasks.jsonl: idx, prompt_id."]
+
+
 @pytest.mark.parametrize(
     "name", ["../b", "a/b", "-b", ".b", "b.", "a..b", "b.lock", "a b", "b\\n", "é", "a@b", "b" * 81]
 )
@@ -89,6 +96,7 @@ def test_every_bad_line_is_named_and_nothing_is_spent(fleet):
     ("flags", "problem"),
     [
         (["--policy", "1h"], "NAME:KEY=VALUE"),
+        (["--policy", "both:ttl=5m,ttl=1h"], "a key is given twice"),
         (["--policy", "default", "--policy", "odd:ttl=2h"], "does not sell"),
         (["--policy", "odd:checkpoint=maybe"], "`checkpoint`"),
         (["--policy", "default", "--policy", "gpt:model=openai/gpt-6"], "two providers"),

@@ -47,6 +47,8 @@ def _parse(spec: str) -> Policy:
             f"--policy {spec}: write NAME:KEY=VALUE,... such as long:ttl=1h,keepalive=off, or "
             f"`default`. The keys are {', '.join(_OF_ROLES + _OF_SESSIONS)}."
         )
+    if len(fields) < len(pairs):
+        raise InputError(f"--policy {spec}: a key is given twice. Use a --policy for each value.")
     check_name(name, "The policy's name")
     waits = {key: fields.pop(key) for key in _OF_ROLES if key in fields}
     try:

@@ -93,9 +93,10 @@ def _parse(line: str, ignored: set[str]) -> Task:
         raise InputError(f"{error}. Write one whole task a line, such as {_EXAMPLE}") from error
     if not isinstance(fields, dict):
         raise InputError(f"This is not a JSON object. Write one task a line, such as {_EXAMPLE}")
+    absent = [name for name in Task.__struct_fields__ if name not in fields]
     for name in sorted(fields.keys() - set(Task.__struct_fields__)):
         # Passing over a mistyped `accept` would count every result as a success.
-        if close := get_close_matches(name.lower(), Task.__struct_fields__, n=1, cutoff=0.7):
+        if close := get_close_matches(name.lower(), absent, n=1, cutoff=0.7):
             raise InputError(f"There is no field `{name}`. Did you mean `{close[0]}`?")
         ignored.add(name)
     given = {name: value for name, value in fields.items() if value not in (None, "")}
