@@ -1,13 +1,12 @@
 """A policy is a named set of changes to the settings, under which every task is run once."""
 
 from collections.abc import Sequence
-from typing import Literal
 
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from warmline.config.settings import Role, Settings
+from warmline.config.settings import ContextName, Role, Settings
 from warmline.errors import InputError
 from warmline.fleet.tasks import check_name
 
@@ -19,7 +18,7 @@ class Policy(Struct, frozen=True, omit_defaults=True):
     name: str = "default"
     model: str | None = None
     effort: str | None = None
-    context: Literal["jit", "listing", "map", "semantic", "shell"] | None = None
+    context: ContextName | None = None
     waits: dict[str, str] = {}
     """Laid over every role, so that a task's subagents follow the policy too."""
 
