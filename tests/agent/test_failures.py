@@ -2,6 +2,8 @@
 
 import asyncio
 import os
+import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -208,6 +210,22 @@ async def test_plan_mode_changes_nothing_even_with_yes(bench, settings):
     steps = [call("write", path="x", content="1"), call("shell", command="touch y")]
     await bench.turn("task", steps, mode="plan")
     assert not list(bench.workspace.glob("[xy]"))
+
+
+@pytest.mark.parametrize(
+    "pointer",
+    ["git init -q && echo ~/other/.git > .git/commondir", "echo gitdir: ~/other/.git > .git"],
+)
+async def test_a_git_pointer_that_a_command_writes_opens_no_other_repository(bench, pointer):
+    if subprocess.run("bwrap --ro-bind / / true", shell=True, capture_output=True).returncode:
+        pytest.skip("bubblewrap cannot start here")
+    other = Path.home() / "other"
+    subprocess.run(["git", "init", "-q", other], check=True)
+    shutil.rmtree(bench.workspace / ".git", ignore_errors=True)
+    commands = [pointer, "touch ~/other/.git/intruder"]
+    await bench.turn("task", [call("shell", command=command) for command in commands])
+    assert b"Read-only file system" in bench.last.body
+    assert not (other / ".git/intruder").exists()
 
 
 async def test_the_key_reaches_neither_commands_nor_the_log(bench):

@@ -57,6 +57,9 @@ def test_an_unsafe_id(tmp_path, name):
         ('{"id": "b", "prompt": "x", "acept": "make"}', "Did you mean `accept`"),
         ('{"id": "b", "prompt": "x", "accept_timeout": 0}', "at `accept_timeout`"),
         ('{"id": "b", "prompt": "x", "accept": "\\u0000"}', "NUL"),
+        pytest.param(
+            f'{{"id": "b", "prompt": "x", "accept": "{"x" * 130_001}"}}', "over", id="long"
+        ),
         ('{"id": "b", "prompt": "\\ud800"}', "one whole task a line"),
         ('{"id": "b",', "one whole task a line"),
         ("[]", "not a JSON object"),

@@ -7,7 +7,7 @@ import subprocess
 
 from msgspec.structs import replace
 
-from warmline.config.places import Home
+from warmline.config.places import Home, git_folders, repository_root
 from warmline.config.settings import SandboxSettings
 from warmline.session.store import project_folder
 from warmline.tools.base import ToolContext
@@ -30,6 +30,7 @@ class Workbench:
         self.context = ToolContext(
             workspace=workspace,
             folders=(),
+            git_folders=tuple(git_folders(repository_root(workspace))),
             readable=(project / "output",),
             protected=(home.config, home.state),
             output_folder=project / "output",

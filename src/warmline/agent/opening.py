@@ -17,13 +17,13 @@ from warmline.agent.place import Place
 from warmline.agent.questions import Answer, Ask, Question
 from warmline.agent.routes import check_effort, key_for, new_route, required_model
 from warmline.agent.runtime import Gate, Runtime
-from warmline.agent.toolbox import new_start, resolved
+from warmline.agent.toolbox import new_start
 from warmline.catalog.catalog import Catalog
 from warmline.catalog.surroundings import Surroundings
 from warmline.clock import Clock, SystemClock
 from warmline.config.catalog import McpServer
 from warmline.config.load import checkout_settings
-from warmline.config.places import Home, repository_root
+from warmline.config.places import Home, git_folders, repository_root
 from warmline.config.settings import KINDS, Settings
 from warmline.errors import InputError
 from warmline.session.events import Note, Started
@@ -114,14 +114,14 @@ def _runtime(options: Options, listener: Listener) -> Runtime:
         warn(misspelling)
     if options.role:
         settings.check_role(options.role)
-    for folder in settings.folders:
-        if not resolved(workspace, folder).is_dir():
-            raise InputError(f"{folder} cannot be added to the workspace: it is not a folder.")
+    folders = tuple(_added_folder(workspace, name) for name in settings.folders)
     servers = {**settings.mcp, **options.mcp_servers}
     surroundings = Surroundings(home, root, options.environ, options.clock, warn)
     return Runtime(
         home=home,
         workspace=workspace,
+        folders=folders,
+        git_folders=tuple(git.resolve() for top in (root, *folders) for git in git_folders(top)),
         settings=settings,
         environ=options.environ,
         clock=options.clock,
@@ -135,6 +135,13 @@ def _runtime(options: Options, listener: Listener) -> Runtime:
         protected=options.protected,
         transport=options.transport or HttpTransport(),
     )
+
+
+def _added_folder(workspace: Path, name: str) -> Path:
+    folder = (workspace / os.path.expanduser(name)).resolve()  # noqa: PTH111 (it raises on ~nobody)
+    if not folder.is_dir():
+        raise InputError(f"{name} cannot be added to the workspace: it is not a folder.")
+    return folder
 
 
 def _strategy(

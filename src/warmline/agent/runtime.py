@@ -32,6 +32,9 @@ Gate: TypeAlias = Callable[[Callable[[], float]], AbstractAsyncContextManager[No
 class Runtime(Struct, frozen=True, dict=True):
     home: Home
     workspace: Path
+    folders: tuple[Path, ...]
+    git_folders: tuple[Path, ...]
+    """Both are resolved once, so that no link or pointer that a command writes can add to them."""
     settings: Settings
     environ: Mapping[str, str]
     clock: Clock

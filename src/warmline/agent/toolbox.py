@@ -1,8 +1,5 @@
 """The tools of a session, and the surroundings that they run in."""
 
-import os
-from pathlib import Path
-
 from warmline.agent.background import Background
 from warmline.agent.instructions import project_tier
 from warmline.agent.prompts import prompt
@@ -74,7 +71,8 @@ def tool_context(runtime: Runtime, recorder: Recorder, *, read_only: bool) -> To
     shown = recorder.conversation.history.shown_keys()
     return ToolContext(
         workspace=runtime.workspace,
-        folders=tuple(resolved(runtime.workspace, name) for name in runtime.settings.folders),
+        folders=runtime.folders,
+        git_folders=runtime.git_folders,
         readable=(output_folder, *runtime.catalog.skill_folders(shown)),
         protected=(runtime.home.config, runtime.home.state, *runtime.protected),
         output_folder=output_folder,
@@ -86,7 +84,3 @@ def tool_context(runtime: Runtime, recorder: Recorder, *, read_only: bool) -> To
         may_read=runtime.permissions.may_read,
         warn=recorder.warn,
     )
-
-
-def resolved(workspace: Path, folder: str) -> Path:
-    return (workspace / os.path.expanduser(folder)).resolve()  # noqa: PTH111 (it raises on ~nobody)

@@ -11,6 +11,7 @@ from msgspec import Meta, Struct
 
 from warmline.errors import InputError
 from warmline.text import one_line
+from warmline.tools.shell import why_unrunnable
 
 _MOST_BYTES = 200_000_000
 _MOST_PROBLEMS_SHOWN = 10
@@ -110,6 +111,6 @@ def _parse(line: str, ignored: set[str]) -> Task:
     except msgspec.ValidationError as error:
         raise InputError(f"{error}.".replace("`$.", "`")) from error
     check_name(task.id, "The id")
-    if "\0" in task.accept:
-        raise InputError("`accept` holds a NUL character, which no command can.")
+    if fault := why_unrunnable(task.accept):
+        raise InputError(f"`accept`: {fault}")
     return msgspec.structs.replace(task, accept=task.accept.strip())

@@ -33,6 +33,8 @@ class ToolContext(Struct, frozen=True):
     workspace: Path
     folders: tuple[Path, ...]
     """Other folders that may be read and changed."""
+    git_folders: tuple[Path, ...]
+    """Those of the workspace and the other folders, which may lie outside both."""
     readable: tuple[Path, ...]
     """Other folders that may only be read: spilled output and skills."""
     protected: tuple[Path, ...]

@@ -93,10 +93,9 @@ def _mounts(context: ToolContext) -> Iterator[tuple[Path, bool]]:
     folders = [path.resolve() for path in (context.workspace, *context.folders, *added)]
     if not any(map(root.is_relative_to, folders)):
         yield root, False
-    yield from ((folder, not context.read_only) for folder in folders)
+    yield from ((folder, not context.read_only) for folder in (*folders, *context.git_folders))
     for checkout in (root, *context.folders):
         for folder in git_folders(checkout):
-            yield folder, not context.read_only
             yield from ((path, False) for path in _git_controls(folder))
         if (checkout / ".git").is_file():
             yield checkout / ".git", False

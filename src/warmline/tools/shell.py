@@ -43,10 +43,8 @@ class Shell:
 
     def prepare(self, arguments: Json, context: ToolContext) -> Action:
         wanted = parse_arguments(arguments, _Arguments)
-        if "\0" in wanted.command:
-            raise ToolError("A command cannot hold a NUL character.")
-        if len(wanted.command.encode()) > _LONGEST_COMMAND:
-            raise ToolError(f"The command is over {_LONGEST_COMMAND:,} bytes. Write it to a file.")
+        if fault := why_unrunnable(wanted.command):
+            raise ToolError(fault)
         unavailable = sandbox.why_unavailable(context)
         if unavailable:
             context.warn(f"Commands run without a sandbox: {unavailable}.")
@@ -55,6 +53,14 @@ class Shell:
             return await _run(_launch(wanted, context, confined=not unavailable), wanted)
 
         return Action("shell", "execute", wanted.command, run, confined=not unavailable)
+
+
+def why_unrunnable(command: str) -> str | None:
+    if "\0" in command:
+        return "A command cannot hold a NUL character."
+    if len(command.encode()) > _LONGEST_COMMAND:
+        return f"The command is over {_LONGEST_COMMAND:,} bytes. Write it to a file."
+    return None
 
 
 def _launch(wanted: _Arguments, context: ToolContext, *, confined: bool) -> Launched:
