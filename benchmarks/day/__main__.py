@@ -19,7 +19,7 @@ from benchmarks.day.entrants import Entrant
 from benchmarks.day.footprint import footprints
 from benchmarks.day.hosted import Account, Recorded
 from benchmarks.day.pings import with_pings
-from benchmarks.day.prefill import prefills
+from benchmarks.day.prefill import SCALE, prefills
 from benchmarks.day.record import Record
 from benchmarks.day.run import work_through
 from benchmarks.day.team import TEAMS, share_saved
@@ -78,7 +78,8 @@ def main(
         if "prefill" in parts:
             counted = prefills(traces, Path(scratch, "prefill"), SHELF).items()
             rows = [(who, n.requests, f"{n.sent:,}", f"{n.computed:,}") for who, n in counted]
-            print(f"\n{report.table(['llama.cpp', 'Requests', 'Tokens sent', 'Prefilled'], rows)}")
+            print(f"\nThe first session at {SCALE:.0%} of its size, as llama.cpp counted it.\n")
+            print(report.table(["Client", "Requests", "Tokens sent", "Prefilled"], rows))
 
 
 @main.command()

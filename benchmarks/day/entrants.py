@@ -109,7 +109,6 @@ def _omp(driver: Driver) -> Iterator[Entrant]:
     yield Entrant(driver, pings={"defaults": _OMP_PINGS})
     whole = "compaction: {supersedeReads: false, dropUseless: false}"
     driver = _with(driver, values={"compaction": whole})
-    yield Entrant(driver, "no pruning", pings={"no pruning": _OMP_PINGS})
     # It takes any URL but Anthropic's own to lack the long lifetime, unless it is told.
     provider = {"baseUrl": "$url", "apiKey": "$key", "compat": {"supportsLongCacheRetention": True}}
     models = json.dumps({"providers": {"anthropic": provider}})
