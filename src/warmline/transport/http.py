@@ -6,6 +6,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from typing import Protocol
 
+# Left to httpx2, it would load in the certificates' thread, and the two would fight for the GIL.
+import httpcore2  # noqa: F401
 import httpx2
 
 from warmline.transport.retry import requested_wait
