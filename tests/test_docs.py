@@ -40,7 +40,7 @@ def commands(page):
 
 
 def pages_with(find):
-    return pytest.mark.parametrize("page", filter(find, PAGES), ids=lambda page: page.name)
+    return pytest.mark.parametrize("page", [*filter(find, PAGES)], ids=lambda page: page.name)
 
 
 def anchors(page):

@@ -24,6 +24,7 @@ SLACK = 16
 WEST, EAST = "WEST+12", "EAST-14"
 FILES = {
     "fruit.txt": "mango",
+    "tree.txt": "birch",
     "colour.txt": "violet",
     "animal.txt": "otter",
     "city.txt": "Lisbon",
@@ -55,9 +56,10 @@ def run(tmp_path):
 
 @pytest.fixture(autouse=True)
 def worked_example(run):
-    """Opens the session. A model this small makes a sound call only after it has seen one."""
-    with LabProvider([call("read", path="fruit.txt"), Answer("The word is mango.")]) as lab:
-        run(question("fruit.txt"), lab.base_url("chat"))
+    """Opens the session. A model this small makes a sound call only after it has seen two."""
+    for name, flags in ("fruit.txt", []), ("tree.txt", ["--continue"]):
+        with LabProvider([call("read", path=name), Answer(f"The word is {FILES[name]}.")]) as lab:
+            run(question(name), lab.base_url("chat"), *flags)
 
 
 def question(name):
