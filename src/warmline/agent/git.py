@@ -8,12 +8,21 @@ from pathlib import Path
 from warmline.errors import WarmlineError
 from warmline.text import one_line
 
+_LINK_MODE = "160000"
+
 
 async def git(
     folder: Path, environ: Mapping[str, str], *arguments: str, given: bytes = b"", worst: int = 0
 ) -> str:
     """`worst` is the highest exit code that is no failure."""
     return os.fsdecode(await git_bytes(folder, environ, *arguments, given=given, worst=worst))
+
+
+async def linked_repositories(folder: Path, environ: Mapping[str, str]) -> set[str]:
+    """Those in the index. `git add` enters each, and runs what the model wrote in its settings."""
+    entries = (await git(folder, environ, "ls-files", "--stage", "-z")).split("\0")
+    links = {entry.partition("\t")[2] for entry in entries if entry.startswith(_LINK_MODE)}
+    return {path for path in links if (folder / path / ".git").exists()}
 
 
 async def git_bytes(

@@ -7,7 +7,7 @@ import os
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
-from warmline.agent.git import git
+from warmline.agent.git import git, linked_repositories
 from warmline.config.places import make_private_folder
 
 # Files are kept as they are on disk, whatever the repository says about line ends and filters.
@@ -29,6 +29,9 @@ class Snapshots:
             make_private_folder(self._store / "info")
             await self._git("init", "--quiet")
             (self._store / "info" / "attributes").write_text(_VERBATIM)
+        # Git adds these back without entering them.
+        if links := await linked_repositories(self.root, self._environ):
+            await self._git("update-index", "--force-remove", "--", *links)
         # A nested repository with no commit, or an unreadable file, must not cost all the rest.
         await self._git("add", "--all", "--ignore-errors", worst=1)
         return (await self._git("write-tree")).strip()

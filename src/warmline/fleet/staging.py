@@ -6,27 +6,23 @@ from os import fsencode
 from pathlib import Path
 from typing import TypeAlias
 
-from warmline.agent.git import git
+from warmline.agent.git import git, linked_repositories
 
 _Git: TypeAlias = Callable[..., Awaitable[str]]
-_LINK_MODE = "160000"
 
 
 async def tree_of_files(root: Path, environ: Mapping[str, str]) -> str:
     """All that git does not ignore. `environ` names the index, which is changed."""
     run = partial(git, root, environ)
-    await _detach_links(run, root)
+    if links := await linked_repositories(root, environ):
+        await _detach_links(run, links)
     await _open_inner_repositories(run)
     await run("add", "--all", "--ignore-errors", worst=1)
     return (await run("write-tree")).strip()
 
 
-async def _detach_links(run: _Git, root: Path) -> None:
-    """Git would enter a linked repository, and run what the model wrote in its settings."""
-    entries = (await run("ls-files", "--stage", "-z")).split("\0")
-    links = {entry.partition("\t")[2] for entry in entries if entry.startswith(_LINK_MODE)}
-    if not (links := {path for path in links if (root / path / ".git").exists()}):
-        return
+async def _detach_links(run: _Git, links: set[str]) -> None:
+    """So that git enters none of them."""
     query = ("--file", ".gitmodules", "--null", "--get-regexp", r"^submodule\..*\.path$")
     declared = (await run("config", *query, worst=1)).split("\0")
     submodules = links & {entry.partition("\n")[2] for entry in declared}
