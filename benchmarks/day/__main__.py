@@ -1,7 +1,6 @@
 """`make bench-day`"""
 
 import asyncio
-import hashlib
 import os
 import sys
 import tempfile
@@ -31,6 +30,7 @@ from warmline.errors import WarmlineError
 from warmline.lab.peers.driver import driver_named, drivers
 from warmline.lab.peers.install import Shelf
 from warmline.lab.script import Exchange
+from warmline.wire.prompt import digest
 
 CACHE = Path(os.environ.get("WARMLINE_TEST_CACHE") or ".cache").resolve()
 SHELF = Shelf(CACHE / "peers")
@@ -147,7 +147,7 @@ def _is_installed(name: str) -> bool:
 def _record(day: Day, entrant: Entrant, reuses: bool) -> Record:
     # A record is good only for the work, the set-up and the rules that made it.
     made_by = msgspec.json.encode([day, entrant.driver, rules_for(entrant.driver.model)])
-    path = CACHE / "day" / f"{entrant.name}_{hashlib.sha256(made_by).hexdigest()[:8]}"
+    path = CACHE / "day" / f"{entrant.name}_{digest(made_by)}"
     if not (reuses and path.exists()):
         print(f"Running {entrant.name}", file=sys.stderr)
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -93,7 +93,7 @@ class Account:
         rates = tariff.rates(len(body))
         worst = len(body) * max(rates.write, *rates.writes_by_ttl.values(), rates.input)
         worst += _OUTPUT_TOKENS * rates.output
-        if not worst <= self._left:
+        if not worst <= self._left:  # Also where the cap is NaN.
             raise WarmlineError("The next request could pass the spending cap.")
         self._left -= worst
         dialect = DIALECTS[request.dialect]

@@ -27,6 +27,7 @@ from warmline.lab.provider import LabProvider
 from warmline.lab.script import Answer, Call, Fault
 from warmline.session.events import Break
 from warmline.session.live import Notice
+from warmline.tools.sandbox import why_unavailable
 from warmline.wire.failures import ProviderError
 from warmline.wire.messages import Text
 
@@ -217,8 +218,9 @@ async def test_plan_mode_changes_nothing_even_with_yes(bench, settings):
     ["git init -q && echo ~/other/.git > .git/commondir", "echo gitdir: ~/other/.git > .git"],
 )
 async def test_a_git_pointer_that_a_command_writes_opens_no_other_repository(bench, pointer):
-    if subprocess.run("bwrap --ro-bind / / true", shell=True, capture_output=True).returncode:
-        pytest.skip("bubblewrap cannot start here")
+    async with bench.agent() as agent:
+        if reason := why_unavailable(agent.tool_context()):
+            pytest.skip(reason)
     other = Path.home() / "other"
     subprocess.run(["git", "init", "-q", other], check=True)
     shutil.rmtree(bench.workspace / ".git", ignore_errors=True)
