@@ -19,7 +19,7 @@ import httpx2
 import msgspec
 
 from warmline.agent.agent import Agent
-from warmline.agent.opening import Options, open_agent
+from warmline.agent.factory import Options, open_agent
 from warmline.session import events
 from warmline.wire.messages import Text, ToolCall, ToolResult
 

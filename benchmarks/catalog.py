@@ -18,7 +18,7 @@ from msgspec.structs import replace
 
 from tests.support.agents import CLAUDE, breaks
 from tests.support.catalogs import NO_DOWNLOADS, discover, listing_server, use
-from warmline.agent.opening import Options, open_agent
+from warmline.agent.factory import Options, open_agent
 from warmline.cache.markers import marked_turns
 from warmline.cache.price_list import tariff_for
 from warmline.cache.rules import rules_for
@@ -27,7 +27,7 @@ from warmline.lab.provider import LabProvider
 from warmline.lab.script import Answer
 from warmline.session.events import ToolFinished
 from warmline.text import dollars
-from warmline.wire import anthropic
+from warmline.wire.dialects import anthropic
 from warmline.wire.messages import AssistantTurn, Text, ToolCall, ToolResult, UserTurn
 from warmline.wire.request import Markers, Request
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from tests.support.agents import CLAUDE, call, until
 from tests.support.waits import HELD, hold, pass_time, release
-from warmline.agent.opening import Options, open_agent
+from warmline.agent.factory import Options, open_agent
 from warmline.lab.clock import ManualClock
 from warmline.lab.provider import LabProvider
 from warmline.lab.script import Answer, Exchange

@@ -23,7 +23,7 @@ import msgspec
 
 from tests.support.agents import CLAUDE
 from tests.support.projects import Project, read_tree
-from warmline.agent.opening import Options, open_agent
+from warmline.agent.factory import Options, open_agent
 from warmline.config.places import Home
 from warmline.lab.provider import LabProvider
 from warmline.session.store import project_folder

@@ -16,7 +16,7 @@ from warmline.clock import Clock
 from warmline.errors import WarmlineError
 from warmline.lab.script import Exchange
 from warmline.transport.http import HttpTransport
-from warmline.wire.dialects import DIALECTS
+from warmline.wire.dialects.registry import DIALECTS
 from warmline.wire.request import Capabilities
 from warmline.wire.usage import Usage
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import click
 
-from warmline.agent.opening import Options, open_agent
+from warmline.agent.factory import Options, open_agent
 from warmline.cli.flags import agent_flags
 from warmline.wire.messages import Text
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from warmline.agent.agent import Agent
-from warmline.agent.opening import Options, open_agent
+from warmline.agent.factory import Options, open_agent
 from warmline.agent.result import Result
 from warmline.errors import InputError
 from warmline.session.events import ToolFinished, ToolStarted

@@ -1,5 +1,5 @@
-from warmline.agent.checkpoint_text import compose
-from warmline.agent.mentions import attachment
+from warmline.agent.compaction.checkpoint_text import compose
+from warmline.agent.notes.mentions import attachment
 from warmline.session.events import Replied, UserMessage
 from warmline.wire.messages import Text
 

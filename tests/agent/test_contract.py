@@ -10,8 +10,9 @@ import pytest
 
 from tests.support.agents import CHAT, CLAUDE, GPT, MODELS, breaks, call, unmarked
 from tests.support.bench_fixtures import make_repository
-from warmline.agent import notes, toolbox
-from warmline.agent.guard import UndeclaredBreakError
+from warmline.agent.execution import toolbox
+from warmline.agent.model.guard import UndeclaredBreakError
+from warmline.agent.notes import state
 from warmline.lab.script import Answer, Call
 from warmline.session.events import Break, Miss
 from warmline.wire.messages import Text, UserTurn
@@ -52,8 +53,8 @@ async def test_an_upgrade_sends_the_head_and_notes_that_were_logged(bench, model
     await bench.turn("start", model=model, mode="plan")
     monkeypatch.setattr(toolbox, "prompt", lambda name: "A new system prompt.")
     monkeypatch.setattr(toolbox, "builtin_tools", list)
-    worded = notes.note
-    monkeypatch.setattr(notes, "note", lambda t, text, v=None: worded(t, text + " (new)", v))
+    worded = state.note
+    monkeypatch.setattr(state, "note", lambda t, text, v=None: worded(t, text + " (new)", v))
     bench.settings(f'[models."{model}"]\nsystem_notes = false\nbetas = ["new"]')
     await bench.turn("again", model=model, continue_latest=True)
     first, second = bench.lab.exchanges

@@ -20,7 +20,7 @@ from tests.support.agents import (
     call,
     until,
 )
-from warmline.agent.budget import LimitReachedError
+from warmline.agent.costs.budget import LimitReachedError
 from warmline.agent.questions import Answer as Reply
 from warmline.errors import InputError
 from warmline.lab.provider import LabProvider

@@ -4,10 +4,10 @@ import pytest
 
 from tests.support.agents import CLAUDE, call, extends
 from warmline.agent import questions
-from warmline.agent.opening import Options
-from warmline.agent.plans import is_plan
-from warmline.agent.rewind import rewind_points
-from warmline.agent.sitting import Sitting
+from warmline.agent.factory import Options
+from warmline.agent.notes.plans import is_plan
+from warmline.agent.rewind.points import rewind_points
+from warmline.agent.session_manager import Sitting
 from warmline.lab.script import Answer
 from warmline.wire.messages import Text
 

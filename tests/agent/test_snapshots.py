@@ -1,7 +1,7 @@
 import os
 import subprocess
 
-from warmline.agent.snapshots import Snapshots
+from warmline.agent.rewind.snapshots import Snapshots
 
 
 async def test_a_snapshot_runs_nothing_from_an_inner_repositorys_settings(tmp_path):

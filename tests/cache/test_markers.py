@@ -6,7 +6,7 @@ from tests.support.rich_conversation import HEAD, PIXEL, dialect_of
 from warmline.cache.markers import marked_turns
 from warmline.cache.rules import rules_for
 from warmline.cache.simulator import Simulator
-from warmline.wire.dialects import DIALECTS
+from warmline.wire.dialects.registry import DIALECTS
 from warmline.wire.layout import PromptReader
 from warmline.wire.messages import AssistantTurn, NoteText, Text, ToolCall, ToolResult, UserTurn
 from warmline.wire.request import Markers, Request

@@ -12,7 +12,7 @@ from tests.support import mcp_server
 from warmline.catalog.documents import from_team, to_document
 from warmline.catalog.entries import TEAM
 from warmline.catalog.inventory import Inventory
-from warmline.catalog.listings import RemoteTool, read_listing
+from warmline.catalog.mcp.listings import RemoteTool, read_listing
 from warmline.config.places import Home
 from warmline.config.trust import set_trust
 

@@ -4,7 +4,7 @@ import asyncio
 
 from tests.support.agents import call
 from tests.support.fleets import statuses, step_of
-from warmline.fleet.gate import Gate, Ticket
+from warmline.fleet.coordinator.gate import Gate, Ticket
 from warmline.fleet.messages import Settle
 from warmline.lab.script import Answer, Fault
 

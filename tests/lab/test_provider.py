@@ -10,7 +10,7 @@ from warmline.lab.clock import ManualClock
 from warmline.lab.provider import LabProvider
 from warmline.lab.script import Answer, Call, Fault
 from warmline.transport.http import HttpTransport
-from warmline.wire.dialects import DIALECTS
+from warmline.wire.dialects.registry import DIALECTS
 from warmline.wire.failures import ProviderError
 from warmline.wire.messages import AssistantTurn
 

@@ -523,7 +523,7 @@ def test_a_request_sent_before_its_predecessor_was_answered():
 
 
 def test_a_conversation_that_has_long_been_silent_is_forgotten(wire, monkeypatch):
-    monkeypatch.setattr("warmline.profiler.proxy.pairing._MOST_SILENCE", 2)
+    monkeypatch.setattr("warmline.profiler.proxy.analysis.pairing._MOST_SILENCE", 2)
     wire.send(request(ASK))
     for _ in range(2):
         wire.send(request(user("Other work."), system=["Another agent."], tools=[]))

@@ -256,7 +256,7 @@ async def test_brackets_in_text_are_not_nesting(client):
 
 
 async def test_a_fault_in_the_analysis_fails_no_request(client, monkeypatch):
-    monkeypatch.setattr("warmline.profiler.proxy.analyst.judge", None)
+    monkeypatch.setattr("warmline.profiler.proxy.analysis.analyzer.judge", None)
     with proxied(answering()) as proxy:
         assert [(await post(client, proxy))[1] for _ in range(2)] == [REPLY, REPLY]
         assert "a fault in Warmline" in proxy.calls()[1].verdict.detail

@@ -2,7 +2,7 @@
 
 from warmline.cache.markers import marked_turns
 from warmline.cache.rules import providers, rules_for
-from warmline.wire.dialects import DIALECTS
+from warmline.wire.dialects.registry import DIALECTS
 from warmline.wire.messages import (
     AssistantTurn,
     Image,

@@ -12,7 +12,7 @@ from tests.support.rich_conversation import dialect_of, encoded, rich_request
 from tests.support.sdk_types import faults
 from warmline.cache.difference import Outline, first_difference
 from warmline.cache.rules import providers, rules_for
-from warmline.wire.dialects import DIALECTS, dialect_at
+from warmline.wire.dialects.registry import DIALECTS, dialect_at
 from warmline.wire.layout import PromptReader
 from warmline.wire.request import Capabilities, Markers, ToolSpec
 

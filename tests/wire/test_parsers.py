@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from warmline.wire.dialects import DIALECTS
+from warmline.wire.dialects.registry import DIALECTS
 from warmline.wire.failures import ProviderError
 from warmline.wire.messages import Reasoning, Reply, Text, ToolCall
 from warmline.wire.usage import Usage

@@ -8,7 +8,7 @@ from urllib.parse import unquote
 
 from acp import schema
 
-from warmline.agent.mentions import attachment
+from warmline.agent.notes.mentions import attachment
 from warmline.errors import InputError
 from warmline.tools.base import ToolError
 from warmline.tools.images import as_image

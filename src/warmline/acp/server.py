@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from warmline.acp.prompts import message_of
 from warmline.acp.session import EditorSession
-from warmline.agent.opening import Options
+from warmline.agent.factory import Options
 from warmline.config.catalog import McpServer
 from warmline.errors import InputError, WarmlineError
 

@@ -9,11 +9,11 @@ from msgspec.structs import replace
 from warmline.acp import updates
 from warmline.acp.aliases import session_behind, set_alias
 from warmline.acp.editor import Editor
-from warmline.agent import plans
-from warmline.agent.opening import Options
+from warmline.agent.factory import Options
+from warmline.agent.notes import plans
 from warmline.agent.questions import Answer, Question
-from warmline.agent.rewind import rewind_points
-from warmline.agent.sitting import Sitting
+from warmline.agent.rewind.points import rewind_points
+from warmline.agent.session_manager import Sitting
 from warmline.config.places import Home
 from warmline.errors import InputError
 from warmline.session.live import AnyEvent

@@ -7,11 +7,11 @@ from typing import Any, Literal
 import msgspec
 from acp import schema
 
-from warmline.agent.wording import subject_of
 from warmline.session import events
 from warmline.session.live import AnyEvent, Notice, SubagentEvent
 from warmline.session.transcript import fenced, user_text
 from warmline.text import dollars, one_line
+from warmline.tools.display import subject_of
 from warmline.wire.messages import AssistantTurn, Delta, ToolCall
 
 _KINDS: dict[str, Literal["read", "edit", "search", "execute", "other"]] = {

@@ -3,25 +3,25 @@
 import asyncio
 from typing import Literal
 
-from warmline.agent import controls
-from warmline.agent.admission import Admission
-from warmline.agent.background import Background
-from warmline.agent.budget import Budget, LimitReachedError
-from warmline.agent.checkpoints import Checkpoints
-from warmline.agent.client import ModelClient
-from warmline.agent.commits import Commits
-from warmline.agent.executor import Executor, Observer
-from warmline.agent.fitting import Fitting
-from warmline.agent.handoffs import Handoffs
-from warmline.agent.hooks import Hooks
-from warmline.agent.keeper import Keeper
-from warmline.agent.ledger import Ledger
-from warmline.agent.notes import StateNotes
-from warmline.agent.place import Place
+from warmline.agent.compaction.checkpoints import Checkpoints
+from warmline.agent.compaction.overflow import Fitting
+from warmline.agent.costs.budget import Budget, LimitReachedError
+from warmline.agent.costs.ledger import Ledger
+from warmline.agent.execution.background import Background
+from warmline.agent.execution.commits import Commits
+from warmline.agent.execution.executor import Executor, Observer
+from warmline.agent.execution.hooks import Hooks
+from warmline.agent.execution.subagents import Subagents
+from warmline.agent.execution.toolbox import session_tools, tool_context
+from warmline.agent.model import switching
+from warmline.agent.model.client import ModelClient
+from warmline.agent.notes.catalog_notes import Admission
+from warmline.agent.notes.state import StateNotes
 from warmline.agent.result import ENDINGS, Ending, Result
 from warmline.agent.runtime import Runtime
-from warmline.agent.subagents import Subagents
-from warmline.agent.toolbox import session_tools, tool_context
+from warmline.agent.scope import Place
+from warmline.agent.waits.handoffs import Handoffs
+from warmline.agent.waits.keeper import Keeper
 from warmline.errors import InputError
 from warmline.session.events import Replied, UserMessage
 from warmline.session.log import SessionLog
@@ -162,11 +162,13 @@ class Agent:
 
     def set_effort(self, effort: str) -> None:
         self._require_idle()
-        controls.switch_effort(self.recorder, self.client, effort)
+        switching.switch_effort(self.recorder, self.client, effort)
 
     def set_model(self, model: str, base_url: str | None = None) -> None:
         self._require_idle()
-        controls.switch_route(self.runtime, self.recorder, self.client, self.place, model, base_url)
+        switching.switch_route(
+            self.runtime, self.recorder, self.client, self.place, model, base_url
+        )
 
     def skills(self) -> dict[str, str]:
         """Each one's description, by name."""

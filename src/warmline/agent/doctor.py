@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from warmline.agent.agent import Agent
-from warmline.agent.opening import Options, open_agent
+from warmline.agent.factory import Options, open_agent
 from warmline.errors import WarmlineError
 from warmline.session.live import AnyEvent, Notice
 from warmline.tools import sandbox

@@ -4,7 +4,7 @@ from typing import Literal, TypeAlias
 
 from msgspec import Struct
 
-from warmline.agent.ledger import Statement
+from warmline.agent.costs.ledger import Statement
 
 Ending: TypeAlias = Literal["done", "refused", "cut_off", "failed", "interrupted"]
 ENDINGS: dict[str, Ending] = {"refusal": "refused", "length": "cut_off", "overflow": "cut_off"}

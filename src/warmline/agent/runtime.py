@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 from msgspec import Struct, field
 
-from warmline.agent.learned import Learned
+from warmline.agent.costs.learned import Learned
 from warmline.agent.questions import Ask
 from warmline.cache.price_list import tariff_for
 from warmline.cache.prices import Tariff

@@ -9,9 +9,9 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from warmline.cache.classify import is_summary_request, name_break
 from warmline.cache.difference import Difference, Outline, first_difference
 from warmline.cache.kinds import Kind
-from warmline.cache.naming import is_summary_request, name_break
 from warmline.cache.prices import Rates
 from warmline.cache.rules import Rules
 from warmline.cache.simulator import BYTES_PER_TOKEN, Simulator, tokens_of

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from warmline.catalog.context import Surroundings
 from warmline.catalog.entries import TEAM, Entry, built_in
 from warmline.catalog.files import Files
-from warmline.catalog.server import Server
-from warmline.catalog.surroundings import Surroundings
+from warmline.catalog.mcp.server import Server
 from warmline.config.catalog import CatalogSettings, McpServer
 from warmline.wire.prompt import digest
 from warmline.wire.request import ToolSpec

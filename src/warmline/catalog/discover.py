@@ -6,7 +6,7 @@ from msgspec import Meta, Struct
 
 from warmline.catalog.catalog import Catalog
 from warmline.catalog.entries import Entry
-from warmline.catalog.schemas import providers_accept
+from warmline.catalog.mcp.schemas import providers_accept
 from warmline.session.conversation import Conversation
 from warmline.tools.arguments import parse_arguments
 from warmline.tools.base import Action, Outcome, ToolContext, tool_spec

@@ -13,9 +13,9 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
+from warmline.catalog.context import Surroundings
 from warmline.catalog.documents import COLLECTION, from_team, to_document
 from warmline.catalog.entries import TEAM, Entry
-from warmline.catalog.surroundings import Surroundings
 from warmline.config.catalog import CatalogSettings
 from warmline.errors import InputError, WarmlineError
 from warmline.search import Document, Index, open_index

@@ -8,12 +8,12 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from warmline.catalog.builtins.recall import Recall
+from warmline.catalog.builtins.todo import Todo
+from warmline.catalog.builtins.web_fetch import WebFetch
 from warmline.catalog.catalog import Catalog
+from warmline.catalog.context import Surroundings
 from warmline.catalog.entries import Entry
-from warmline.catalog.recall import Recall
-from warmline.catalog.surroundings import Surroundings
-from warmline.catalog.todo import Todo
-from warmline.catalog.web_fetch import WebFetch
 from warmline.clock import SystemClock
 from warmline.config.catalog import repository_servers
 from warmline.config.load import load_settings

@@ -6,8 +6,8 @@ import msgspec
 
 from warmline.catalog.catalog import Catalog
 from warmline.catalog.entries import Entry
-from warmline.catalog.schemas import problems
-from warmline.catalog.server import Server
+from warmline.catalog.mcp.schemas import problems
+from warmline.catalog.mcp.server import Server
 from warmline.session.conversation import Conversation
 from warmline.tools.arguments import parse_arguments
 from warmline.tools.base import Action, Outcome, Tool, ToolContext, ToolError, tool_spec

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import click
 
-from warmline.agent.opening import Options
+from warmline.agent.factory import Options
 from warmline.agent.questions import Answer, Question
 from warmline.cli.headless import run_headless
 from warmline.cli.progress import JsonLines, Progress

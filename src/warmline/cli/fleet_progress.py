@@ -10,7 +10,7 @@ from rich.live import Live
 from rich.text import Text
 
 from warmline.cli.fleet_report import format_result
-from warmline.fleet.coordinator import Coordinator
+from warmline.fleet.coordinator.coordinator import Coordinator
 from warmline.fleet.results import TaskResult
 from warmline.text import dollars, duration, one_line, plural, printable
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from warmline.fleet.report import Comparison, Report, Tally
+from warmline.fleet.coordinator.report import Comparison, Report, Tally
 from warmline.fleet.results import Cost, TaskResult
 from warmline.terminal.ledger import aligned, provenance
 from warmline.text import dollars, one_line, plural, printable

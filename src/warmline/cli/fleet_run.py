@@ -12,13 +12,13 @@ import msgspec
 
 from warmline.cli.fleet_progress import FleetProgress
 from warmline.cli.fleet_report import format_report
-from warmline.fleet.coordinator import Coordinator
-from warmline.fleet.local import local_pool
+from warmline.fleet.coordinator.coordinator import Coordinator
+from warmline.fleet.coordinator.orders import orders_for
+from warmline.fleet.coordinator.plan import Choices, Plan
+from warmline.fleet.coordinator.saved import load_resumable
 from warmline.fleet.messages import Pool
-from warmline.fleet.orders import orders_for
-from warmline.fleet.plan import Choices, Plan
+from warmline.fleet.pools.local import local_pool
 from warmline.fleet.results import Results
-from warmline.fleet.saved import load_resumable
 
 
 def run_fleet(choices: Choices, *, as_json: bool) -> None:
@@ -40,7 +40,7 @@ def run_fleet(choices: Choices, *, as_json: bool) -> None:
 def _workers(address: str | None, stack: ExitStack) -> AbstractAsyncContextManager[Pool]:
     if address is None:
         return local_pool()
-    from warmline.fleet.cluster import joined, ray_pool
+    from warmline.fleet.pools.cluster import joined, ray_pool
 
     # Ray prints its news of dead workers to standard output, which is for the report alone.
     stack.enter_context(redirect_stdout(sys.stderr))

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 
 from warmline.agent.agent import Agent
-from warmline.agent.opening import Options, open_agent
+from warmline.agent.factory import Options, open_agent
 from warmline.agent.result import Ending
 from warmline.cli.progress import JsonLines, Progress
 from warmline.errors import WarmlineError

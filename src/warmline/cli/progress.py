@@ -6,11 +6,11 @@ import click
 import msgspec
 
 from warmline.agent.result import Result
-from warmline.agent.wording import cause_of
 from warmline.session import events
 from warmline.session.live import AnyEvent, Notice, SubagentEvent
 from warmline.terminal.ledger import format_ledger
 from warmline.text import dollars, one_line, printable
+from warmline.tools.display import cause_of
 from warmline.wire.messages import AssistantTurn
 from warmline.wire.usage import Usage
 

@@ -9,7 +9,7 @@ from typing import Literal, TypeAlias
 import msgspec
 from msgspec import Struct
 
-from warmline.agent.ledger import Basis, Ledger
+from warmline.agent.costs.ledger import Basis, Ledger
 from warmline.config.places import make_private_folder
 from warmline.errors import InputError
 from warmline.wire.usage import Usage

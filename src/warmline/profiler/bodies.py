@@ -9,7 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from warmline.errors import InputError
-from warmline.wire.dialects import dialect_at
+from warmline.wire.dialects.registry import dialect_at
 from warmline.wire.layout import PromptReader
 from warmline.wire.messages import Json
 from warmline.wire.parser import WRONG_SHAPE

@@ -11,11 +11,11 @@ from msgspec.structs import replace
 from prompt_toolkit.formatted_text import StyleAndTextTuples
 from prompt_toolkit.history import FileHistory
 
-from warmline.agent import plans
-from warmline.agent.mentions import with_mentions
-from warmline.agent.opening import Options
+from warmline.agent.factory import Options
+from warmline.agent.notes import plans
+from warmline.agent.notes.mentions import with_mentions
 from warmline.agent.questions import Answer, Question
-from warmline.agent.sitting import Sitting
+from warmline.agent.session_manager import Sitting
 from warmline.config.load import load_settings
 from warmline.config.places import Home, repository_root, write_private
 from warmline.errors import InputError, WarmlineError

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from msgspec import Struct
 from rich.text import Text
 
-from warmline.agent.wording import cause_of, subject_of
 from warmline.session.events import ToolFinished, ToolStarted
 from warmline.terminal import painting
 from warmline.text import duration, one_line, plural
+from warmline.tools.display import cause_of, subject_of
 from warmline.wire.messages import ToolCall
 
 _DIFF_LINES = 24

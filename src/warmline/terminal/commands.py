@@ -3,10 +3,10 @@
 from collections.abc import Awaitable, Callable
 
 from warmline.agent.agent import Agent
-from warmline.agent.controls import break_warning, effort_breaks
-from warmline.agent.rewind import rewind_points
-from warmline.agent.routes import check_effort, key_for
-from warmline.agent.sitting import Sitting
+from warmline.agent.model.routes import check_effort, key_for
+from warmline.agent.model.switching import break_warning, effort_breaks
+from warmline.agent.rewind.points import rewind_points
+from warmline.agent.session_manager import Sitting
 from warmline.errors import InputError
 from warmline.terminal import painting, reports
 from warmline.terminal.ledger import format_ledger

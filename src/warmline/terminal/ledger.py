@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from warmline.agent.ledger import Basis, Line, Loss, Statement
+from warmline.agent.costs.ledger import Basis, Line, Loss, Statement
 from warmline.text import dollars, plural, printable
 
 _COLUMNS = ("calls", "uncached", "cache write", "cache read", "output", "dollars")

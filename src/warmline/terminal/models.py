@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from warmline.agent.routes import key_variable
+from warmline.agent.model.routes import key_variable
 from warmline.agent.runtime import Runtime
 from warmline.cache.rules import providers, split_model
 from warmline.config.places import Home, write_private

@@ -7,8 +7,8 @@ from rich.table import Table
 from rich.text import Text
 
 from warmline.agent.agent import Agent
-from warmline.agent.window import window_shares
 from warmline.cache.kinds import KINDS
+from warmline.session.breakdown import window_shares
 from warmline.session.events import UserMessage
 from warmline.terminal.ledger import describe_loss
 from warmline.terminal.painting import plain

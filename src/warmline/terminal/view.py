@@ -6,7 +6,7 @@ import time
 from prompt_toolkit.formatted_text import StyleAndTextTuples
 from rich.text import Text
 
-from warmline.agent.notes import unwrapped
+from warmline.agent.notes.state import unwrapped
 from warmline.session import events
 from warmline.session.live import AnyEvent, Notice, SubagentEvent
 from warmline.session.transcript import typed_text

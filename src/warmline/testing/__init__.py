@@ -49,7 +49,7 @@ def watch_cache(
 ) -> Iterator[str]:
     """Yields a base URL to use in place of `upstream`, and applies `warmline check` on leaving."""
     __tracebackhide__ = True
-    from warmline.profiler.gate import Tally, failures
+    from warmline.profiler.check import Tally, failures
     from warmline.profiler.proxy import Recording
 
     with Recording(str(upstream), provider=provider) as proxy:

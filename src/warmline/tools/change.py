@@ -7,11 +7,11 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from warmline.diffs import lines_of, unified_diff
 from warmline.session.events import FileView
 from warmline.text import plural
 from warmline.tools.arguments import parse_arguments
 from warmline.tools.base import Action, Outcome, ToolContext, ToolError, tool_spec
-from warmline.tools.diffs import lines_of, unified_diff
 from warmline.tools.matching import line_end_near, replaced, with_line_end
 from warmline.tools.paths import file_digest, read_file, shown, writable_path
 from warmline.tools.read import view_of_written

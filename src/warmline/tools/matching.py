@@ -2,8 +2,8 @@
 
 import re
 
+from warmline.diffs import lines_of
 from warmline.tools.base import ToolError
-from warmline.tools.diffs import lines_of
 
 _MOST_HINT_LINES = 30
 # Comparing lines takes quadratic time, so only their starts are compared.

@@ -6,10 +6,10 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from warmline.diffs import lines_of, unified_diff
 from warmline.session.events import FileView
 from warmline.tools.arguments import parse_arguments
 from warmline.tools.base import Action, Outcome, ToolContext, ToolError, tool_spec
-from warmline.tools.diffs import lines_of, unified_diff
 from warmline.tools.images import as_image
 from warmline.tools.output import LONGEST_LINE, MOST_CHARACTERS
 from warmline.tools.paths import file_digest, read_file, readable_path, shown

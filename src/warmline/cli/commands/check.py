@@ -21,7 +21,7 @@ def command(
     import msgspec
 
     from warmline.profiler.capture import read_calls
-    from warmline.profiler.gate import Tally, failures
+    from warmline.profiler.check import Tally, failures
 
     tally = Tally.of(read_calls(capture))
     allowed = [kind.strip() for kinds in allow for kind in kinds.split(",")]

@@ -47,6 +47,6 @@ def command(as_json: bool, **flags: Any) -> None:
     Tasks start from HEAD, in worktrees of their own. Run the same command again to resume.
     """
     from warmline.cli.fleet_run import run_fleet
-    from warmline.fleet.plan import Choices
+    from warmline.fleet.coordinator.plan import Choices
 
     run_fleet(Choices(**flags), as_json=as_json)

@@ -52,8 +52,8 @@ def command(
 
     from warmline.cli.overrides import model_overrides, warn
     from warmline.profiler.calls import Call
+    from warmline.profiler.check import Tally
     from warmline.profiler.explain import live_line
-    from warmline.profiler.gate import Tally
     from warmline.profiler.proxy import Proxy
     from warmline.profiler.proxy.launch import client_variables, usual_upstream
     from warmline.profiler.proxy.warming import Warming

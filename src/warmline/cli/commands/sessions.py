@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 import msgspec
 
-from warmline.agent.ledger import Ledger, logged_ledger
+from warmline.agent.costs.ledger import Ledger, logged_ledger
 from warmline.config.load import load_settings
 from warmline.config.places import Home, repository_root
 from warmline.config.settings import Settings

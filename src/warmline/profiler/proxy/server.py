@@ -19,7 +19,7 @@ from warmline.profiler.bodies import MOST_BYTES, endpoint_at
 from warmline.profiler.calls import Call
 from warmline.profiler.capture import CaptureWriter
 from warmline.profiler.proxy import relay
-from warmline.profiler.proxy.analyst import Analyst
+from warmline.profiler.proxy.analysis.analyzer import Analyst
 from warmline.profiler.proxy.exchange import Exchange, Tape
 from warmline.profiler.proxy.warming import Warmer, Warming
 from warmline.profiler.targets import Targets, provider_at

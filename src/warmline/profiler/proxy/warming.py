@@ -18,9 +18,9 @@ from warmline.cache.simulator import BYTES_PER_TOKEN
 from warmline.cache.waits import Wait, WaitHistory, WaitKind
 from warmline.clock import Clock
 from warmline.profiler.calls import Call
+from warmline.profiler.proxy.analysis.parsed_request import Seen
 from warmline.profiler.proxy.exchange import Exchange
 from warmline.profiler.proxy.rewrites import as_keepalive, lengthen
-from warmline.profiler.proxy.seen import Seen
 from warmline.profiler.targets import Target, Targets
 from warmline.text import dollars
 from warmline.wire.messages import Json

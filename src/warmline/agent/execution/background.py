@@ -1,0 +1,124 @@
+"""Jobs and subagents that run beside the conversation. Their ends arrive as notes."""
+
+import asyncio
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+from warmline.agent.notes.state import note
+from warmline.errors import InputError
+from warmline.session.events import Replied
+from warmline.session.log import read_log
+from warmline.session.recorder import Recorder
+from warmline.text import one_line
+from warmline.tools.arguments import parse_arguments
+from warmline.tools.base import Action, Outcome, ToolContext, ToolError
+from warmline.tools.jobs import JobArguments, JobTool, find_job
+from warmline.tools.output import bound_output
+from warmline.wire.messages import AssistantTurn, Json
+
+
+class Background:
+    """Also the `job` tool, which it extends to subagents."""
+
+    spec = JobTool.spec
+
+    def __init__(self, recorder: Recorder, redact: Callable[[str], str]) -> None:
+        self._redact = redact
+        self._recorder = recorder
+        self._jobs_folder = recorder.project_folder / "jobs"
+        self._titles: dict[str, str] = {}
+        self._subagents: dict[str, asyncio.Task[Outcome]] = {}
+
+    @property
+    def has_subagents(self) -> bool:
+        return any(name in self._subagents for name in self._recorder.conversation.running)
+
+    def adopt(self, name: str, title: str, work: Coroutine[Any, Any, Outcome]) -> None:
+        self._titles[name] = f"Subagent {name} ({one_line(title, 60)})"
+        self._subagents[name] = asyncio.create_task(work)
+
+    def describe(self, *, running: bool = False) -> list[str]:
+        """What the model believes to be running or, of those, the ones that really are."""
+        names = [
+            n for n in self._recorder.conversation.running if not running or self.is_running(n)
+        ]
+        return [
+            job.title if (job := find_job(self._jobs_folder, n)) else self._titles.get(n, n)
+            for n in names
+        ]
+
+    def is_running(self, name: str) -> bool:
+        if name in self._subagents:
+            return not self._subagents[name].done()
+        job = find_job(self._jobs_folder, name)
+        return job is not None and job.is_running
+
+    def ended_jobs(self) -> list[str]:
+        """How each job ended, of those that the model has not heard about yet."""
+        jobs = (find_job(self._jobs_folder, name) for name in self._recorder.conversation.running)
+        return [f"{job.title} {job.state}." for job in jobs if job and not job.is_running]
+
+    def is_lost(self, name: str) -> bool:
+        job = find_job(self._jobs_folder, name)
+        return job.ending == "lost" if job else name not in self._subagents
+
+    def append_news(self) -> None:
+        for name in list(self._recorder.conversation.running):
+            if not self.is_running(name):
+                folder = self._recorder.project_folder / "output"
+                text = bound_output(self._redact(self._report(name)), folder)
+                self._recorder.record(note("job", text, name, quotes=True))
+
+    async def wait_for_a_subagent(self) -> None:
+        unreported = self._recorder.conversation.running
+        tasks = [task for name, task in self._subagents.items() if name in unreported]
+        await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+
+    async def cancel_subagents(self) -> None:
+        for task in self._subagents.values():
+            task.cancel()
+        await asyncio.gather(*self._subagents.values(), return_exceptions=True)
+
+    def prepare(self, arguments: Json, context: ToolContext) -> Action:
+        wanted = parse_arguments(arguments, JobArguments)
+        name = str(wanted.id)
+        if name not in self._subagents:
+            return JobTool().prepare(arguments, context)
+        if wanted.action == "input":
+            raise ToolError("A subagent takes no input. Kill it and start another.")
+
+        async def run() -> Outcome:
+            task = self._subagents[name]
+            if wanted.action == "kill":
+                task.cancel()
+            if wanted.action != "output":
+                await asyncio.wait([task])
+            if not task.done():
+                return Outcome(f"Subagent {name} is still working.")
+            return Outcome(self._report(name), ended_job=name)
+
+        return Action("job", "read", f"{wanted.action} {name}", run)
+
+    def _report(self, name: str) -> str:
+        if task := self._subagents.get(name):
+            if task.cancelled():
+                return f"Subagent {name} was cancelled. It may have done part of its task."
+            return f"Subagent {name} has ended. Its report:\n{task.result().text}"
+        if job := find_job(self._jobs_folder, name):
+            return job.report()
+        if report := self._logged_report(name):
+            return f"Subagent {name} has ended. Its report:\n{report}"
+        return f"{name} was lost when Warmline stopped. It may have done part of its work."
+
+    def _logged_report(self, name: str) -> str:
+        """Of a subagent that finished just before Warmline was killed."""
+        path = self._recorder.project_folder / "subagents" / f"{name.removeprefix('agent-')}.jsonl"
+        try:
+            last = read_log(path)[1][-1]
+        except (OSError, InputError):
+            return ""
+        return (
+            AssistantTurn(last.parts).text
+            if isinstance(last, Replied) and last.stop == "end"
+            else ""
+        )

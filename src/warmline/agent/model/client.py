@@ -1,0 +1,216 @@
+"""Turns the conversation into requests, sends them, and logs what happened."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+
+import msgspec
+from msgspec import Struct
+
+from warmline.agent.costs.budget import Budget, input_cost
+from warmline.agent.model.guard import Guard
+from warmline.agent.model.misses import find_miss
+from warmline.agent.model.replies import settled_parts
+from warmline.agent.model.routes import explained, key_for
+from warmline.agent.runtime import Runtime
+from warmline.cache.markers import marked_turns
+from warmline.cache.prices import Rates
+from warmline.cache.rules import Rules
+from warmline.session.events import Break, Purpose, Replied, RequestFailed
+from warmline.session.history import images_in
+from warmline.session.live import Notice
+from warmline.session.recorder import Recorder
+from warmline.text import duration
+from warmline.transport.retry import retry_wait
+from warmline.wire.dialects.registry import DIALECTS
+from warmline.wire.failures import ProviderError
+from warmline.wire.messages import Delta, Reply, Turn
+from warmline.wire.prompt import IMAGE_SIZE, digest
+from warmline.wire.request import Markers, Request
+
+
+class Outgoing(Struct, frozen=True):
+    purpose: Purpose
+    body: bytes
+    turns: int
+    images: int
+    size: int
+    tokens: int
+    """Estimated."""
+    extends: bool = True
+    """False only for a summary of the early turns, when all of them no longer fit."""
+
+
+class ModelClient:
+    def __init__(self, runtime: Runtime, recorder: Recorder, budget: Budget) -> None:
+        self._budget = budget
+        self._runtime = runtime
+        self._recorder = recorder
+        self._conversation = recorder.conversation
+        self._guard = Guard(recorder.conversation)
+        head = self._conversation.head
+        # From the stable tier alone, so that a whole team lands in one partition.
+        self._cache_key = f"warmline-{digest(msgspec.json.encode([head.tools, head.system]))}"
+        self._head_size = len(msgspec.json.encode(head))
+
+    @property
+    def rules(self) -> Rules:
+        return self._runtime.rules(self._conversation.route.model)
+
+    @property
+    def head_tokens(self) -> int:
+        return self.tokens_in(self._head_size)
+
+    @property
+    def warm_until(self) -> float | None:
+        """When the history's cache entry expires; None where that is not known."""
+        lifetime = self.rules.seconds(self._conversation.route.ttl)
+        touched_at = self._conversation.touched_at
+        return touched_at + lifetime if touched_at and lifetime else None
+
+    @property
+    def is_warm(self) -> bool:
+        expired = (until := self.warm_until) is not None and self._runtime.clock.now() >= until
+        return self._conversation.cached is not None and not expired
+
+    def rates(self, tokens: int) -> Rates | None:
+        tariff = self._runtime.tariff(self._conversation.route.model)
+        return tariff.rates(tokens) if tariff else None
+
+    def tokens_in(self, characters: int) -> int:
+        ratio = self._runtime.learned.characters_per_token(self._conversation.route.model)
+        return round(characters / ratio)
+
+    def prepare(
+        self,
+        purpose: Purpose = "step",
+        turns: Sequence[Turn] | None = None,
+        marked: frozenset[int] | None = None,
+    ) -> Outgoing:
+        """The next step's request, unless other turns are given. Changes nothing."""
+        conversation = self._conversation
+        route, cached = conversation.route, conversation.cached
+        turns = conversation.history.turns if turns is None else turns
+        if marked is None:
+            last_entry = cached.turns - 1 if cached else None
+            marked = marked_turns(turns, last_entry, route.capabilities, self.rules.look_back)
+        request = Request(
+            model=route.model.partition("/")[2],
+            capabilities=route.capabilities,
+            head=conversation.head,
+            turns=turns,
+            markers=Markers(marked, route.ttl, route.head_ttl),
+            cache_key=self._cache_key + route.key_suffix,
+            effort=conversation.base_effort,
+            max_output=self.rules.max_output,
+            keepalive=purpose == "keepalive",
+        )
+        body = DIALECTS[route.dialect].encode(request)
+        images = images_in(turns)
+        size = len(body) + sum(IMAGE_SIZE - len(image.data) for image in images)
+        if cached and cached.usage and size >= cached.size:
+            tokens = cached.usage.prompt + self.tokens_in(size - cached.size)
+        else:
+            tokens = self.tokens_in(size)
+        return Outgoing(purpose, body, len(turns), len(images), size, tokens)
+
+    async def send(self, outgoing: Outgoing, on_start: Callable[[], None] | None = None) -> Replied:
+        """Send, with retries. `on_start` is called when the reply begins to arrive."""
+        retries = 0 if outgoing.purpose == "keepalive" else self._runtime.settings.limits.retries
+        failures = 0
+        gate = self._runtime.gate
+        while True:
+            try:
+                async with gate(lambda: self._input_cost(outgoing)) if gate else nullcontext():
+                    with self._within_budget(outgoing):
+                        return await self._attempt(outgoing, on_start)
+            except ProviderError as error:
+                failures += 1
+                wait = retry_wait(error, failures, retries)
+                if wait is None:
+                    raise explained(self._runtime, self._conversation.route, error) from error
+                reason = self._runtime.redact(str(error)).rstrip(".")
+                self._recorder.show(Notice(f"Trying again in {duration(wait)}: {reason}."))
+                await self._runtime.clock.sleep(wait)
+
+    def declare_break(self, kind: str, reason: str, tokens: int, model: str | None = None) -> None:
+        """Log that the next request will write `tokens` again, and what that is likely to cost."""
+        dollars = self.break_price(tokens, model)
+        self._recorder.record(Break(kind, reason, True, tokens, dollars))
+
+    def break_price(self, tokens: int, model: str | None = None) -> float | None:
+        """A cold cache would be written again anyway, so breaking it is free."""
+        route = self._conversation.route
+        tariff = self._runtime.tariff(model or route.model)
+        if tariff is None:
+            return None
+        return tariff.rates(tokens).miss(tokens, route.ttl) if self.is_warm else 0.0
+
+    def _within_budget(self, outgoing: Outgoing) -> AbstractContextManager[None]:
+        if self._budget.limit is None:
+            return nullcontext()
+        return self._budget.reserve(self._input_cost(outgoing))
+
+    def _input_cost(self, outgoing: Outgoing) -> float:
+        route, cached = self._conversation.route, self._conversation.cached
+        read = cached.usage.prompt if cached and cached.usage and self.is_warm else 0
+        written = max(outgoing.tokens - read, 0)
+        rates = self.rates(outgoing.tokens)
+        return input_cost(route.model, rates, route.ttl, read, written)
+
+    async def _attempt(self, outgoing: Outgoing, on_start: Callable[[], None] | None) -> Replied:
+        runtime, recorder, route = self._runtime, self._recorder, self._conversation.route
+        dialect = DIALECTS[route.dialect]
+        headers = dialect.headers(route.capabilities, key_for(runtime, route.model))
+        self._log_request(outgoing)
+        parser = dialect.parser()
+        started = runtime.clock.now()
+        first_token: float | None = None
+
+        def on_delta(delta: Delta) -> None:
+            nonlocal first_token
+            if first_token is None:
+                first_token = round(runtime.clock.now() - started, 3)
+                if on_start:
+                    on_start()
+            if outgoing.purpose == "step":
+                recorder.show(delta)
+
+        try:
+            url = route.base_url + dialect.path
+            await runtime.transport.exchange(url, headers, outgoing.body, parser, on_delta)
+            reply = parser.finish()
+        except BaseException as error:
+            reason = runtime.redact(str(error)) or "interrupted"
+            recorder.record(
+                RequestFailed(outgoing.purpose, reason, parser.usage, first_token is not None)
+            )
+            raise
+        return self._log_reply(outgoing, reply, started, first_token)
+
+    def _log_request(self, outgoing: Outgoing) -> None:
+        sent, fault = self._guard.inspect(outgoing.purpose, outgoing.body, outgoing.size)
+        if fault and outgoing.extends:
+            if self._runtime.strict:
+                raise fault
+            lost = max(outgoing.tokens - self.tokens_in(fault.intact_bytes), 0)
+            self._recorder.record(
+                Break(fault.kind, str(fault), False, lost, self.break_price(lost))
+            )
+        self._recorder.record(sent)
+        self._recorder.log.sync()
+
+    def _log_reply(
+        self, outgoing: Outgoing, reply: Reply, started: float, first_token: float | None
+    ) -> Replied:
+        conversation = self._conversation
+        parts = () if outgoing.purpose == "keepalive" else settled_parts(reply, outgoing.turns)
+        replied = Replied(outgoing.purpose, parts, reply.stop, reply.usage, first_token)
+        miss = None
+        if reply.usage:
+            model = conversation.route.model
+            self._runtime.learned.observe_prompt(model, outgoing.size, reply.usage.prompt)
+            miss = find_miss(conversation, self.rules, outgoing.turns, reply.usage, started)
+        self._recorder.record(replied)
+        if miss:
+            self._recorder.record(miss)
+        return replied

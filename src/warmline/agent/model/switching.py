@@ -1,0 +1,76 @@
+"""Switches of effort and model. Each is appended where it can be, and else priced and declared."""
+
+from msgspec.structs import replace
+
+from warmline.agent.model.client import ModelClient
+from warmline.agent.model.routes import check_effort, chosen_base_url, key_for, new_route
+from warmline.agent.questions import WORTH_ASKING
+from warmline.agent.runtime import Runtime
+from warmline.agent.scope import Place
+from warmline.session.conversation import Conversation
+from warmline.session.events import EffortChanged, RouteChanged
+from warmline.session.live import Notice
+from warmline.session.recorder import Recorder
+from warmline.text import dollars
+
+# For an unpriced model: about what five cents buys at a mid-priced one.
+_WORTH_ASKING_TOKENS = 20_000
+
+
+def break_warning(
+    client: ModelClient, action: str, tokens: int, model: str | None = None, also: float = 0
+) -> str | None:
+    """What to say before breaking a warm cache, if the price is worth a question."""
+    price = client.break_price(tokens, model)
+    price = None if price is None else price + also
+    is_small = tokens < _WORTH_ASKING_TOKENS if price is None else price < WORTH_ASKING
+    if is_small or not client.is_warm:
+        return None
+    return f"{action} breaks the warm cache: about {tokens:,} tokens again, {dollars(price)}."
+
+
+def effort_breaks(conversation: Conversation, client: ModelClient, effort: str) -> bool:
+    changes = effort != (conversation.effort or client.rules.default_effort)
+    has_sent = conversation.ancestor is not None
+    return changes and has_sent and not conversation.route.capabilities.appends_effort
+
+
+def switch_effort(recorder: Recorder, client: ModelClient, effort: str) -> None:
+    conversation = recorder.conversation
+    check_effort(client.rules, conversation.route.model, effort)
+    current = conversation.effort or client.rules.default_effort
+    if effort == current:
+        return
+    appended = conversation.route.capabilities.appends_effort and bool(conversation.history.turns)
+    if effort_breaks(conversation, client, effort):
+        reason = f"effort went from {current or 'the default'} to {effort}"
+        client.declare_break("parameter", reason, client.prepare().tokens)
+    recorder.record(EffortChanged(effort, appended))
+
+
+def switch_route(
+    runtime: Runtime,
+    recorder: Recorder,
+    client: ModelClient,
+    place: Place,
+    model: str,
+    base_url: str | None,
+) -> None:
+    conversation = recorder.conversation
+    current = conversation.route
+    key_for(runtime, model)
+    chosen = chosen_base_url(runtime, model, base_url)
+    if model == current.model:
+        if chosen and chosen != current.base_url:
+            recorder.record(RouteChanged(replace(current, base_url=chosen)))
+            recorder.show(Notice(f"Now using {chosen}, not {current.base_url}.", "info"))
+        return
+    same_provider = model.partition("/")[0] == current.model.partition("/")[0]
+    kept_url = current.base_url if same_provider else None
+    route = new_route(runtime, model, chosen or kept_url, place.role, place.kind)
+    if conversation.ancestor is not None:
+        reason = f"the model went from {current.model} to {model}"
+        client.declare_break("model", reason, client.prepare().tokens, model)
+    recorder.record(RouteChanged(route))
+    if conversation.effort and conversation.effort not in client.rules.efforts:
+        recorder.record(EffortChanged(client.rules.default_effort or "medium", appended=False))

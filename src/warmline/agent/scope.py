@@ -1,0 +1,63 @@
+"""Where an agent stands in its family: its role, its depth, and what it shares with the others."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from typing import Literal
+
+from msgspec import Struct
+
+from warmline.agent.costs.budget import Budget
+from warmline.agent.prompts import prompt
+from warmline.cache.rules import Rules
+from warmline.config.settings import Role
+
+_BUILT_IN_BRIEFINGS = ("explore", "worker")
+
+
+class Siblings:
+    """Subagents that begin with one prefix. Sent together, each would pay to write it."""
+
+    def __init__(self) -> None:
+        self.has_leader = False
+        self.readable = asyncio.Event()
+
+
+class Place(Struct, frozen=True):
+    role: str
+    kind: Literal["interactive", "headless", "subagent"]
+    depth: int = 0
+    read_only: bool = False
+    """Inherited: a subagent may do no more than its parent."""
+    budget: Budget | None = None
+    siblings: Siblings | None = None
+    duties: str = ""
+    """The text of the agent definition that the role comes from."""
+
+    def briefing(self, role: Role) -> str:
+        """The text of the role note, or "" for an ordinary session."""
+        built_in = prompt(self.role) if self.role in _BUILT_IN_BRIEFINGS else ""
+        duties = role.prompt or self.duties or built_in
+        limits = (
+            "You are read-only: changes are refused." if role.read_only or self.read_only else ""
+        )
+        if self.kind != "subagent" and not (duties or limits):
+            return ""
+        title = "a subagent, with the role" if self.kind == "subagent" else "working in the role"
+        return " ".join(filter(None, [f"You are {title} {self.role}.", duties, limits]))
+
+    @asynccontextmanager
+    async def in_turn(self, rules: Rules) -> AsyncIterator[Callable[[], None] | None]:
+        """Hold a request until the first sibling's entry can be read. Yields its `on_start`."""
+        siblings = self.siblings
+        if siblings is None or siblings.has_leader:
+            if siblings:
+                await siblings.readable.wait()
+            yield None
+            return
+        siblings.has_leader = True
+        try:
+            # Anthropic's entries are readable once the reply begins; others say nothing of it.
+            yield siblings.readable.set if rules.caching == "markers" else None
+        finally:
+            siblings.readable.set()

@@ -1,0 +1,199 @@
+"""A person's time with the agent, which may pass through several sessions."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import Self
+
+from msgspec.structs import replace
+
+from warmline.agent.agent import Agent
+from warmline.agent.factory import Options, open_agent
+from warmline.agent.model.switching import break_warning
+from warmline.agent.notes.plans import is_plan
+from warmline.agent.notes.state import note
+from warmline.agent.result import Ending
+from warmline.agent.rewind.points import FileRewind, RewindPoint, file_rewind
+from warmline.agent.rewind.snapshots import Snapshots
+from warmline.config.places import git_folders, repository_root
+from warmline.config.settings import SandboxSettings
+from warmline.errors import InputError, WarmlineError
+from warmline.session.events import Snapshot
+from warmline.session.live import Listener
+from warmline.session.store import fork_log
+from warmline.tools.base import ToolError
+from warmline.tools.output import bound_output
+from warmline.tools.shell import Shell
+from warmline.wire.messages import Image, Text
+
+# The user's own command runs until they interrupt it, and never turns into a job.
+_COMMAND_SECONDS = 86_400
+
+
+class Sitting:
+    agent: Agent
+
+    def __init__(self, options: Options, listener: Listener) -> None:
+        self._options = options
+        self._listener = listener
+        self._stack = AsyncExitStack()
+        self._approved: set[tuple[str, str | None]] = set()
+        """An answer of "always" lasts for the sitting, not the session."""
+        self._root = repository_root(options.workspace.resolve())
+
+    async def __aenter__(self) -> Self:
+        await self._open(self._options)
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._stack.aclose()
+
+    async def turn(self, *content: Text | Image) -> Ending:
+        """A turn that can be rewound."""
+        self.agent.executor.close_open_calls("Warmline was stopped")
+        await self._snapshot(before_turn=True)
+        try:
+            return await self.agent.turn(*content)
+        finally:
+            await self._snapshot(before_turn=False)
+
+    @property
+    def has_plan(self) -> bool:
+        return self.agent.notes.mode == "plan" and is_plan(self.agent.last_words)
+
+    def skill_prompt(self, name: str) -> Text:
+        return Text(f"Follow the skill {name}:\n\n{self.agent.skill_text(name)}")
+
+    async def compact(self, agreed: Callable[[str], Awaitable[bool]]) -> str:
+        """Says what came of it. `agreed` is given the price, if that is worth a question."""
+        agent = self._summarisable_agent()
+        client, checkpoints = agent.client, agent.checkpoints
+        rewritten = checkpoints.tokens_after() - client.head_tokens
+        warning = break_warning(client, "Compacting", rewritten, also=checkpoints.writing_price())
+        if warning and not await agreed(warning):
+            return "Keeping the full history."
+        before = client.prepare().tokens
+        async with _keeper_paused(agent):
+            await checkpoints.compact("requested with /compact")
+        return f"Compacted from about {before:,} tokens to {client.prepare().tokens:,}."
+
+    async def checkpoint(self) -> bool:
+        agent = self._summarisable_agent()
+        async with _keeper_paused(agent):
+            return await agent.checkpoints.write()
+
+    async def run_command(self, command: str) -> str:
+        """The user's own command, so outside the sandbox and the rules. The model is told of it."""
+        agent = self.agent
+        context = replace(
+            agent.tool_context(), sandbox=SandboxSettings(enabled=False), warn=lambda _: None
+        )
+        if not command.strip():
+            raise InputError("Put a command after the !.")
+        try:
+            action = Shell().prepare({"command": command, "timeout": _COMMAND_SECONDS}, context)
+            outcome = await action.run()
+        except ToolError as error:
+            raise InputError(str(error)) from error
+        output = bound_output(outcome.text, context.output_folder)
+        told = agent.runtime.redact(f"The user ran `{command}`:\n{output}")
+        agent.executor.close_open_calls("Warmline was stopped")
+        agent.recorder.record(note("command", told, quotes=True))
+        return output.rstrip()
+
+    async def resume(self, session: str) -> None:
+        if session != self.agent.recorder.id:
+            await self._open(replace(self._unchosen, resume=session))
+
+    async def clear(self) -> None:
+        conversation = self.agent.conversation
+        route = conversation.route
+        await self._open(
+            replace(
+                self._unchosen,
+                model=route.model,
+                base_url=route.base_url,
+                effort=conversation.effort,
+            )
+        )
+
+    async def fork(self, events: int | None = None) -> None:
+        """Go on in a copy of the log, or of its start. The original stays as it is."""
+        log = self.agent.recorder.log
+        copy = fork_log(log.path, log.header, log.events[:events], self._options.clock.now())
+        copy.close()
+        await self.resume(copy.header.id)
+
+    async def files_to_rewind(self, point: RewindPoint) -> FileRewind | None:
+        """None where there are no snapshots, as outside a git repository."""
+        return await file_rewind(self._snapshots, self.agent.recorder.log.events[point.events :])
+
+    async def rewind(self, point: RewindPoint, files: FileRewind | None) -> None:
+        if files:
+            await self._snapshots.restore(files.tree, files.now, files.paths)
+        await self.fork(point.events)
+
+    async def diff(self) -> str | None:
+        """All that changed since the session's first turn; None without snapshots."""
+        logged = self.agent.recorder.log.events
+        first = next((e.tree for e in logged if isinstance(e, Snapshot) and e.tree), None)
+        return first and await self._snapshots.diff(first, await self._snapshots.take())
+
+    @property
+    def _unchosen(self) -> Options:
+        """The flags that chose the first session say nothing about the next."""
+        return replace(
+            self._options,
+            resume=None,
+            continue_latest=False,
+            model=None,
+            base_url=None,
+            effort=None,
+            mode=None,
+        )
+
+    @property
+    def _snapshots(self) -> Snapshots:
+        recorder = self.agent.recorder
+        store = recorder.project_folder / "snapshots"
+        return Snapshots(self._root, store, recorder.id, self._options.environ)
+
+    def _summarisable_agent(self) -> Agent:
+        if not self.agent.checkpoints.possible:
+            raise InputError("There is nothing to summarise yet.")
+        self.agent.executor.close_open_calls("Warmline was stopped")
+        return self.agent
+
+    async def _open(self, options: Options) -> None:
+        """The old session is closed only once the new one has opened."""
+        stack = AsyncExitStack()
+        agent = await stack.enter_async_context(open_agent(options, self._listener))
+        stack.callback(_discard_if_unused, agent)
+        agent.runtime.permissions.approved = self._approved
+        await self._stack.aclose()
+        self._stack, self.agent = stack, agent
+        agent.keeper.pick_up()
+
+    async def _snapshot(self, *, before_turn: bool) -> None:
+        tree = ""
+        # Outside a repository nothing says what to ignore, and the folder might be a whole home.
+        if git_folders(self._root):
+            try:
+                tree = await self._snapshots.take()
+            except WarmlineError as error:
+                self.agent.recorder.warn(f"Files cannot be rewound to this turn: {error}")
+        self.agent.recorder.record(Snapshot(tree, before_turn))
+
+
+@asynccontextmanager
+async def _keeper_paused(agent: Agent) -> AsyncIterator[None]:
+    await agent.keeper.stop()
+    try:
+        yield
+    finally:
+        agent.keeper.pick_up()
+
+
+def _discard_if_unused(agent: Agent) -> None:
+    """Opening the agent and leaving again must not become the session that --continue finds."""
+    if not agent.conversation.history.turns:
+        agent.recorder.log.path.unlink(missing_ok=True)

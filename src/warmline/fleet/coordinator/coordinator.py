@@ -1,0 +1,170 @@
+"""Runs a plan: make each shared prefix, hand out the tasks, and record each result once."""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable
+
+import msgspec
+from msgspec.structs import replace
+
+from warmline.cache.rules import rules_for
+from warmline.errors import InputError, WarmlineError
+from warmline.fleet.coordinator.gate import Gate
+from warmline.fleet.coordinator.orders import Orders
+from warmline.fleet.coordinator.plan import Plan, Trial
+from warmline.fleet.coordinator.prefix_warmer import Entry, Warmth, keys_needed
+from warmline.fleet.coordinator.report import Report, make_report
+from warmline.fleet.coordinator.saved import Saved
+from warmline.fleet.coordinator.worker_handler import Liaison
+from warmline.fleet.messages import Outcome, Pool, Prefix, WorkerLostError
+from warmline.fleet.results import PREFIX_KEY, Cost, Results, TaskResult
+
+# So many tasks in a row that a bad key or an outage stopped are no coincidence.
+_MOST_OUTAGES_IN_A_ROW = 5
+
+
+class Coordinator:
+    def __init__(
+        self,
+        plan: Plan,
+        results: Results,
+        resumable: dict[str, Saved],
+        orders: Orders,
+        warn: Callable[[str], None],
+        on_result: Callable[[TaskResult], None],
+    ) -> None:
+        self.plan = plan
+        self.results = results
+        self.warn = warn
+        self.pending = [trial for trial in plan.trials if trial.key not in results.finished]
+        self.at_work: dict[str, Liaison] = {}
+        self._orders = orders
+        self._on_result = on_result
+        self._saved = resumable
+        spent = sum(result.cost.dollars or 0 for result in results.finished.values())
+        spent += sum(saved.spent for saved in self._saved.values())
+        self.gate = Gate(plan.choices.max_dollars, spent)
+        self._warmths: dict[Prefix, Warmth] = {}
+        self._queue: deque[tuple[Trial, Entry]] = deque()
+        self._unfinished: dict[str, TaskResult] = {}
+        self._outages = 0
+        self._stopped: str | None = None
+        self._pack: asyncio.Task[bytes] | None = None
+
+    async def run(self, pool: Pool) -> None:
+        """What stops the whole fleet is raised in an `ExceptionGroup`."""
+        for prefix in dict.fromkeys(trial.prefix for trial in self.pending):
+            self._warmths[prefix] = self._new_warmth(prefix)
+        self._queue += [
+            (trial, self._warmths[trial.prefix].enqueue(trial.key)) for trial in self.pending
+        ]
+        async with asyncio.TaskGroup() as group:
+            for prefix in self._warmths:
+                group.create_task(self._hold_prefix(pool, prefix))
+            for warmth in self._warmths.values():
+                await warmth.ready.wait()
+            workers = min(self.plan.choices.workers, len(self._queue))
+            await asyncio.wait([group.create_task(self._drain(pool)) for _ in range(workers)])
+            for warmth in self._warmths.values():
+                warmth.close()
+
+    def report(self) -> Report:
+        ended = self._unfinished | self.results.finished
+        never_ran = Outcome("unfinished")
+        rows = [
+            ended.get(trial.key) or self._result(trial, never_ran) for trial in self.plan.trials
+        ]
+        shared = (saved.cost for key, saved in self._saved.items() if key.startswith(PREFIX_KEY))
+        stopped = self.gate.refusal or self._stopped
+        return make_report(self.plan.name, self.results, rows, Cost.total(shared), stopped)
+
+    def saved(self, key: str) -> Saved:
+        return self._saved.setdefault(key, Saved(self.plan.folder, self.plan.settings.models))
+
+    def pack(self) -> "asyncio.Task[bytes]":
+        commit = self._orders.source.commit
+        self._pack = self._pack or asyncio.create_task(self.plan.repository.pack(commit))
+        return self._pack
+
+    def _new_warmth(self, prefix: Prefix) -> Warmth:
+        choices, settings = self.plan.choices, self.plan.settings
+        rules = rules_for(prefix.model, settings.models)
+        keys = choices.cache_keys or keys_needed(rules, min(choices.workers, len(self.pending)))
+        return Warmth(
+            prefix.model,
+            rules,
+            keys if rules.cache_key_field else 1,
+            warms=choices.warm,
+            keeps=settings.role("headless", "headless").keepalive == "auto",
+            cap=settings.limits.keepalive_dollars,
+        )
+
+    async def _hold_prefix(self, pool: Pool, prefix: Prefix) -> None:
+        """Its worker makes it, and then stays to send pings until no task is queued."""
+        order, warmth = self._orders.for_prefix(prefix), self._warmths[prefix]
+        outcome = await self._dispatch(pool, Liaison(self, order, "", warmth))
+        if outcome.status == "done" or self.gate.refusal:
+            warmth.ready.set()
+        elif warmth.ready.is_set():
+            self.warn(f"The shared prefix is no longer kept warm: {outcome.reason}")
+        else:
+            raise (InputError if outcome.bad_input else WarmlineError)(outcome.reason)
+
+    async def _drain(self, pool: Pool) -> None:
+        while self._queue and not (self.gate.refusal or self._stopped):
+            trial, entry = self._queue.popleft()
+            outcome = await self._dispatch(pool, self._liaison(trial, entry))
+            self._warmths[trial.prefix].dequeue(trial.key)
+            self._outages = self._outages + 1 if outcome.hits_all else 0
+            if self._outages >= _MOST_OUTAGES_IN_A_ROW:
+                self._stopped = f"Stopped, since task after task could not run: {outcome.reason}"
+            self._on_result(await self._record(trial, outcome))
+
+    def _liaison(self, trial: Trial, entry: Entry) -> Liaison:
+        order = self._orders.for_trial(trial, entry.key_suffix)
+        parent = self.saved(self._orders.for_prefix(trial.prefix).key)
+        gated = entry if self.plan.choices.warm else None
+        return Liaison(self, order, trial.digest, self._warmths[trial.prefix], parent, gated)
+
+    async def _dispatch(self, pool: Pool, liaison: Liaison) -> Outcome:
+        self.at_work[liaison.order.key] = liaison
+        try:
+            encoded = await pool.run(msgspec.msgpack.encode(liaison.order), liaison.answer)
+            return msgspec.msgpack.decode(encoded, type=Outcome)
+        except WorkerLostError as error:
+            return Outcome("unfinished", reason=str(error))
+        finally:
+            liaison.hang_up()
+            del self.at_work[liaison.order.key]
+
+    async def _record(self, trial: Trial, outcome: Outcome) -> TaskResult:
+        """The branch, then the row. A crash between them costs only the acceptance command."""
+        result, saved = self._result(trial, outcome), self.saved(trial.key)
+        if outcome.status != "unfinished" and (work := saved.work):
+            branch = self._orders.branch(trial)
+            try:
+                await self.plan.repository.add_branch(branch, work)
+            except WarmlineError as error:
+                result = replace(result, status="unfinished", reason=str(error))
+            else:
+                result = replace(result, branch=branch, commit=work.tip)
+        if result.status == "unfinished":
+            self._unfinished[trial.key] = result
+        else:
+            self.results.append(result)
+            self._saved.pop(trial.key).drop_work()
+        return result
+
+    def _result(self, trial: Trial, outcome: Outcome) -> TaskResult:
+        saved = self.saved(trial.key)
+        return TaskResult(
+            key=trial.key,
+            id=trial.task.id,
+            role=trial.task.role,
+            policy=trial.policy.name,
+            status=outcome.status,
+            reason=outcome.reason,
+            text=outcome.text,
+            session=saved.session,
+            cost=saved.cost,
+        )

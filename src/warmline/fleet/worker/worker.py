@@ -1,0 +1,115 @@
+"""The task function: one order, from an empty folder to its outcome. It runs on any machine."""
+
+import os
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from warmline.agent.agent import Agent
+from warmline.agent.factory import Options, open_agent
+from warmline.errors import InputError, WarmlineError
+from warmline.fleet.git_environ import unlocated
+from warmline.fleet.messages import Ask, Order, Outcome
+from warmline.fleet.tasks import Task
+from warmline.fleet.worker.cleanup import end_jobs
+from warmline.fleet.worker.coordinator_client import FleetLimitError, Link
+from warmline.fleet.worker.forks import join_prefix, restore_log, take_turn
+from warmline.fleet.worker.shared_prefix import REFUSALS_OF_ALL, make_prefix, send_pings
+from warmline.fleet.worker.worktree import Worktree
+from warmline.session.log import LogWriteError
+from warmline.tools.shell import Shell
+from warmline.wire.failures import ProviderError
+
+_FAILURES = {"refused": "The model declined.", "cut_off": "The reply hit the output limit."}
+_HIT_ALL = (*REFUSALS_OF_ALL, "unreachable")
+# Enough for a test runner's summary. The log has the model's words in full.
+_MOST_CHARACTERS = 2000
+
+
+class _Versioned(msgspec.Struct):
+    version: str
+
+
+async def work(encoded: bytes, ask: Ask) -> bytes:
+    try:
+        theirs, own = msgspec.msgpack.decode(encoded, type=_Versioned).version, version("warmline")
+        if theirs != own:
+            raise InputError(f"A worker has Warmline {own}, not {theirs}. Install the same on all.")
+        outcome = await _carry_out(msgspec.msgpack.decode(encoded, type=Order), ask)
+    except (WarmlineError, OSError) as error:
+        bad_input = isinstance(error, InputError)
+        hits_all = bad_input or (isinstance(error, ProviderError) and error.kind in _HIT_ALL)
+        outcome = Outcome("unfinished", "", str(error), hits_all, bad_input)
+    return msgspec.msgpack.encode(outcome)
+
+
+async def _carry_out(order: Order, ask: Ask) -> Outcome:
+    source = order.source
+    environ = unlocated(os.environ) | source.identity
+    # With it, a command could start processes on the cluster, outside the sandbox.
+    environ.pop("RAY_AUTH_TOKEN", None)
+    worktree = Worktree(order, environ)
+    link = Link(ask, worktree)
+    start = await link.begin()
+    async with worktree.made(start.work, link.fetch_commit):
+        if start.log:
+            log = restore_log(start, order, worktree)
+            if not start.forks:
+                link.note_restored(log)
+        options = Options(
+            workspace=worktree.path,
+            continue_latest=bool(start.log),
+            model=order.prefix.model,
+            effort=order.prefix.effort,
+            context=None if start.log else order.prefix.context,
+            base_url=order.base_url,
+            role=order.task.role if order.task else "explore",
+            approve_all=order.approve_all,
+            settings=order.settings,
+            environ=environ,
+            gate=partial(link.gate, priced=order.counts_dollars),
+            protected=[Path(name) for name in (source.checkout, source.git_folder) if name],
+        )
+        async with open_agent(options, link.listen) as agent:
+            if order.task is None:
+                async with link.saving():
+                    await make_prefix(agent, order)
+                await send_pings(agent, link)
+                return Outcome("done")
+            if start.forks:
+                join_prefix(agent, order)
+            async with link.saving():
+                outcome = await _attempt(agent, order.task)
+            await end_jobs(worktree.project_folder)
+            # Before the acceptance command, so that what it leaves behind stays off the branch.
+            await link.save(with_files=True)
+            if outcome.status == "done" and order.task.accept:
+                return await _judge(agent, order.task, outcome)
+            return outcome
+
+
+async def _attempt(agent: Agent, task: Task) -> Outcome:
+    """Raises what is no fault of the task's, so that the next run goes on with it."""
+    try:
+        reason = _FAILURES.get(await take_turn(agent, task.prompt), "")
+    except (FleetLimitError, InputError, LogWriteError):
+        raise
+    except WarmlineError as error:
+        if isinstance(error, ProviderError) and (error.retryable or error.kind in _HIT_ALL):
+            raise
+        reason = str(error)
+    return Outcome("failed" if reason else "done", agent.last_words[:_MOST_CHARACTERS], reason)
+
+
+async def _judge(agent: Agent, task: Task, outcome: Outcome) -> Outcome:
+    """It runs code that the model wrote, so it gets the same sandbox, and no keys."""
+    context = replace(agent.tool_context(), read_only=False)
+    arguments = {"command": task.accept, "timeout": task.accept_timeout}
+    verdict = await Shell().prepare(arguments, context).run()
+    if not verdict.is_error:
+        return replace(outcome, status="accepted")
+    output = agent.runtime.redact(verdict.text)
+    return replace(outcome, status="rejected", reason=output[-_MOST_CHARACTERS:])

@@ -1,0 +1,234 @@
+"""Chat Completions, as OpenAI defined it and as everyone else extended it."""
+
+from collections.abc import Iterator, Sequence
+
+from warmline.wire.dialects.anthropic import cache_control
+from warmline.wire.failures import stream_failure
+from warmline.wire.messages import (
+    AssistantTurn,
+    Delta,
+    Image,
+    Json,
+    NoteText,
+    Reasoning,
+    ReplyPart,
+    Stop,
+    Text,
+    ToolCall,
+    UserTurn,
+)
+from warmline.wire.parser import ReplyParser
+from warmline.wire.request import Capabilities, Request
+from warmline.wire.usage import Usage, inclusive_usage
+
+PATH = "/chat/completions"
+# Gemini documents this stand-in for calls that it did not make itself.
+_UNSIGNED = {"extra_content": {"google": {"thought_signature": "skip_thought_signature_validator"}}}
+_STOPS: dict[str, Stop] = {"length": "length", "content_filter": "refusal"}
+
+
+def encode(request: Request) -> Json:
+    body: Json = {
+        "model": request.model,
+        "tools": [
+            {
+                "type": "function",
+                "function": {
+                    "name": tool.name,
+                    "description": tool.description,
+                    "parameters": tool.parameters,
+                },
+            }
+            for tool in request.head.tools
+        ],
+        "messages": list(_messages(request)),
+        "stream": True,
+        "stream_options": {"include_usage": True},
+    }
+    if request.effort:
+        body["reasoning_effort"] = request.effort
+    if request.keepalive:
+        # The dialect has no request that generates nothing.
+        body["max_tokens"] = 1
+    elif request.max_output:
+        body["max_tokens"] = request.max_output
+    if request.capabilities.cache_key_field:
+        body[request.capabilities.cache_key_field] = request.cache_key
+    return body
+
+
+def _messages(request: Request) -> Iterator[Json]:
+    capabilities = request.capabilities
+    system = _message("system", [Text(tier) for tier in request.head.tiers], capabilities)
+    if capabilities.markers == "cache_control":
+        for tier in system["content"]:
+            tier["cache_control"] = cache_control(request.markers.head_ttl)
+    yield system
+    for index, turn in enumerate(request.turns):
+        if isinstance(turn, AssistantTurn):
+            yield _assistant_message(turn, capabilities)
+            continue
+        messages = list(_user_messages(turn, capabilities))
+        if index in request.markers.turns and capabilities.markers == "cache_control":
+            messages[-1]["content"][-1]["cache_control"] = cache_control(request.markers.ttl)
+        yield from messages
+
+
+def _user_messages(turn: UserTurn, capabilities: Capabilities) -> Iterator[Json]:
+    content, notes = turn.split(capabilities.system_notes)
+    for result in turn.results:
+        yield _message("tool", result.parts[:1], capabilities) | {"tool_call_id": result.call_id}
+    # A tool message holds text alone, so its images follow as the user's.
+    content[:0] = [image for result in turn.results for image in result.images]
+    if content:
+        yield _message("user", content, capabilities)
+    if notes:
+        yield _message("system", notes, capabilities)
+
+
+def _message(
+    role: str, parts: Sequence[Text | NoteText | Image], capabilities: Capabilities
+) -> Json:
+    """A string where that will do, since not every chat template takes a list of parts."""
+    texts = [part.text for part in parts if not isinstance(part, Image)]
+    if capabilities.markers != "cache_control" and len(texts) == len(parts):
+        return {"role": role, "content": "\n\n".join(texts)}
+    return {"role": role, "content": [_part(part) for part in parts]}
+
+
+def _part(part: Text | NoteText | Image) -> Json:
+    if isinstance(part, Image):
+        return {"type": "image_url", "image_url": {"url": part.url}}
+    return {"type": "text", "text": part.text}
+
+
+def _assistant_message(turn: AssistantTurn, capabilities: Capabilities) -> Json:
+    message: Json = {"role": "assistant", "content": turn.text or None}
+    if capabilities.requires_reasoning == "reasoning_content":
+        message["reasoning_content"] = ""
+    for part in turn.parts:
+        if isinstance(part, Reasoning):
+            message |= part.native
+    calls: list[Json] = [
+        {
+            "id": call.id,
+            "type": "function",
+            "function": {"name": call.name, "arguments": call.arguments},
+            **(call.native or {}),
+        }
+        for call in turn.calls
+    ]
+    if calls:
+        if capabilities.requires_reasoning == "thought_signature" and not turn.calls[0].native:
+            calls[0] |= _UNSIGNED
+        message["tool_calls"] = calls
+    return message
+
+
+def read_usage(raw: Json) -> Usage:
+    details = raw.get("prompt_tokens_details") or {}
+    prompt = int(raw.get("prompt_tokens") or 0)
+    # Gemini leaves thinking out of the completion count, but not out of the total.
+    output = max(raw.get("completion_tokens") or 0, (raw.get("total_tokens") or 0) - prompt)
+    hits = raw.get("prompt_cache_hit_tokens")
+    return inclusive_usage(
+        prompt,
+        int(output),
+        read=details.get("cached_tokens") if hits is None else hits,
+        written=details.get("cache_write_tokens") or details.get("created_cache_tokens"),
+        dollars=raw.get("cost"),
+    )
+
+
+def _read_timings(timings: Json) -> Usage:
+    """llama.cpp sends these even to a client that did not ask for usage."""
+    read = timings["cache_n"]
+    return inclusive_usage(
+        read + timings["prompt_n"], timings["predicted_n"], read=read, written=None
+    )
+
+
+class Parser(ReplyParser):
+    def __init__(self) -> None:
+        super().__init__()
+        self._text = ""
+        self._refused = False
+        self._reasoning: Json = {}
+        self._calls: list[Json] = []
+        self._raw_usage: Json | None = None
+        self._timings: Json = {}
+
+    def _read_event(self, event: Json) -> Iterator[Delta]:
+        self._raw_usage = event.get("usage") or self._raw_usage
+        self._timings = event.get("timings") or self._timings
+        if event.get("error"):
+            raise stream_failure(event["error"])
+        for choice in event.get("choices") or ():
+            yield from self._extend(choice.get("delta") or choice.get("message") or {})
+            reason = choice.get("finish_reason")
+            if reason == "error":
+                raise stream_failure(choice.get("error") or "the server gave up on the reply")
+            if reason:
+                usual: Stop = "tool_calls" if self._calls else "end"
+                self._stop = "refusal" if self._refused else _STOPS.get(reason, usual)
+
+    def _read_whole(self, body: Json) -> None:
+        for choice in body.get("choices") or ():
+            # Only streamed calls are numbered, and not every server gives them ids.
+            for index, call in enumerate(choice["message"].get("tool_calls") or ()):
+                call["index"] = index
+        list(self._read_event(body))
+
+    def _extend(self, delta: Json) -> Iterator[Delta]:
+        for field in ("reasoning_content", "reasoning"):
+            if isinstance(piece := delta.get(field), str):
+                self._reasoning[field] = self._reasoning.get(field, "") + piece
+        if piece := delta.get("reasoning_content") or delta.get("reasoning"):
+            yield Delta("reasoning", piece)
+        for detail in delta.get("reasoning_details") or ():
+            self._extend_details(detail)
+        self._refused |= bool(delta.get("refusal"))
+        if piece := delta.get("content") or delta.get("refusal"):
+            self._text += piece
+            yield Delta("text", piece)
+        for fragment in delta.get("tool_calls") or ():
+            yield from self._extend_call(fragment)
+
+    def _extend_details(self, detail: Json) -> None:
+        """OpenRouter streams each signed block in fragments, and wants it back whole."""
+        details = self._reasoning.setdefault("reasoning_details", [])
+        last = details[-1] if details else {}
+        field = {"reasoning.text": "text", "reasoning.summary": "summary"}.get(detail["type"])
+        if field and (last.get("type"), last.get("index")) == (detail["type"], detail.get("index")):
+            joined = (last.get(field) or "") + (detail.get(field) or "")
+            last |= {key: value for key, value in detail.items() if value} | {field: joined}
+        else:
+            details.append(detail)
+
+    def _extend_call(self, fragment: Json) -> Iterator[Delta]:
+        # Some servers number every call 0, or none of them, so a new id also starts a new call.
+        index, call_id = fragment.get("index"), fragment.get("id") or ""
+        function = fragment.get("function") or {}
+        call = next((call for call in reversed(self._calls) if call["index"] == index), None)
+        if call is None or (call_id and call_id != call["id"]):
+            call = {"index": index, "id": call_id, "name": "", "arguments": "", "native": None}
+            self._calls.append(call)
+        if function.get("name") and not call["name"]:
+            call["name"] = function["name"]
+            yield Delta("tool_call", call["name"])
+        call["arguments"] += function.get("arguments") or ""
+        if fragment.get("extra_content"):
+            call["native"] = {"extra_content": fragment["extra_content"]}
+
+    def _parts(self) -> Iterator[ReplyPart]:
+        if any(self._reasoning.values()):
+            yield Reasoning(self._reasoning)
+        if self._text:
+            yield Text(self._text)
+        for call in self._calls:
+            yield ToolCall(call["id"], call["name"], call["arguments"], call["native"])
+
+    def _usage(self) -> Usage | None:
+        if self._raw_usage:
+            return read_usage(self._raw_usage)
+        return _read_timings(self._timings) if "cache_n" in self._timings else None
