@@ -12,10 +12,13 @@ _LINK_MODE = "160000"
 
 
 async def git(
-    folder: Path, environ: Mapping[str, str], *arguments: str, given: bytes = b"", worst: int = 0
+    folder: Path,
+    environ: Mapping[str, str],
+    *arguments: str,
+    stdin: bytes = b"",
+    ok_codes: tuple[int, ...] = (0,),
 ) -> str:
-    """`worst` is the highest exit code that is no failure."""
-    return os.fsdecode(await git_bytes(folder, environ, *arguments, given=given, worst=worst))
+    return os.fsdecode(await git_bytes(folder, environ, *arguments, stdin=stdin, ok_codes=ok_codes))
 
 
 async def linked_repositories(folder: Path, environ: Mapping[str, str]) -> set[str]:
@@ -26,7 +29,11 @@ async def linked_repositories(folder: Path, environ: Mapping[str, str]) -> set[s
 
 
 async def git_bytes(
-    folder: Path, environ: Mapping[str, str], *arguments: str, given: bytes = b"", worst: int = 0
+    folder: Path,
+    environ: Mapping[str, str],
+    *arguments: str,
+    stdin: bytes = b"",
+    ok_codes: tuple[int, ...] = (0,),
 ) -> bytes:
     pipe = asyncio.subprocess.PIPE
     try:
@@ -42,8 +49,8 @@ async def git_bytes(
         )
     except FileNotFoundError as error:
         raise WarmlineError("git is not installed.") from error
-    output, complaint = await process.communicate(given)
-    if process.returncode not in range(worst + 1):
+    output, complaint = await process.communicate(stdin)
+    if process.returncode not in ok_codes:
         reason = one_line((complaint or output).decode(errors="replace"), 200)
         raise WarmlineError(f"git {arguments[0]} failed: {reason}")
     return output

@@ -21,7 +21,7 @@ from tests.support.agents import (
     wait_until,
 )
 from tests.support.waits import HELD, hold, pass_time, release
-from warmline.lab.script import Answer, Call, Fault
+from warmline.lab.script import Answer, Fault, ScriptedCall
 from warmline.session.events import ToolStarted
 from warmline.session.live import SubagentEvent
 from warmline.wire.messages import Text
@@ -49,7 +49,9 @@ def requests_of(bench, name):
 
 
 def spawn(*names, **options):
-    return Answer("", [Call("agent", {"task": f"TASK-{name}"} | options) for name in names], "why")
+    return Answer(
+        "", [ScriptedCall("agent", {"task": f"TASK-{name}"} | options) for name in names], "why"
+    )
 
 
 async def work(bench, model=CLAUDE, **choices):

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.agents import CLAUDE, MODELS, Bench, breaks, call, extends
 from warmline.lab.provider import LabProvider
-from warmline.lab.script import Answer, Call, Fault
+from warmline.lab.script import Answer, Fault, ScriptedCall
 from warmline.session.events import Break
 from warmline.wire.failures import ProviderError
 from warmline.wire.messages import Text
@@ -22,7 +22,7 @@ def is_summary(exchange):
 
 
 async def read_many(bench, model, names):
-    steps = [Answer("", [Call("read", {"path": name})], f"about {name}") for name in names]
+    steps = [Answer("", [ScriptedCall("read", {"path": name})], f"about {name}") for name in names]
     steps.append(Answer("done"))
     bench.lab.script = lambda exchange: SUMMARY if is_summary(exchange) else steps.pop(0)
     async with bench.agent(model, mode="plan", effort="low") as agent:

@@ -13,7 +13,7 @@ from tests.support.bench_fixtures import make_repository
 from warmline.agent.execution import toolbox
 from warmline.agent.model.guard import UndeclaredBreakError
 from warmline.agent.notes import state
-from warmline.lab.script import Answer, Call
+from warmline.lab.script import Answer, ScriptedCall
 from warmline.session.events import Break, Miss
 from warmline.wire.messages import Text, UserTurn
 
@@ -28,7 +28,9 @@ def head(exchange):
 async def test_each_change_of_state_is_appended_and_the_model_learns_of_it(timed_bench, model):
     bench, repo = timed_bench, timed_bench.workspace
     (repo / "sub").mkdir()
-    await bench.turn("start", [Answer("", [Call("read", {"path": "app.py"})], "hmm")], model)
+    await bench.turn(
+        "start", [Answer("", [ScriptedCall("read", {"path": "app.py"})], "hmm")], model
+    )
 
     async def next_turn(**choices):
         await bench.turn("again", model=model, continue_latest=True, **choices)
@@ -179,7 +181,7 @@ async def test_elsewhere_an_effort_switch_is_a_priced_declared_break(bench):
 
 @pytest.mark.parametrize("second", [GPT, CHAT, "anthropic/claude-opus-5-5"])
 async def test_a_model_switch_is_declared_and_leaves_the_reasoning_behind(bench, second):
-    thinking = Answer("", [Call("read", {"path": "app.py"})], "private thoughts")
+    thinking = Answer("", [ScriptedCall("read", {"path": "app.py"})], "private thoughts")
     await bench.turn("task", [thinking])
     assert b"private thoughts" in bench.last.body
     await bench.turn("again", model=second, continue_latest=True)
@@ -201,13 +203,13 @@ async def test_a_wide_step_still_reads_the_last_entry(bench):
     for number in range(30):
         (bench.workspace / f"d{number}").mkdir()
         (bench.workspace / f"d{number}" / "AGENTS.md").write_text(f"Rule {number}")
-    reads = [Call("read", {"path": f"d{number}/AGENTS.md"}) for number in range(30)]
+    reads = [ScriptedCall("read", {"path": f"d{number}/AGENTS.md"}) for number in range(30)]
     await bench.turn("task", [Answer(calls=reads)])
     assert bench.last.usage.cache_read == bench.lab.exchanges[0].usage.prompt
 
 
 async def test_tool_arguments_are_sent_back_in_the_order_they_were_written(bench):
-    await bench.turn("task", [Answer(calls=[Call("read", '{"limit":2,"path":"app.py"}')])])
+    await bench.turn("task", [Answer(calls=[ScriptedCall("read", '{"limit":2,"path":"app.py"}')])])
     await bench.turn("again", continue_latest=True)
     assert b'"input":{"limit":2,"path":"app.py"}' in bench.last.body
 

@@ -24,7 +24,7 @@ from warmline.agent.costs.budget import LimitReachedError
 from warmline.agent.questions import Answer as Reply
 from warmline.errors import InputError
 from warmline.lab.provider import LabProvider
-from warmline.lab.script import Answer, Call, Fault
+from warmline.lab.script import Answer, Fault, ScriptedCall
 from warmline.session.events import Break
 from warmline.session.live import Notice
 from warmline.tools.sandbox import why_unavailable
@@ -75,7 +75,10 @@ async def test_after_giving_up_the_session_goes_on(bench, fault, attempts):
     ("answer", "ending"),
     [
         (Answer(stop="refusal"), "refused"),
-        (Answer("No.", [Call("write", {"path": "x", "content": ""})], stop="refusal"), "refused"),
+        (
+            Answer("No.", [ScriptedCall("write", {"path": "x", "content": ""})], stop="refusal"),
+            "refused",
+        ),
         (Answer(reasoning="cut short", stop="length"), "cut_off"),
         (Answer(" \n"), "done"),
     ],
@@ -90,8 +93,8 @@ async def test_refusals_and_empty_replies_leave_a_usable_history(bench, model, a
 @every_model
 async def test_a_truncated_call_is_not_run_but_the_whole_ones_are(bench, model):
     calls = [
-        Call("write", {"path": "a", "content": "1"}),
-        Call("write", '{"path":"b","content":"2'),
+        ScriptedCall("write", {"path": "a", "content": "1"}),
+        ScriptedCall("write", '{"path":"b","content":"2'),
     ]
     await bench.turn("task", [Answer(calls=calls, stop="length")], model)
     assert [path.name for path in bench.workspace.glob("[ab]")] == ["a"]
@@ -101,10 +104,10 @@ async def test_a_truncated_call_is_not_run_but_the_whole_ones_are(bench, model):
 @every_model
 async def test_invalid_calls_are_explained_to_the_model(bench, model):
     calls = [
-        Call("read", "{oops"),
-        Call("read", {"file": "app.py"}),
-        Call("fly", {}),
-        Call("read", "[]"),
+        ScriptedCall("read", "{oops"),
+        ScriptedCall("read", {"file": "app.py"}),
+        ScriptedCall("fly", {}),
+        ScriptedCall("read", "[]"),
     ]
     await bench.turn("task", [Answer(calls=calls)], model)
     for advice in ("not a valid JSON object", "path, offset?, limit?", "no tool 'fly'"):
@@ -152,7 +155,7 @@ async def test_unbound_reasoning_is_dropped_from_then_on(bench, monkeypatch):
     ],
 )
 async def test_each_preset_takes_its_own_history_and_another_models(bench, model):
-    step = Answer("", [Call("read", {"path": "app.py"})], "hmm")
+    step = Answer("", [ScriptedCall("read", {"path": "app.py"})], "hmm")
     await bench.turn("task", [step])
     with LabProvider([], provider=model.partition("/")[0]) as lab:
         preset = Bench(lab, bench.workspace, bench.clock)
@@ -248,7 +251,7 @@ async def test_input_that_the_provider_keeps_refusing_can_be_withdrawn(bench):
 
 
 async def test_a_mistyped_model_costs_neither_the_reasoning_nor_the_cache(bench):
-    await bench.turn("task", [Answer("", [Call("read", {"path": "app.py"})], "hmm")])
+    await bench.turn("task", [Answer("", [ScriptedCall("read", {"path": "app.py"})], "hmm")])
     with pytest.raises(ProviderError, match="not found"):
         await bench.turn("again", model="anthropic/unknown", continue_latest=True)
     await bench.turn("again", continue_latest=True)

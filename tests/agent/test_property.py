@@ -11,7 +11,7 @@ import pytest
 from tests.support.agents import CHAT, CLAUDE, GPT, pieces, until
 from tests.support.waits import pass_time
 from warmline.errors import WarmlineError
-from warmline.lab.script import Answer, Call, Fault
+from warmline.lab.script import Answer, Fault, ScriptedCall
 from warmline.session.events import Break, Replied, RequestSent
 from warmline.session.log import read_log
 from warmline.session.store import fork_log
@@ -49,11 +49,11 @@ class Life:
         pick = self.random.choice
         return pick(
             [
-                Call("read", {"path": pick(["app.py", "big.txt", "pkg/a.py", "missing"])}),
-                Call("write", {"path": "new.txt", "content": str(self.random.random())}),
-                Call("grep", {"pattern": "value_1"}),
-                Call("shell", {"command": "echo hello", "background": pick([True, False])}),
-                Call(
+                ScriptedCall("read", {"path": pick(["app.py", "big.txt", "pkg/a.py", "missing"])}),
+                ScriptedCall("write", {"path": "new.txt", "content": str(self.random.random())}),
+                ScriptedCall("grep", {"pattern": "value_1"}),
+                ScriptedCall("shell", {"command": "echo hello", "background": pick([True, False])}),
+                ScriptedCall(
                     "agent",
                     {
                         "task": "subtask",
@@ -61,7 +61,7 @@ class Life:
                         "background": pick([True, False]),
                     },
                 ),
-                Call("read", '{"path": '),
+                ScriptedCall("read", '{"path": '),
             ]
         )
 

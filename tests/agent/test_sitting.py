@@ -7,7 +7,7 @@ from warmline.agent import questions
 from warmline.agent.factory import Options
 from warmline.agent.notes.plans import is_plan
 from warmline.agent.rewind.points import rewind_points
-from warmline.agent.session_manager import Sitting
+from warmline.agent.session_manager import SessionManager
 from warmline.lab.script import Answer
 from warmline.wire.messages import Text
 
@@ -15,7 +15,9 @@ from warmline.wire.messages import Text
 def sit(bench, **choices):
     route = {"model": CLAUDE, "base_url": bench.lab.url}
     choices = {"approve_all": True, "kind": "interactive"} | choices
-    return Sitting(Options(workspace=bench.workspace, **route, **choices), bench.events.append)
+    return SessionManager(
+        Options(workspace=bench.workspace, **route, **choices), bench.events.append
+    )
 
 
 def git_state(folder):

@@ -24,7 +24,7 @@ from warmline.catalog.inventory import Inventory
 from warmline.catalog.names import MOST_BYTES, names_text, size
 from warmline.config.places import Home
 from warmline.errors import InputError
-from warmline.lab.script import Answer, Call
+from warmline.lab.script import Answer, ScriptedCall
 from warmline.search import open_index
 from warmline.session.events import ToolFinished
 from warmline.session.live import Notice
@@ -181,7 +181,7 @@ async def test_no_change_is_made_until_its_path_rule_has_been_read(bench):
     put(bench.workspace, ".claude/rules/sql.md", SQL_RULE)
     put(bench.workspace, ".claude/rules/tone.md", "Be kind.")
     names = ["db/scratch.sql", "db/a.sql", "db/b.sql"]
-    writes = [Call("write", {"path": name, "content": "x"}) for name in names]
+    writes = [ScriptedCall("write", {"path": name, "content": "x"}) for name in names]
     await bench.turn("go", [Answer(calls=writes), Answer(calls=writes[1:2])])
     assert ["Not run yet" in text for text in results(bench)] == [False, True, True, False]
     assert sorted(path.name for path in bench.workspace.glob("db/*")) == ["a.sql", "scratch.sql"]

@@ -14,7 +14,7 @@ import pytest
 
 from tests.support.agents import CLAUDE, MODELS, WARMLINE, breaks, call, wait_until
 from warmline.lab import demo
-from warmline.lab.script import Answer, Call, Fault
+from warmline.lab.script import Answer, Fault, ScriptedCall
 from warmline.wire.usage import Usage
 
 
@@ -71,7 +71,10 @@ def test_the_demo_needs_nothing_and_says_that_its_model_is_scripted(bench):
 
 
 def test_after_kill_9_each_open_call_says_how_far_it_got(bench):
-    calls = [Call("shell", {"command": "touch began; sleep 60"}), Call("shell", {"command": "ls"})]
+    calls = [
+        ScriptedCall("shell", {"command": "touch began; sleep 60"}),
+        ScriptedCall("shell", {"command": "ls"}),
+    ]
     bench.lab.script = [Answer(calls=calls), Answer("done")]
     process = subprocess.Popen(
         bench.command("--yes", "task"), cwd=bench.workspace, stdin=subprocess.DEVNULL

@@ -6,11 +6,14 @@ import httpx2
 import openai
 
 from warmline.lab.provider import LabProvider
-from warmline.lab.script import Answer, Call
+from warmline.lab.script import Answer, ScriptedCall
 
 
 def test_a_custom_tool_and_a_namespace_stream_as_the_sdk_expects():
-    calls = [Call("exec", "text(1 + 1), and no JSON", custom=True), Call("wait", {}, "agents")]
+    calls = [
+        ScriptedCall("exec", "text(1 + 1), and no JSON", custom=True),
+        ScriptedCall("wait", {}, "agents"),
+    ]
     with (
         LabProvider([Answer(calls=calls)]) as lab,
         openai.OpenAI(
@@ -27,7 +30,7 @@ def test_a_custom_tool_and_a_namespace_stream_as_the_sdk_expects():
 def test_gemini_streams_a_call_and_bills_its_return_as_cached():
     task = {"role": "user", "parts": [{"text": "Fix it. " * 4096}]}
     result = {"role": "user", "parts": [{"functionResponse": {"name": "read", "response": {}}}]}
-    script = [Answer("Looking.", [Call("read", {"path": "a"})]), Answer("Done.")]
+    script = [Answer("Looking.", [ScriptedCall("read", {"path": "a"})]), Answer("Done.")]
     with LabProvider(script, key="key") as lab:
 
         def post(method, *contents):

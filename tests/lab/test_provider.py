@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from tests.support.rich_conversation import dialect_of, rich_request
 from warmline.lab.clock import ManualClock
 from warmline.lab.provider import LabProvider
-from warmline.lab.script import Answer, Call, Fault
+from warmline.lab.script import Answer, Fault, ScriptedCall
 from warmline.transport.http import HttpTransport
 from warmline.wire.dialects.registry import DIALECTS
 from warmline.wire.failures import ProviderError
@@ -38,7 +38,7 @@ async def ask():
 
 @pytest.mark.parametrize("model", ONE_OF_EACH + PRESETS)
 async def test_the_client_reads_what_the_lab_said_and_billed(ask, model):
-    answer = Answer("Reading it now.", [Call("read", '{"path": "a cut')], "Hm.")
+    answer = Answer("Reading it now.", [ScriptedCall("read", '{"path": "a cut')], "Hm.")
     with LabProvider(lambda _: answer, provider=model.partition("/")[0]) as lab:
         cold, warm = await ask(lab, model), await ask(lab, model)
     turn = AssistantTurn(warm.parts)

@@ -5,11 +5,13 @@ import openai
 import pytest
 
 from warmline.lab.provider import LabProvider
-from warmline.lab.script import Answer, Call, Fault
+from warmline.lab.script import Answer, Fault, ScriptedCall
 
 TEXT = "I will read both files, déjà vu or not."
 THOUGHT = "Both files may hold the fault."
-ANSWER = Answer(TEXT, [Call("read", {"path": "src/a.py"}), Call("read", {"path": "b"})], THOUGHT)
+ANSWER = Answer(
+    TEXT, [ScriptedCall("read", {"path": "src/a.py"}), ScriptedCall("read", {"path": "b"})], THOUGHT
+)
 ARGUMENTS = ['{"path":"src/a.py"}', '{"path":"b"}']
 TASK = {"role": "user", "content": "Fix it. " * 1024}
 MESSAGES = {"model": "claude-sonnet-5-5", "max_tokens": 99, "cache_control": {"type": "ephemeral"}}

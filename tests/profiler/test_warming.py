@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.requests import prose, request, step, until, user, wired
-from warmline.lab.script import Answer, Call
+from warmline.lab.script import Answer, ScriptedCall
 from warmline.profiler.proxy.warming import Warming
 
 OPENING = [user("Run the slow tests."), *step("a")]
@@ -12,7 +12,7 @@ KEY = {"x-api-key": "dummy"}
 
 
 def calling(_):
-    return Answer(calls=[Call("read", {"path": "b"})])
+    return Answer(calls=[ScriptedCall("read", {"path": "b"})])
 
 
 def pass_keepalive(wire):

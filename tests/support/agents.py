@@ -11,7 +11,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from warmline.agent.factory import Options, open_agent
-from warmline.lab.script import Answer, Call
+from warmline.lab.script import Answer, ScriptedCall
 from warmline.wire.messages import Text
 
 CLAUDE = "anthropic/claude-sonnet-5-5"
@@ -23,7 +23,7 @@ WARMLINE = str(Path(sys.executable).with_name("warmline"))
 
 
 def call(name, /, **arguments):
-    return Answer(calls=[Call(name, arguments)])
+    return Answer(calls=[ScriptedCall(name, arguments)])
 
 
 class Bench:

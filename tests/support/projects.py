@@ -5,7 +5,7 @@ import re
 from tests.support.workbench import Workbench
 from warmline.config.catalog import CatalogSettings
 from warmline.config.places import Home
-from warmline.workspace.context import Site, strategy
+from warmline.workspace.context import WorkspaceContext, strategy
 
 
 class Project(Workbench):
@@ -26,7 +26,7 @@ class Project(Workbench):
         self.git("commit", "-q", "--allow-empty", "-m", "Change")
 
     def open(self, name, home=None, embeddings="off", database=None):
-        site = Site(
+        site = WorkspaceContext(
             workspace=self.workspace,
             home=Home(home, home) if home else Home.find(),
             environ=self.context.environ,

@@ -14,7 +14,7 @@ from tests.support.tmux import terminal
 from tests.support.waits import HELD, hold
 from warmline.cache.kinds import KINDS
 from warmline.clock import SystemClock
-from warmline.lab.script import Answer, Call, Fault
+from warmline.lab.script import Answer, Fault, ScriptedCall
 
 needs_tmux = pytest.mark.skipif(not shutil.which("tmux"), reason="needs tmux")
 
@@ -317,9 +317,9 @@ def test_typing_ahead_approves_nothing_and_esc_stops_everything(bench):
 def test_failures_are_told_once_and_in_a_persons_words(bench):
     configure(bench, '[permissions]\ndeny = ["shell(rm*)"]')
     calls = [
-        Call("shell", {"command": "rm app.py"}),
-        Call("read", {"path": "absent.py"}),
-        Call("edit", {"path": "app.py", "old": "nothing like it", "new": "x"}),
+        ScriptedCall("shell", {"command": "rm app.py"}),
+        ScriptedCall("read", {"path": "absent.py"}),
+        ScriptedCall("edit", {"path": "app.py", "old": "nothing like it", "new": "x"}),
     ]
     bench.lab.script = [
         Answer(calls=calls),

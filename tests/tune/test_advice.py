@@ -7,7 +7,7 @@ from warmline.cache.rules import rules_for
 from warmline.config.settings import Settings
 from warmline.profiler.audit.pricing import Pricing
 from warmline.profiler.audit.rows import Filter
-from warmline.profiler.transcripts.calls import Call, Thread
+from warmline.profiler.transcripts.calls import BilledCall, Thread
 from warmline.profiler.transcripts.formats import Transcript
 from warmline.profiler.tune.advice import advise
 from warmline.wire.usage import Usage
@@ -39,7 +39,7 @@ def claude(home):
 
 def advice_for(agent, role, waits, models=(f"anthropic/{SONNET}",), roles=None):
     calls = [
-        Call(
+        BilledCall(
             f"{model}{number}-{at}",
             millis(at) / 1000,
             Thread(agent, "", f"s{number}", role),

@@ -14,7 +14,7 @@ from warmline.session.store import project_folder
 from warmline.tools.base import ToolError
 from warmline.workspace import progress
 from warmline.workspace.chunks import chunks
-from warmline.workspace.secrets import is_secret_file, masked
+from warmline.workspace.secrets import is_secret_file, redact_secrets
 
 CODE = {
     "retry.py": "import time\n\ndef retryWithBackoff(call):\n    time.sleep(2)\n",
@@ -142,7 +142,7 @@ def test_files_of_secrets_are_known_by_name(name):
 def test_code_about_secrets_is_kept():
     assert not any(map(is_secret_file, ["secrets.py", "environment.ts", "keyboard.c"]))
     code = 'token = next_token\npassword = read("a prompt")\ntask-runner-with-a-very-long-name\n'
-    assert masked(code) == code
+    assert redact_secrets(code) == code
 
 
 @pytest.mark.parametrize(
@@ -158,8 +158,8 @@ def test_code_about_secrets_is_kept():
     ],
 )
 def test_secrets_are_masked_and_lines_keep_their_numbers(text):
-    assert "ZZ" not in masked(text)
-    assert masked(text).count("\n") == text.count("\n")
+    assert "ZZ" not in redact_secrets(text)
+    assert redact_secrets(text).count("\n") == text.count("\n")
 
 
 @pytest.mark.parametrize("seed", range(10))

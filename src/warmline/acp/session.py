@@ -13,7 +13,7 @@ from warmline.agent.factory import Options
 from warmline.agent.notes import plans
 from warmline.agent.questions import Answer, Question
 from warmline.agent.rewind.points import rewind_points
-from warmline.agent.session_manager import Sitting
+from warmline.agent.session_manager import SessionManager
 from warmline.config.places import Home
 from warmline.errors import InputError
 from warmline.session.live import AnyEvent
@@ -36,7 +36,7 @@ class EditorSession:
         self._turn: asyncio.Task[Stop] | None = None
         self.editor = Editor(client, options.resume or "", options.workspace)
         resume = options.resume and session_behind(self._home, options.resume)
-        self.sitting = Sitting(
+        self.sitting = SessionManager(
             replace(options, kind="interactive", ask=self._ask, resume=resume), self._show
         )
 

@@ -4,7 +4,7 @@ import asyncio
 from typing import Literal
 
 from warmline.agent.compaction.checkpoints import Checkpoints
-from warmline.agent.compaction.overflow import Fitting
+from warmline.agent.compaction.overflow import OverflowHandler
 from warmline.agent.costs.budget import Budget, LimitReachedError
 from warmline.agent.costs.ledger import Ledger
 from warmline.agent.execution.background import Background
@@ -15,11 +15,11 @@ from warmline.agent.execution.subagents import Subagents
 from warmline.agent.execution.toolbox import session_tools, tool_context
 from warmline.agent.model import switching
 from warmline.agent.model.client import ModelClient
-from warmline.agent.notes.catalog_notes import Admission
+from warmline.agent.notes.catalog_notes import CatalogNotes
 from warmline.agent.notes.state import StateNotes
 from warmline.agent.result import ENDINGS, Ending, Result
 from warmline.agent.runtime import Runtime
-from warmline.agent.scope import Place
+from warmline.agent.scope import AgentScope
 from warmline.agent.waits.handoffs import Handoffs
 from warmline.agent.waits.keeper import Keeper
 from warmline.errors import InputError
@@ -37,7 +37,7 @@ _MOST_OBJECTIONS = 3
 class Agent:
     """One session at work. A subagent is another of these, with a place under its parent."""
 
-    def __init__(self, runtime: Runtime, log: SessionLog, place: Place) -> None:
+    def __init__(self, runtime: Runtime, log: SessionLog, place: AgentScope) -> None:
         self.runtime = runtime
         self.place = place
         self.recorder = recorder = Recorder(log, runtime.clock)
@@ -50,7 +50,7 @@ class Agent:
         self.budget = place.budget or Budget(runtime.settings.limits.dollars, self.ledger)
         self.client = ModelClient(runtime, recorder, self.budget)
         self.notes = StateNotes(runtime, recorder, place.role, place.briefing(self.role))
-        self.admission = Admission(runtime, recorder)
+        self.admission = CatalogNotes(runtime, recorder)
         self.background = Background(recorder, runtime.redact)
         self.checkpoints = Checkpoints(recorder, self.client, self.background.describe)
         self.keeper = Keeper(
@@ -141,7 +141,7 @@ class Agent:
         while self.queued:
             self._hear(self.queued.pop(0))
         await self.admission.suggest()
-        fitting = Fitting(self.recorder, self.client, self.checkpoints)
+        fitting = OverflowHandler(self.recorder, self.client, self.checkpoints)
         while True:
             self.background.append_news()
             self.notes.append_changes()

@@ -17,9 +17,9 @@ from warmline.agent.execution.toolbox import new_start
 from warmline.agent.model.routes import check_effort, key_for, new_route, required_model
 from warmline.agent.questions import Answer, Ask, Question
 from warmline.agent.runtime import Gate, Runtime
-from warmline.agent.scope import Place
+from warmline.agent.scope import AgentScope
 from warmline.catalog.catalog import Catalog
-from warmline.catalog.context import Surroundings
+from warmline.catalog.context import CatalogContext
 from warmline.clock import Clock, SystemClock
 from warmline.config.catalog import McpServer
 from warmline.config.load import checkout_settings
@@ -34,7 +34,7 @@ from warmline.tools.base import Tool
 from warmline.tools.environment import scrubbed
 from warmline.tools.permissions import Permissions, misspellings
 from warmline.transport.http import HttpTransport, Transport
-from warmline.workspace.context import Site, Strategy, strategy
+from warmline.workspace.context import Strategy, WorkspaceContext, strategy
 
 
 class Options(Struct, frozen=True, kw_only=True):
@@ -88,7 +88,7 @@ async def open_agent(options: Options, listener: Listener) -> AsyncIterator[Agen
         runtime = replace(runtime, strategy=chosen)
         log = log or stack.enter_context(closing(await _new_log(runtime, options)))
         role = options.role or _last_role(log, runtime.settings) or options.kind
-        agent = Agent(runtime, log, Place(role, options.kind))
+        agent = Agent(runtime, log, AgentScope(role, options.kind))
         stack.callback(runtime.learned.save)
         stack.push_async_callback(agent.close)
         agent.recorder.listeners.append(listener)
@@ -116,7 +116,7 @@ def _runtime(options: Options, listener: Listener) -> Runtime:
         settings.check_role(options.role)
     folders = tuple(_added_folder(workspace, name) for name in settings.folders)
     servers = {**settings.mcp, **options.mcp_servers}
-    surroundings = Surroundings(home, root, options.environ, options.clock, warn)
+    surroundings = CatalogContext(home, root, options.environ, options.clock, warn)
     return Runtime(
         home=home,
         workspace=workspace,
@@ -148,7 +148,7 @@ def _strategy(
     runtime: Runtime, options: Options, resumed: SessionLog | None, listener: Listener
 ) -> Strategy:
     """It shaped the head, so a resumed session keeps the one that it began with."""
-    site = Site(
+    site = WorkspaceContext(
         workspace=runtime.workspace,
         home=runtime.home,
         environ=scrubbed(runtime.environ, runtime.key_variables),

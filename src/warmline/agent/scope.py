@@ -23,7 +23,7 @@ class Siblings:
         self.readable = asyncio.Event()
 
 
-class Place(Struct, frozen=True):
+class AgentScope(Struct, frozen=True):
     role: str
     kind: Literal["interactive", "headless", "subagent"]
     depth: int = 0

@@ -29,7 +29,7 @@ from warmline.wire.messages import Image, Text
 _COMMAND_SECONDS = 86_400
 
 
-class Sitting:
+class SessionManager:
     agent: Agent
 
     def __init__(self, options: Options, listener: Listener) -> None:

@@ -29,7 +29,7 @@ _PRUNING: tuple[Kind, ...] = (
 )
 
 
-class Break(Struct, frozen=True):
+class BreakDetail(Struct, frozen=True):
     """Token counts are estimates."""
 
     kind: Kind
@@ -56,7 +56,7 @@ class Payback(Struct, frozen=True):
     turns: int
 
 
-def find_break(earlier: Prompt, later: Prompt, rules: Rules) -> Break | None:
+def find_break(earlier: Prompt, later: Prompt, rules: Rules) -> BreakDetail | None:
     """None when `later` extends `earlier`."""
     difference = first_difference(outline(earlier, rules), outline(later, rules))
     if difference is None:
@@ -79,7 +79,7 @@ def find_break(earlier: Prompt, later: Prompt, rules: Rules) -> Break | None:
     total = _tokens(earlier.blocks)
     repeated = min(_tokens(later.blocks[: _end_of_old(earlier.blocks, later.blocks, at)]), total)
     shortens_history = kind in _PRUNING and earlier.blocks[at].section == "messages"
-    return Break(
+    return BreakDetail(
         kind=kind,
         path=path,
         field=field,

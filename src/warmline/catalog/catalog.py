@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from warmline.catalog.context import Surroundings
+from warmline.catalog.context import CatalogContext
 from warmline.catalog.entries import TEAM, Entry, built_in
 from warmline.catalog.files import Files
 from warmline.catalog.mcp.server import Server
@@ -26,7 +26,7 @@ _TEAM_PATIENCE_SECONDS = 2
 class Catalog:
     def __init__(
         self,
-        surroundings: Surroundings,
+        surroundings: CatalogContext,
         settings: CatalogSettings,
         servers: Mapping[str, McpServer],
     ) -> None:
@@ -140,7 +140,7 @@ class Catalog:
         return merged
 
 
-def _servers(settings: Mapping[str, McpServer], surroundings: Surroundings) -> dict[str, Server]:
+def _servers(settings: Mapping[str, McpServer], surroundings: CatalogContext) -> dict[str, Server]:
     servers: dict[str, Server] = {}
     for name in sorted(name for name, server in settings.items() if server.enabled):
         server = Server(name, settings[name], surroundings)

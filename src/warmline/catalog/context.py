@@ -9,7 +9,7 @@ from warmline.clock import Clock
 from warmline.config.places import Home
 
 
-class Surroundings(Struct, frozen=True):
+class CatalogContext(Struct, frozen=True):
     home: Home
     root: Path
     """The top of the repository."""

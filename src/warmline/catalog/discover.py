@@ -9,7 +9,7 @@ from warmline.catalog.entries import Entry
 from warmline.catalog.mcp.schemas import providers_accept
 from warmline.session.conversation import Conversation
 from warmline.tools.arguments import parse_arguments
-from warmline.tools.base import Action, Outcome, ToolContext, tool_spec
+from warmline.tools.base import Action, ToolContext, ToolOutcome, tool_spec
 from warmline.wire.messages import Json
 from warmline.wire.request import ToolSpec
 
@@ -41,7 +41,7 @@ class Discover:
     def prepare(self, arguments: Json, context: ToolContext) -> Action:
         query = parse_arguments(arguments, _Arguments).query
 
-        async def run() -> Outcome:
+        async def run() -> ToolOutcome:
             self._catalog.look_at_files()
             await self._catalog.list_servers(_SERVER_PATIENCE_SECONDS)
             # Taken first: a server that connects during the search was not searched.
@@ -52,7 +52,7 @@ class Discover:
 
         return Action("discover", "read", query, run)
 
-    def _show(self, found: list[Entry], absent: list[str]) -> Outcome:
+    def _show(self, found: list[Entry], absent: list[str]) -> ToolOutcome:
         history = self._conversation.history
         texts: list[str] = []
         admitted: list[str] = []
@@ -73,7 +73,7 @@ class Discover:
                 texts.append(card)
         texts = texts or ["Nothing in the catalog matches. Try other words."]
         text = "\n\n".join([*texts, *absent])
-        return Outcome(text, admitted=tuple(admitted), tools=tuple(defined))
+        return ToolOutcome(text, admitted=tuple(admitted), tools=tuple(defined))
 
     def _can_define(self, entry: Entry) -> bool:
         """No provider documents a second definition of one name, so a changed tool goes as text."""

@@ -13,7 +13,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from warmline.catalog.context import Surroundings
+from warmline.catalog.context import CatalogContext
 from warmline.catalog.documents import COLLECTION, from_team, to_document
 from warmline.catalog.entries import TEAM, Entry
 from warmline.config.catalog import CatalogSettings
@@ -31,7 +31,7 @@ class _StoppedError(Exception):
 
 
 class Finder:
-    def __init__(self, settings: CatalogSettings, surroundings: Surroundings) -> None:
+    def __init__(self, settings: CatalogSettings, surroundings: CatalogContext) -> None:
         self._settings = settings
         self._file = project_folder(surroundings.home, surroundings.root) / "catalog.sqlite"
         self._loop = asyncio.get_running_loop()

@@ -12,7 +12,7 @@ from warmline.catalog.builtins.recall import Recall
 from warmline.catalog.builtins.todo import Todo
 from warmline.catalog.builtins.web_fetch import WebFetch
 from warmline.catalog.catalog import Catalog
-from warmline.catalog.context import Surroundings
+from warmline.catalog.context import CatalogContext
 from warmline.catalog.entries import Entry
 from warmline.clock import SystemClock
 from warmline.config.catalog import repository_servers
@@ -40,7 +40,7 @@ class Inventory:
             embeddings=embeddings or loaded.catalog.embeddings,
         )
         self._servers = loaded.mcp
-        self._surroundings = Surroundings(home, self.root, environ, SystemClock(), warn)
+        self._surroundings = CatalogContext(home, self.root, environ, SystemClock(), warn)
 
     def entries(self, *, with_team: bool = True) -> list[Entry]:
         async def gather() -> list[Entry]:

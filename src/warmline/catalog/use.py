@@ -10,7 +10,7 @@ from warmline.catalog.mcp.schemas import problems
 from warmline.catalog.mcp.server import Server
 from warmline.session.conversation import Conversation
 from warmline.tools.arguments import parse_arguments
-from warmline.tools.base import Action, Outcome, Tool, ToolContext, ToolError, tool_spec
+from warmline.tools.base import Action, Tool, ToolContext, ToolError, ToolOutcome, tool_spec
 from warmline.wire.messages import Json
 
 
@@ -58,17 +58,17 @@ class Use:
             return self._subagents.prepare(given | {"role": name}, context)
         return _answer(entry, self._load(entry))
 
-    def _load(self, entry: Entry) -> Outcome:
+    def _load(self, entry: Entry) -> ToolOutcome:
         if self._conversation.history.shows(entry.key("body")):
-            return Outcome(f"{entry.name} is already loaded above, and has not changed.")
-        return Outcome(entry.text(), admitted=(entry.key("body"),))
+            return ToolOutcome(f"{entry.name} is already loaded above, and has not changed.")
+        return ToolOutcome(entry.text(), admitted=(entry.key("body"),))
 
     def _call(self, server: Server, name: str, arguments: Json) -> Action:
         cached = self._catalog.entries.get(name)
         if cached and (refusal := self._check(cached, arguments)):
             return _answer(cached, refusal)
 
-        async def run() -> Outcome:
+        async def run() -> ToolOutcome:
             await server.connected()
             # The server has now spoken for itself, and may differ from its cached listing.
             if not (entry := self._catalog.entries.get(name)):
@@ -81,13 +81,15 @@ class Use:
         confined = bool(cached and cached.read_only)
         return Action(name, "execute", subject, run, confined=confined, approved_whole=True)
 
-    def _check(self, entry: Entry, arguments: Json) -> Outcome | None:
+    def _check(self, entry: Entry, arguments: Json) -> ToolOutcome | None:
         if not (found := problems(arguments, entry.schema or {})):
             return None
         text = "\n".join(["Invalid arguments, so nothing was run.", *found])
         if self._conversation.history.shows(entry.key("card")):
-            return Outcome(text, is_error=True)
-        return Outcome(f"{text}\n\n{entry.card()}", is_error=True, admitted=(entry.key("card"),))
+            return ToolOutcome(text, is_error=True)
+        return ToolOutcome(
+            f"{text}\n\n{entry.card()}", is_error=True, admitted=(entry.key("card"),)
+        )
 
     def _unknown(self, name: str) -> ToolError:
         from difflib import get_close_matches
@@ -108,8 +110,8 @@ def _as_object(arguments: Json | str | None) -> Json:
         raise ToolError("Invalid arguments: `arguments` must be a JSON object.") from error
 
 
-def _answer(entry: Entry, outcome: Outcome) -> Action:
-    async def run() -> Outcome:
+def _answer(entry: Entry, outcome: ToolOutcome) -> Action:
+    async def run() -> ToolOutcome:
         return outcome
 
     return Action(entry.name, "read", f"({entry.kind})", run)

@@ -50,8 +50,8 @@ class Work(Struct, frozen=True):
     """The git objects of `tip` that the source lacks."""
 
 
-class Prefix(Struct, frozen=True, tag=True):
-    """What a group of tasks begin with."""
+class Prefix(Struct, frozen=True, tag="Prefix"):
+    """What a group of tasks begin with. Its tag is part of each stored task's digest."""
 
     model: str
     effort: str | None
@@ -79,7 +79,7 @@ class Order(Struct, frozen=True, kw_only=True):
     """For a prefix: the role and the `ttl` setting of each task that will fork it."""
 
 
-class Outcome(Struct, frozen=True):
+class OrderOutcome(Struct, frozen=True):
     status: Status
     text: str = ""
     """The model's last words."""

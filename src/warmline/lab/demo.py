@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from warmline.lab.clock import ManualClock
-from warmline.lab.script import Answer, Call, Step
+from warmline.lab.script import Answer, ScriptedCall, Step
 
 PROMPT = "The tests fail. Find out why, and fix it."
 _FILES = ("AGENTS.md", "invoice.py", "test_invoice.py")
@@ -37,8 +37,8 @@ async def step_away(clock: ManualClock, seconds: float) -> None:
 
 
 def script(python: str = sys.executable) -> list[Step]:
-    run_tests = Call("shell", {"command": f"{shlex.quote(python)} -B -m unittest -q"})
-    read = Call("read", {"path": "invoice.py"})
+    run_tests = ScriptedCall("shell", {"command": f"{shlex.quote(python)} -B -m unittest -q"})
+    read = ScriptedCall("read", {"path": "invoice.py"})
     fix = {
         "path": "invoice.py",
         "old": "quantity > BULK_QUANTITY",
@@ -47,10 +47,12 @@ def script(python: str = sys.executable) -> list[Step]:
     return [
         Answer("I'll start by running the tests.", [run_tests], "See the failure first."),
         Answer(
-            "One fails, at exactly the bulk quantity.", [Call("grep", {"pattern": "BULK_"}), read]
+            "One fails, at exactly the bulk quantity.",
+            [ScriptedCall("grep", {"pattern": "BULK_"}), read],
         ),
         Answer(
-            "The discount should start at ten, but `>` starts it at eleven.", [Call("edit", fix)]
+            "The discount should start at ten, but `>` starts it at eleven.",
+            [ScriptedCall("edit", fix)],
         ),
         Answer("Checking the change.", [read, run_tests]),
         Answer(

@@ -14,7 +14,7 @@ _HeaderName = Annotated[str, Meta(pattern=r"\A[A-Za-z0-9-]+\Z")]
 _HeaderValue = Annotated[str, Meta(pattern=r"\A[ -~]*\Z")]
 
 
-class Call(Struct, frozen=True, forbid_unknown_fields=True):
+class ScriptedCall(Struct, frozen=True, forbid_unknown_fields=True):
     name: str
     arguments: Json | str
     """A string is sent as it stands, even if it is not JSON."""
@@ -30,7 +30,7 @@ class Call(Struct, frozen=True, forbid_unknown_fields=True):
 
 class Answer(Struct, frozen=True, forbid_unknown_fields=True):
     text: str = ""
-    calls: Sequence[Call] = ()
+    calls: Sequence[ScriptedCall] = ()
     reasoning: str = ""
     stop: Literal["length", "refusal"] | None = None
     seconds: Annotated[float, Meta(ge=0)] = 0

@@ -4,7 +4,7 @@ from typing import Literal, TypeAlias
 
 from msgspec import Struct
 
-from warmline.cache.breaks import Break, Payback
+from warmline.cache.breaks import BreakDetail, Payback
 from warmline.cache.kinds import Kind
 from warmline.wire.messages import Json
 from warmline.wire.usage import Usage
@@ -20,7 +20,7 @@ class Verdict(Struct, frozen=True, omit_defaults=True):
     kind: Kind | None = None
     """Why tokens were not read from the cache. A request that extends can have one too."""
     detail: str = ""
-    broke: Break | None = None
+    broke: BreakDetail | None = None
     predicted_read: int | None = None
     """Simulated from the rules, and scaled to the reported size of the prompt."""
     lost_tokens: int = 0
@@ -29,7 +29,7 @@ class Verdict(Struct, frozen=True, omit_defaults=True):
     payback: Payback | None = None
 
 
-class Call(Struct, frozen=True, omit_defaults=True):
+class ProxiedCall(Struct, frozen=True, omit_defaults=True):
     number: int
     """Counts model requests from 1, in order of arrival."""
     at: float

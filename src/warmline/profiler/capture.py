@@ -14,7 +14,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from warmline.errors import InputError
-from warmline.profiler.calls import Call
+from warmline.profiler.calls import ProxiedCall
 from warmline.wire.messages import Json
 from warmline.wire.prompt import Block, BlockType, Prompt, Section, digest
 
@@ -53,7 +53,7 @@ class _Layout(Struct, omit_defaults=True):
 
 
 class _StoredCall(Struct, tag_field="type", tag="call", omit_defaults=True):
-    call: Call
+    call: ProxiedCall
     prompt: _Layout | None = None
 
 
@@ -79,7 +79,7 @@ class CaptureWriter:
             self._file.close()
             raise
 
-    def write(self, call: Call, prompt: Prompt | None, predecessor: Prompt | None) -> None:
+    def write(self, call: ProxiedCall, prompt: Prompt | None, predecessor: Prompt | None) -> None:
         blocks = prompt.blocks if prompt else []
         new = {block.digest: block for block in blocks if block.digest not in self._stored}
         layout = _layout(prompt, predecessor.blocks if predecessor else []) if prompt else None
@@ -125,7 +125,7 @@ def is_capture(opening: bytes) -> bool:
     return b'"warmline_capture"' in opening[:_OPENING_BYTES]
 
 
-def read_calls(path: Path) -> Iterator[Call]:
+def read_calls(path: Path) -> Iterator[ProxiedCall]:
     """In the order in which their replies ended."""
     with _open(path) as file:
         yield from (each.call for each in _records(file, path) if isinstance(each, _StoredCall))
@@ -135,7 +135,7 @@ def read_request(path: Path, number: int) -> Prompt:
     return _Contents(path).request(number)
 
 
-def read_latest(path: Path, count: int) -> Iterator[tuple[Call, Prompt]]:
+def read_latest(path: Path, count: int) -> Iterator[tuple[ProxiedCall, Prompt]]:
     """Those of the last `count` calls whose text is there, in order of arrival."""
     contents = _Contents(path)
     for number in sorted(contents.calls)[-count:]:

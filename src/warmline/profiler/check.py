@@ -6,7 +6,7 @@ from msgspec import Struct, field
 
 from warmline.cache.kinds import KINDS, Kind
 from warmline.errors import InputError
-from warmline.profiler.calls import Call
+from warmline.profiler.calls import ProxiedCall
 from warmline.profiler.explain import explain
 from warmline.text import dollars, plural
 from warmline.wire.messages import Json
@@ -14,7 +14,7 @@ from warmline.wire.usage import Usage
 
 
 class _Cause(Struct):
-    worst: Call
+    worst: ProxiedCall
     events: int = 0
     tokens: int = 0
     dollars: float | None = None
@@ -35,7 +35,7 @@ class Tally(Struct):
     causes: dict[Kind, _Cause] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, calls: Iterable[Call]) -> "Tally":
+    def of(cls, calls: Iterable[ProxiedCall]) -> "Tally":
         tally = cls()
         for call in calls:
             tally.add(call)
@@ -45,7 +45,7 @@ class Tally(Struct):
     def hit_rate(self) -> float | None:
         return self.measured.cache_read / self.measured.prompt if self.measured.prompt else None
 
-    def add(self, call: Call) -> None:
+    def add(self, call: ProxiedCall) -> None:
         self.usage += call.usage or Usage()
         self.dollars += call.dollars or 0
         self.unpriced += call.succeeded and call.dollars is None

@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from warmline.cache.breaks import Break, find_break, last_ttl, payback, with_attribution
+from warmline.cache.breaks import BreakDetail, find_break, last_ttl, payback, with_attribution
 from warmline.cache.kinds import KINDS
 from warmline.cache.simulator import tokens_of
 from warmline.errors import InputError
@@ -77,7 +77,7 @@ def attribution_changed(earlier: Prompt, later: Prompt) -> bool:
 
 
 def priced_break(
-    broke: Break, lost: int, scale: float, later: Prompt, target: Target, now: float
+    broke: BreakDetail, lost: int, scale: float, later: Prompt, target: Target, now: float
 ) -> Verdict:
     """`scale` turns estimated token counts into reported ones."""
     broke = msgspec.structs.replace(broke, saved_tokens=round(broke.saved_tokens * scale))

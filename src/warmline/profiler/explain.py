@@ -3,9 +3,9 @@
 import textwrap
 from collections.abc import Iterator
 
-from warmline.cache.breaks import Break
+from warmline.cache.breaks import BreakDetail
 from warmline.cache.kinds import KINDS
-from warmline.profiler.calls import Call, Verdict
+from warmline.profiler.calls import ProxiedCall, Verdict
 from warmline.text import dollars, duration, plural, printable
 
 _WIDTH = 100
@@ -24,7 +24,7 @@ def explain(verdict: Verdict) -> str:
     return printable("\n".join([headline, *(_row(label, text) for label, text in rows)]))
 
 
-def live_line(call: Call) -> str:
+def live_line(call: ProxiedCall) -> str:
     first_token = "" if call.first_token is None else f"first token {_latency(call.first_token)}"
     joules = call.usage and call.usage.joules
     parts = [
@@ -38,7 +38,7 @@ def live_line(call: Call) -> str:
     return printable("  ".join(filter(None, parts))).replace("\n", "\\n")
 
 
-def _usage(call: Call) -> str:
+def _usage(call: ProxiedCall) -> str:
     if not call.succeeded:
         return f"HTTP {call.status}" if call.status else "cancelled"
     if call.usage is None:
@@ -49,7 +49,7 @@ def _usage(call: Call) -> str:
     return f"{call.usage.prompt:,} in, {share:.0%} read"
 
 
-def _finding(call: Call) -> str:
+def _finding(call: ProxiedCall) -> str:
     verdict = call.verdict
     if verdict.outcome == "skipped":
         return f"not analysed: {verdict.detail}"
@@ -64,14 +64,14 @@ def _finding(call: Call) -> str:
     return words
 
 
-def _provider_reason(call: Call) -> str | None:
+def _provider_reason(call: ProxiedCall) -> str | None:
     said = call.diagnostics or {}
     anthropic = said.get("cache_miss_reason")
     reason = anthropic.get("type") if isinstance(anthropic, dict) else said.get("reason")
     return str(reason) if reason else None
 
 
-def _place(broke: Break) -> str:
+def _place(broke: BreakDetail) -> str:
     if broke.kind in ("model", "parameter"):
         return broke.path
     inside = f"byte {broke.offset:,}" + (f" of {broke.field}" if broke.field else "")

@@ -15,7 +15,7 @@ from warmline.agent.factory import Options
 from warmline.agent.notes import plans
 from warmline.agent.notes.mentions import with_mentions
 from warmline.agent.questions import Answer, Question
-from warmline.agent.session_manager import Sitting
+from warmline.agent.session_manager import SessionManager
 from warmline.config.load import load_settings
 from warmline.config.places import Home, repository_root, write_private
 from warmline.errors import InputError, WarmlineError
@@ -65,7 +65,7 @@ class Terminal:
     def __init__(self, screen: Screen, options: Options) -> None:
         self._screen = screen
         self._view = View(screen)
-        self._sitting = Sitting(
+        self._sitting = SessionManager(
             replace(options, kind="interactive", ask=self._ask), self._view.show
         )
         self._commands = Commands(self._sitting, screen, self._view)

@@ -6,7 +6,7 @@ from warmline.agent.agent import Agent
 from warmline.agent.model.routes import check_effort, key_for
 from warmline.agent.model.switching import break_warning, effort_breaks
 from warmline.agent.rewind.points import rewind_points
-from warmline.agent.session_manager import Sitting
+from warmline.agent.session_manager import SessionManager
 from warmline.errors import InputError
 from warmline.terminal import painting, reports
 from warmline.terminal.ledger import format_ledger
@@ -22,7 +22,7 @@ _EDITED = ("Cancel", "Rewind the conversation, and leave all files", "Overwrite 
 
 
 class Commands:
-    def __init__(self, sitting: Sitting, screen: Screen, view: View) -> None:
+    def __init__(self, sitting: SessionManager, screen: Screen, view: View) -> None:
         self._sitting = sitting
         self._screen = screen
         self._view = view

@@ -54,7 +54,7 @@ class ToolContext(Struct, frozen=True):
     """Tells the user, once for each text."""
 
 
-class Outcome(Struct, frozen=True):
+class ToolOutcome(Struct, frozen=True):
     text: str
     is_error: bool = False
     images: tuple[Image, ...] = ()
@@ -75,7 +75,7 @@ class Action(Struct, frozen=True):
     effect: Literal["read", "write", "execute"]
     subject: str
     """The path or command: what rules are matched against, and what the user sees."""
-    run: Callable[[], Awaitable[Outcome]]
+    run: Callable[[], Awaitable[ToolOutcome]]
     preview: str = ""
     """The exact diff, or whatever else an approval must show beside the subject."""
     paths: tuple[Path, ...] = ()

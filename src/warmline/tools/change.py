@@ -11,7 +11,7 @@ from warmline.diffs import lines_of, unified_diff
 from warmline.session.events import FileView
 from warmline.text import plural
 from warmline.tools.arguments import parse_arguments
-from warmline.tools.base import Action, Outcome, ToolContext, ToolError, tool_spec
+from warmline.tools.base import Action, ToolContext, ToolError, ToolOutcome, tool_spec
 from warmline.tools.matching import line_end_near, replaced, with_line_end
 from warmline.tools.paths import file_digest, read_file, shown, writable_path
 from warmline.tools.read import view_of_written
@@ -118,13 +118,13 @@ def _action(
     name = shown(path, context.workspace)
     diff = unified_diff(name, lines_of(before or b""), lines_of(after))
 
-    async def run() -> Outcome:
+    async def run() -> ToolOutcome:
         # An approval can take minutes, and the user may edit the file meanwhile.
         now = read_file(path, name) if path.exists() else None
         if now != before or writable_path(given, context) != path:
             raise ToolError(_STALE.format(name=name))
         _replace_atomically(path, after)
-        return Outcome(report, view=view, diff=diff)
+        return ToolOutcome(report, view=view, diff=diff)
 
     return Action(tool, "write", name, run, preview=diff, paths=(path,))
 

@@ -10,7 +10,7 @@ import msgspec
 
 from warmline.errors import InputError
 from warmline.tools.arguments import parse_arguments
-from warmline.tools.base import Action, Outcome, ToolContext, ToolError
+from warmline.tools.base import Action, ToolContext, ToolError, ToolOutcome
 from warmline.wire.messages import Json
 from warmline.wire.request import ToolSpec
 
@@ -39,7 +39,7 @@ class FunctionTool:
     def prepare(self, arguments: Json, context: ToolContext) -> Action:
         keywords = msgspec.structs.asdict(parse_arguments(arguments, self._arguments))
 
-        async def run() -> Outcome:
+        async def run() -> ToolOutcome:
             try:
                 # In a thread, so that a slow function does not hold up the keeper.
                 value = await asyncio.to_thread(self._function, **keywords)
@@ -48,8 +48,8 @@ class FunctionTool:
             except Exception as error:
                 raise ToolError(f"{type(error).__name__}: {error}") from error
             if isinstance(value, str):
-                return Outcome(value)
-            return Outcome(msgspec.json.encode(value, enc_hook=str).decode())
+                return ToolOutcome(value)
+            return ToolOutcome(msgspec.json.encode(value, enc_hook=str).decode())
 
         subject = msgspec.json.encode(arguments).decode()
         return Action(self.spec.name, "execute", subject, run, vouched=True)

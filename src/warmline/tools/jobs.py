@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from warmline.text import one_line
 from warmline.tools.arguments import parse_arguments
-from warmline.tools.base import Action, Outcome, ToolContext, ToolError, tool_spec
+from warmline.tools.base import Action, ToolContext, ToolError, ToolOutcome, tool_spec
 from warmline.tools.process import Process
 from warmline.wire.messages import Json
 
@@ -102,7 +102,7 @@ class JobTool:
                 f"There is no job {wanted.id}. Running: {', '.join(running) or 'none'}."
             )
 
-        async def run() -> Outcome:
+        async def run() -> ToolOutcome:
             if wanted.action == "wait":
                 await job.wait(_LONGEST_WAIT)
             elif wanted.action == "kill":
@@ -112,7 +112,7 @@ class JobTool:
                 # Long enough for a prompt to answer, which saves the model a call.
                 await job.wait(0.5)
             ended = None if job.is_running else job.id
-            return Outcome(job.report(), ended_job=ended)
+            return ToolOutcome(job.report(), ended_job=ended)
 
         # Input to a shell or an interpreter is as good as a command.
         effect: Literal["execute", "read"] = "execute" if wanted.action == "input" else "read"

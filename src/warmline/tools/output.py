@@ -20,7 +20,7 @@ def bound_output(text: str, folder: Path) -> str:
         return text if text.strip() else "(no output)"
     path = folder / f"{os.urandom(5).hex()}.txt"
     try:
-        write_private(path, _folded(text).encode())
+        write_private(path, _wrapped(text).encode())
         rest = f"The whole is in {path}; read or grep it"
     except OSError as error:
         rest = f"The whole could not be saved: {error.strerror}"
@@ -29,7 +29,7 @@ def bound_output(text: str, folder: Path) -> str:
     return f"{text[:_HEAD]}\n\n{notice}\n\n{text[-_TAIL:]}"
 
 
-def _folded(text: str) -> str:
+def _wrapped(text: str) -> str:
     """So that `read`, which cuts long lines, can show all of it."""
     return "\n".join(
         line[start : start + LONGEST_LINE]

@@ -25,7 +25,7 @@ _BUILT_IN = (*_SHELLS, "agent", "edit", "glob", "grep", "job", "read", "web_fetc
 _LEADING_WORDS = re.compile(r"^(?:(?:\w+=\S*|sudo|env|command|exec|time|then|do|else|if|!)\s+)+")
 
 
-class Verdict(Struct, frozen=True):
+class PermissionDecision(Struct, frozen=True):
     kind: Literal["allow", "ask", "deny"]
     reason: str = ""
     needs_person: bool = False
@@ -58,21 +58,23 @@ class Permissions:
         self.approved: set[tuple[str, str | None]] = set()
         """Answers of "always": a tool and its subject, or None for any."""
 
-    def decide(self, action: Action, *, read_only: bool) -> Verdict:
+    def decide(self, action: Action, *, read_only: bool) -> PermissionDecision:
         if rule := self._restricting(self._deny, action):
-            return Verdict("deny", f"the rule {rule.text} forbids it.")
+            return PermissionDecision("deny", f"the rule {rule.text} forbids it.")
         if read_only and action.effect != "read" and not action.confined:
             if action.tool not in _SHELLS:
-                return Verdict("deny", "nothing may be changed in plan mode or a read-only role.")
+                return PermissionDecision(
+                    "deny", "nothing may be changed in plan mode or a read-only role."
+                )
             reason = "in plan mode or a read-only role, a command needs a sandbox or a person."
-            return Verdict("ask", reason, needs_person=True)
+            return PermissionDecision("ask", reason, needs_person=True)
         if (action.tool, action.subject) in self.approved:
-            return Verdict("allow")
+            return PermissionDecision("allow")
         if self._restricting(self._ask, action):
-            return Verdict("ask")
+            return PermissionDecision("ask")
         allowed = action.effect == "read" or action.vouched or self._allows(action)
         allowed = allowed or (action.tool, None) in self.approved
-        return Verdict("allow" if allowed else "ask")
+        return PermissionDecision("allow" if allowed else "ask")
 
     def may_read(self, path: Path) -> bool:
         rules = (rule for rule in (*self._deny, *self._ask) if rule.covers("read"))

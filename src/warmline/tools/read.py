@@ -9,7 +9,7 @@ from msgspec import Meta, Struct
 from warmline.diffs import lines_of, unified_diff
 from warmline.session.events import FileView
 from warmline.tools.arguments import parse_arguments
-from warmline.tools.base import Action, Outcome, ToolContext, ToolError, tool_spec
+from warmline.tools.base import Action, ToolContext, ToolError, ToolOutcome, tool_spec
 from warmline.tools.images import as_image
 from warmline.tools.output import LONGEST_LINE, MOST_CHARACTERS
 from warmline.tools.paths import file_digest, read_file, readable_path, shown
@@ -46,7 +46,7 @@ class Read:
         path = readable_path(wanted.path, context)
         name = shown(path, context.workspace)
 
-        async def run() -> Outcome:
+        async def run() -> ToolOutcome:
             return _read(path, name, wanted, context.seen.visible_views(str(path)))
 
         return Action("read", "read", name, run, paths=(path,))
@@ -58,11 +58,13 @@ def view_of_written(path: Path, content: bytes) -> FileView:
     return FileView(str(path), file_digest(content), (1, _DEFAULT_LINES), "\n".join(page))
 
 
-def _read(path: Path, name: str, wanted: _Arguments, earlier: Sequence[FileView]) -> Outcome:
+def _read(path: Path, name: str, wanted: _Arguments, earlier: Sequence[FileView]) -> ToolOutcome:
     content = read_file(path, name)
     digest = file_digest(content)
     if image := as_image(content):
-        return Outcome(f"{name} is an image.", images=(image,), view=FileView(str(path), digest))
+        return ToolOutcome(
+            f"{name} is an image.", images=(image,), view=FileView(str(path), digest)
+        )
     if b"\0" in content:
         raise ToolError(f"{name} is binary or UTF-16, not UTF-8 text. Inspect it with shell.")
     lines = lines_of(content)
@@ -77,9 +79,9 @@ def _read(path: Path, name: str, wanted: _Arguments, earlier: Sequence[FileView]
     full = "\n".join(_numbered(number, line) for number, line in enumerate(page, first))
     short = _short_answer(name, page, digest, window, earlier) if wanted.offset is None else None
     if short and len(short) < len(full):
-        return Outcome(short + footer, view=FileView(str(path), digest, window))
+        return ToolOutcome(short + footer, view=FileView(str(path), digest, window))
     view = FileView(str(path), digest, window, "\n".join(page))
-    return Outcome((full if full.strip() else "(no text)") + footer, view=view)
+    return ToolOutcome((full if full.strip() else "(no text)") + footer, view=view)
 
 
 def _numbered(number: int, line: str) -> str:

@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from warmline.config.places import repository_root
 from warmline.tools.arguments import parse_arguments
-from warmline.tools.base import Action, Outcome, ToolContext, ToolError, tool_spec
+from warmline.tools.base import Action, ToolContext, ToolError, ToolOutcome, tool_spec
 from warmline.tools.paths import readable_path, shown
 from warmline.wire.messages import Json
 
@@ -50,7 +50,7 @@ class Glob:
         start, rest = _split_pattern(pattern)
         folder = readable_path(start, context)
 
-        async def run() -> Outcome:
+        async def run() -> ToolOutcome:
             matches = glob_matcher(rest)
             names = await _files(folder, context) if folder.is_dir() else []
             paths = [folder / name for name in sorted(set(names)) if matches(name)]
@@ -77,7 +77,7 @@ class Grep:
         if not (target.is_dir() or target.is_file()):
             raise ToolError(f"{wanted.path} is no file or folder. Find the path with glob.")
 
-        async def run() -> Outcome:
+        async def run() -> ToolOutcome:
             matches = glob_matcher(wanted.glob or "*")
             folder = target if target.is_dir() else target.parent
             lines = [
@@ -91,10 +91,10 @@ class Grep:
         return Action("grep", "read", wanted.pattern, run, paths=(target,))
 
 
-def _listing(lines: list[str], if_empty: str) -> Outcome:
+def _listing(lines: list[str], if_empty: str) -> ToolOutcome:
     more = len(lines) - _MOST_RESULTS
     notice = [f"[{more:,} more. Narrow the search.]"] if more > 0 else []
-    return Outcome("\n".join(lines[:_MOST_RESULTS] + notice) or if_empty)
+    return ToolOutcome("\n".join(lines[:_MOST_RESULTS] + notice) or if_empty)
 
 
 def _split_pattern(pattern: str) -> tuple[str, str]:

@@ -9,7 +9,7 @@ from msgspec import Meta, Struct
 
 from warmline.tools import sandbox
 from warmline.tools.arguments import parse_arguments
-from warmline.tools.base import Action, Outcome, ToolContext, ToolError, tool_spec
+from warmline.tools.base import Action, ToolContext, ToolError, ToolOutcome, tool_spec
 from warmline.tools.jobs import make_job
 from warmline.tools.process import FORMAT, Details, Launched
 from warmline.wire.messages import Json
@@ -49,7 +49,7 @@ class Shell:
         if unavailable:
             context.warn(f"Commands run without a sandbox: {unavailable}.")
 
-        async def run() -> Outcome:
+        async def run() -> ToolOutcome:
             return await _run(_launch(wanted, context, confined=not unavailable), wanted)
 
         return Action("shell", "execute", wanted.command, run, confined=not unavailable)
@@ -83,7 +83,7 @@ def _described(ending: str | None) -> str:
     return others.get(str(ending), f"exit code {ending}")
 
 
-async def _run(process: Launched, wanted: _Arguments) -> Outcome:
+async def _run(process: Launched, wanted: _Arguments) -> ToolOutcome:
     seconds = wanted.timeout or (0 if wanted.background else DEFAULT_SECONDS)
     job = None
     try:
@@ -95,13 +95,13 @@ async def _run(process: Launched, wanted: _Arguments) -> Outcome:
                 "A note will tell you when it ends. If you need its result, use "
                 "job with wait: ending your turn may end the run."
             )
-            return Outcome(f"{job.report()}\n{advice}", job=job.id)
+            return ToolOutcome(f"{job.report()}\n{advice}", job=job.id)
         await process.kill()
         output, _ = process.output_from(0)
         if process.ending == "0":
-            return Outcome(output)
+            return ToolOutcome(output)
         ending = _described(process.ending) if ended else f"timed out after {seconds:g}s: killed"
-        return Outcome(f"{output.rstrip()}\n[{ending}]".lstrip(), is_error=True)
+        return ToolOutcome(f"{output.rstrip()}\n[{ending}]".lstrip(), is_error=True)
     finally:
         if job is None:
             process.let_go(carry_on=False)

@@ -11,7 +11,7 @@ from pathlib import Path
 from warmline.config.places import make_private_folder, repository_root
 from warmline.errors import WarmlineError
 from warmline.text import one_line
-from warmline.workspace.context import Site
+from warmline.workspace.context import WorkspaceContext
 
 # Larger files are data, or generated.
 LARGEST_SOURCE = 500_000
@@ -24,7 +24,7 @@ _BLOBS_AT_ONCE = 200
 class Checkout:
     """Whatever a permission rule keeps from searches is left out."""
 
-    def __init__(self, site: Site) -> None:
+    def __init__(self, site: WorkspaceContext) -> None:
         if not shutil.which("git", path=site.environ.get("PATH")):
             raise WarmlineError("git is not installed, and is needed to list the files.")
         self._site = site

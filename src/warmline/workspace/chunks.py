@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from warmline.search import Document
-from warmline.workspace.secrets import masked
+from warmline.workspace.secrets import redact_secrets
 from warmline.workspace.tree import quoted
 
 # About 400 tokens: a function or two, and most of it within a small encoder's window.
@@ -21,7 +21,7 @@ def chunks(name: str, content: bytes) -> list[Document]:
     """The text has no line numbers, so a chunk that only moves keeps its vector."""
     if b"\0" in content or len(content) > _LONGEST_MEAN_LINE * (content.count(b"\n") + 4):
         return []
-    text = masked(content.decode("utf-8-sig", errors="replace"))
+    text = redact_secrets(content.decode("utf-8-sig", errors="replace"))
     lines = [line.rstrip()[:_LONGEST_CHUNK] for line in text.split("\n")]
     path, documents = quoted(name), []
     for start, end in _spans(lines):

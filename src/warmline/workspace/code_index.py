@@ -13,7 +13,7 @@ from warmline.search import Document, Index, open_index
 from warmline.text import plural
 from warmline.workspace.checkout import Checkout
 from warmline.workspace.chunks import chunks
-from warmline.workspace.context import Site
+from warmline.workspace.context import WorkspaceContext
 from warmline.workspace.progress import Meter, from_any_thread
 from warmline.workspace.secrets import is_secret_file
 
@@ -46,7 +46,7 @@ class _Pass:
 
 
 class CodeIndex:
-    def __init__(self, site: Site) -> None:
+    def __init__(self, site: WorkspaceContext) -> None:
         self._site = site
         self._checkout = Checkout(site)
         self._warn, self._progress = site.warn, site.progress

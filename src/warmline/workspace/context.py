@@ -16,7 +16,7 @@ from warmline.tools.base import Tool
 NAMES: tuple[str, ...] = get_args(ContextName)
 
 
-class Site(Struct, frozen=True, kw_only=True):
+class WorkspaceContext(Struct, frozen=True, kw_only=True):
     """Where a strategy works."""
 
     workspace: Path
@@ -74,7 +74,7 @@ class Strategy:
         pass
 
 
-def strategy(name: str, site: Site) -> Strategy:
+def strategy(name: str, site: WorkspaceContext) -> Strategy:
     """One that cannot work here gives way to `jit` with a warning, so log the result's `name`."""
     if name not in NAMES:
         raise InputError(f"There is no context {name!r}. Choose one of {', '.join(NAMES)}.")
@@ -85,7 +85,7 @@ def strategy(name: str, site: Site) -> Strategy:
         return Strategy()
 
 
-def _build(name: str, site: Site) -> Strategy:
+def _build(name: str, site: WorkspaceContext) -> Strategy:
     match name:
         case "listing":
             from warmline.workspace.listing import Listing

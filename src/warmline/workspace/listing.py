@@ -6,7 +6,7 @@ from itertools import count
 
 from warmline.errors import WarmlineError
 from warmline.workspace.checkout import Checkout
-from warmline.workspace.context import Site, Strategy, Update
+from warmline.workspace.context import Strategy, Update, WorkspaceContext
 from warmline.workspace.prompts import prompt
 from warmline.workspace.tree import draw
 from warmline.workspace.watch import Watch
@@ -25,7 +25,7 @@ class Listing(Strategy):
 
     name = "listing"
 
-    def __init__(self, site: Site) -> None:
+    def __init__(self, site: WorkspaceContext) -> None:
         self._site = site
         self._checkout = Checkout(site)
         self._watch: Watch | None = Watch(self._checkout)

@@ -11,11 +11,11 @@ from msgspec import Struct
 
 from warmline.config.places import write_private
 from warmline.tools.arguments import parse_arguments
-from warmline.tools.base import Action, Outcome, ToolContext, tool_spec
+from warmline.tools.base import Action, ToolContext, ToolOutcome, tool_spec
 from warmline.wire.messages import Json
 from warmline.wire.prompt import digest
 from warmline.workspace.checkout import Checkout
-from warmline.workspace.context import Site
+from warmline.workspace.context import WorkspaceContext
 from warmline.workspace.listing import Listing
 from warmline.workspace.progress import Meter, from_any_thread
 from warmline.workspace.prompts import prompt
@@ -38,7 +38,7 @@ class Map(Listing):
 
     name = "map"
 
-    def __init__(self, site: Site) -> None:
+    def __init__(self, site: WorkspaceContext) -> None:
         require_extra()
         super().__init__(site)
         self._cache = TagCache(site.index_folder)
@@ -91,12 +91,12 @@ class RepoMap:
     def prepare(self, arguments: Json, context: ToolContext) -> Action:
         focus = parse_arguments(arguments, _Arguments).focus
 
-        async def run() -> Outcome:
+        async def run() -> ToolOutcome:
             text = await asyncio.to_thread(self._focused, focus, context)
             key = f"map repo_map {digest(text.encode())}"
             if context.seen.shows(key):
-                return Outcome("The map is exactly as it was shown above.")
-            return Outcome(text, admitted=(key,))
+                return ToolOutcome("The map is exactly as it was shown above.")
+            return ToolOutcome(text, admitted=(key,))
 
         return Action("repo_map", "read", focus, run)
 

@@ -45,7 +45,7 @@ def is_secret_file(name: str) -> bool:
     return bool(_SECRET_FILE.search(name))
 
 
-def masked(text: str) -> str:
+def redact_secrets(text: str) -> str:
     """Lines keep their numbers."""
     for pattern in _SECRETS:
         text = pattern.sub(lambda match: _MASK + "\n" * match[0].count("\n"), text)

@@ -7,12 +7,12 @@ from msgspec import Meta, Struct
 
 from warmline.search import Document
 from warmline.tools.arguments import parse_arguments
-from warmline.tools.base import Action, Outcome, ToolContext, tool_spec
+from warmline.tools.base import Action, ToolContext, ToolOutcome, tool_spec
 from warmline.tools.output import MOST_CHARACTERS
 from warmline.wire.messages import Json
 from warmline.wire.prompt import digest
 from warmline.workspace.code_index import CodeIndex
-from warmline.workspace.context import Site, Strategy, Update
+from warmline.workspace.context import Strategy, Update, WorkspaceContext
 from warmline.workspace.prompts import prompt
 
 _ALREADY_SHOWN = "(Already shown above.)"
@@ -39,13 +39,13 @@ class CodeSearch:
     def prepare(self, arguments: Json, context: ToolContext) -> Action:
         wanted = parse_arguments(arguments, _Arguments)
 
-        async def run() -> Outcome:
+        async def run() -> ToolOutcome:
             found = await self._index.search(wanted.query, wanted.limit)
             pieces = [_shown(chunk, context) for chunk in found]
             text = "\n\n".join(pieces) or "Nothing matches. Try grep."
             fresh = tuple(_key(chunk) for chunk in found if not _is_visible(chunk, context))
             # A longer result loses its middle.
-            return Outcome(text, admitted=fresh if len(text) <= MOST_CHARACTERS else ())
+            return ToolOutcome(text, admitted=fresh if len(text) <= MOST_CHARACTERS else ())
 
         return Action("code_search", "read", wanted.query, run)
 
@@ -53,7 +53,7 @@ class CodeSearch:
 class Semantic(Strategy):
     name = "semantic"
 
-    def __init__(self, site: Site) -> None:
+    def __init__(self, site: WorkspaceContext) -> None:
         self._index = CodeIndex(site)
         self.entries = [CodeSearch(self._index)]
 

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from warmline.errors import WarmlineError
 from warmline.text import one_line
-from warmline.workspace.secrets import masked
+from warmline.workspace.secrets import redact_secrets
 
 if TYPE_CHECKING:
     from tree_sitter import Parser, Query
@@ -89,7 +89,7 @@ def tags_of(grammar: Grammar, content: bytes) -> Tags:
 
 
 def _signature(line: bytes) -> str:
-    text = masked(line.decode("utf-8-sig", errors="replace"))
+    text = redact_secrets(line.decode("utf-8-sig", errors="replace"))
     return one_line(text.rstrip(" \t\r{:"), _LONGEST_SIGNATURE)
 
 

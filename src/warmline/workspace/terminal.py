@@ -12,9 +12,9 @@ from msgspec import Meta, Struct
 from warmline.errors import WarmlineError
 from warmline.tools import sandbox
 from warmline.tools.arguments import parse_arguments
-from warmline.tools.base import Action, Outcome, ToolContext, ToolError, tool_spec
+from warmline.tools.base import Action, ToolContext, ToolError, ToolOutcome, tool_spec
 from warmline.wire.messages import Json
-from warmline.workspace.context import Site, Strategy
+from warmline.workspace.context import Strategy, WorkspaceContext
 from warmline.workspace.prompts import prompt
 from warmline.workspace.tmux import Prompt, TerminalEndedError, Tmux
 
@@ -64,13 +64,13 @@ class Terminal:
         if unavailable:
             context.warn(f"The terminal runs without a sandbox: {unavailable}.")
 
-        async def run() -> Outcome:
+        async def run() -> ToolOutcome:
             try:
                 return await self._run(wanted, context, confined=not unavailable)
             except TerminalEndedError as error:
                 await self.close()
                 text = f"The terminal has ended. The next call starts a new one. {error}"
-                return Outcome(text.strip(), is_error=True)
+                return ToolOutcome(text.strip(), is_error=True)
 
         subject = wanted.text + "".join(f"<{key}>" for key in wanted.keys)
         return Action(
@@ -82,7 +82,9 @@ class Terminal:
         if tmux:
             await tmux.close()
 
-    async def _run(self, wanted: _Arguments, context: ToolContext, *, confined: bool) -> Outcome:
+    async def _run(
+        self, wanted: _Arguments, context: ToolContext, *, confined: bool
+    ) -> ToolOutcome:
         notices = await self._open(context, confined=confined)
         tmux = self._tmux
         assert tmux
@@ -105,7 +107,7 @@ class Terminal:
             lines.append(f"[No new prompt after {seconds:g}s.]")
         elif after.exit_code and not only_looks:
             lines.append(f"[exit code {after.exit_code}]")
-        return Outcome("\n".join(notices + lines))
+        return ToolOutcome("\n".join(notices + lines))
 
     async def _open(self, context: ToolContext, *, confined: bool) -> list[str]:
         """A sandbox is fixed when it starts, so a change of mode needs a new terminal."""
@@ -121,7 +123,7 @@ class Terminal:
 class TerminalOnly(Strategy):
     name = "shell"
 
-    def __init__(self, site: Site) -> None:
+    def __init__(self, site: WorkspaceContext) -> None:
         _require_programs(site)
         self._terminal = Terminal()
         self.tools = [self._terminal]
@@ -157,7 +159,7 @@ def _new_lines(old: list[str], new: list[str]) -> list[str]:
     return new[min(same, len(new) - 1) :]
 
 
-def _require_programs(site: Site) -> None:
+def _require_programs(site: WorkspaceContext) -> None:
     for program in ("tmux", "bash"):
         if not shutil.which(program, path=site.environ.get("PATH")):
             raise WarmlineError(

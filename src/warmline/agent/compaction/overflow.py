@@ -20,7 +20,7 @@ _MOST_COMPACTIONS = 4
 _NEARLY_ALL = 0.8
 
 
-class Fitting:
+class OverflowHandler:
     """One step's remedies. Each is tried a bounded number of times."""
 
     def __init__(self, recorder: Recorder, client: ModelClient, checkpoints: Checkpoints) -> None:

@@ -11,7 +11,7 @@ from warmline.session.log import read_log
 from warmline.session.recorder import Recorder
 from warmline.text import one_line
 from warmline.tools.arguments import parse_arguments
-from warmline.tools.base import Action, Outcome, ToolContext, ToolError
+from warmline.tools.base import Action, ToolContext, ToolError, ToolOutcome
 from warmline.tools.jobs import JobArguments, JobTool, find_job
 from warmline.tools.output import bound_output
 from warmline.wire.messages import AssistantTurn, Json
@@ -27,13 +27,13 @@ class Background:
         self._recorder = recorder
         self._jobs_folder = recorder.project_folder / "jobs"
         self._titles: dict[str, str] = {}
-        self._subagents: dict[str, asyncio.Task[Outcome]] = {}
+        self._subagents: dict[str, asyncio.Task[ToolOutcome]] = {}
 
     @property
     def has_subagents(self) -> bool:
         return any(name in self._subagents for name in self._recorder.conversation.running)
 
-    def adopt(self, name: str, title: str, work: Coroutine[Any, Any, Outcome]) -> None:
+    def adopt(self, name: str, title: str, work: Coroutine[Any, Any, ToolOutcome]) -> None:
         self._titles[name] = f"Subagent {name} ({one_line(title, 60)})"
         self._subagents[name] = asyncio.create_task(work)
 
@@ -87,15 +87,15 @@ class Background:
         if wanted.action == "input":
             raise ToolError("A subagent takes no input. Kill it and start another.")
 
-        async def run() -> Outcome:
+        async def run() -> ToolOutcome:
             task = self._subagents[name]
             if wanted.action == "kill":
                 task.cancel()
             if wanted.action != "output":
                 await asyncio.wait([task])
             if not task.done():
-                return Outcome(f"Subagent {name} is still working.")
-            return Outcome(self._report(name), ended_job=name)
+                return ToolOutcome(f"Subagent {name} is still working.")
+            return ToolOutcome(self._report(name), ended_job=name)
 
         return Action("job", "read", f"{wanted.action} {name}", run)
 

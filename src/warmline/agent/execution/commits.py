@@ -5,7 +5,7 @@ from warmline.errors import WarmlineError
 from warmline.git import git
 from warmline.session.recorder import Recorder
 from warmline.text import one_line
-from warmline.tools.base import Action, Outcome
+from warmline.tools.base import Action, ToolOutcome
 from warmline.tools.environment import scrubbed
 from warmline.wire.messages import ToolCall
 
@@ -28,7 +28,7 @@ class Commits:
         except WarmlineError as error:
             self._recorder.warn(f"Not committing: {error}")
 
-    async def after(self, call: ToolCall, action: Action, outcome: Outcome) -> None:
+    async def after(self, call: ToolCall, action: Action, outcome: ToolOutcome) -> None:
         if call.id not in self._clean or not outcome.diff:
             return
         self._clean.remove(call.id)

@@ -17,7 +17,7 @@ from warmline.session.live import Notice
 from warmline.session.log import LogWriteError
 from warmline.session.recorder import Recorder
 from warmline.text import one_line
-from warmline.tools.base import Action, Outcome, Tool, ToolContext, ToolError
+from warmline.tools.base import Action, Tool, ToolContext, ToolError, ToolOutcome
 from warmline.tools.output import bound_output
 from warmline.wire.messages import ToolCall, ToolResult
 
@@ -37,7 +37,7 @@ class Observer(Protocol):
     async def before(self, call: ToolCall, action: Action) -> None:
         """Raise `ToolError` to refuse."""
 
-    async def after(self, call: ToolCall, action: Action, outcome: Outcome) -> None: ...
+    async def after(self, call: ToolCall, action: Action, outcome: ToolOutcome) -> None: ...
 
 
 class Executor:
@@ -86,11 +86,11 @@ class Executor:
         except LogWriteError:
             raise
         except (ToolError, WarmlineError, OSError) as error:
-            outcome = Outcome(str(error), is_error=True)
+            outcome = ToolOutcome(str(error), is_error=True)
         except Exception as error:
             if self._runtime.strict:
                 raise
-            outcome = Outcome(f"{call.name} failed unexpectedly: {error!r}", is_error=True)
+            outcome = ToolOutcome(f"{call.name} failed unexpectedly: {error!r}", is_error=True)
         redact = self._runtime.redact
         text = bound_output(redact(outcome.text), context.output_folder)
         view = outcome.view
@@ -107,7 +107,7 @@ class Executor:
             )
         )
 
-    async def _carry_out(self, call: ToolCall, context: ToolContext, cut_off: bool) -> Outcome:
+    async def _carry_out(self, call: ToolCall, context: ToolContext, cut_off: bool) -> ToolOutcome:
         action = self._prepare(call, context, cut_off)
         # First, so that nobody is asked to approve what would then not be run.
         self._hold(action)

@@ -14,7 +14,7 @@ from warmline.config.settings import Hook
 from warmline.session.live import Notice
 from warmline.session.recorder import Recorder
 from warmline.text import one_line
-from warmline.tools.base import Action, Outcome, ToolError
+from warmline.tools.base import Action, ToolError, ToolOutcome
 from warmline.tools.environment import scrubbed
 from warmline.wire.messages import Json, ToolCall
 
@@ -32,7 +32,7 @@ class Hooks:
         if objection := await self._run_all("before_tool", _describe(call, action)):
             raise ToolError(f"Denied by a hook: {objection}")
 
-    async def after(self, call: ToolCall, action: Action, outcome: Outcome) -> None:
+    async def after(self, call: ToolCall, action: Action, outcome: ToolOutcome) -> None:
         result = {
             "result": outcome.text.encode(errors="replace").decode(),
             "is_error": outcome.is_error,

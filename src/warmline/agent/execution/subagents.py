@@ -7,7 +7,7 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from warmline.agent.model.lifetimes import longest_ttl, role_ttl
-from warmline.agent.scope import Place, Siblings
+from warmline.agent.scope import AgentScope, Siblings
 from warmline.catalog.entries import Entry
 from warmline.config.settings import KINDS
 from warmline.errors import WarmlineError
@@ -16,7 +16,7 @@ from warmline.session.live import SubagentEvent
 from warmline.session.log import SessionLog
 from warmline.session.store import create_log
 from warmline.tools.arguments import parse_arguments
-from warmline.tools.base import Action, Outcome, ToolContext, ToolError, tool_spec
+from warmline.tools.base import Action, ToolContext, ToolError, ToolOutcome, tool_spec
 from warmline.wire.messages import Json, Text, ToolResult
 
 if TYPE_CHECKING:
@@ -65,7 +65,7 @@ class Subagents:
                 "and the agents of the catalog."
             )
 
-        async def run() -> Outcome:
+        async def run() -> ToolOutcome:
             # Made now, even if it must queue, so that a fork inherits this very moment.
             child = self._spawn(wanted)
             if not wanted.background:
@@ -74,11 +74,11 @@ class Subagents:
             self._parent.background.adopt(
                 name, f"{wanted.role}: {wanted.task}", self._report(child, wanted.task)
             )
-            return Outcome(f"Started {name}. A note will bring its report.", job=name)
+            return ToolOutcome(f"Started {name}. A note will bring its report.", job=name)
 
         return Action("agent", "read", f"{wanted.role}: {wanted.task}", run)
 
-    async def ask_aside(self, question: str) -> Outcome:
+    async def ask_aside(self, question: str) -> ToolOutcome:
         """A question answered by a read-only fork, of which the parent's history learns nothing."""
         task = f"A side question from the user. Answer it briefly, and do nothing else:\n{question}"
         wanted = _Arguments(task, "explore", fork=self._parent.conversation.steps > 0)
@@ -95,7 +95,9 @@ class Subagents:
         self._siblings = {key: each for key, each in self._siblings.items() if key[0] == step}
         siblings = self._siblings.setdefault((step, wanted.fork), Siblings())
         depth = parent.place.depth + 1
-        place = Place(wanted.role, "subagent", depth, parent.read_only, parent.budget, siblings)
+        place = AgentScope(
+            wanted.role, "subagent", depth, parent.read_only, parent.budget, siblings
+        )
         if defined := self._definition(wanted.role):
             read_only = place.read_only or defined.read_only
             place = replace(place, duties=defined.text(), read_only=read_only)
@@ -109,7 +111,7 @@ class Subagents:
         )
         return child
 
-    def _fresh_log(self, place: Place) -> SessionLog:
+    def _fresh_log(self, place: AgentScope) -> SessionLog:
         runtime, conversation = self._parent.runtime, self._parent.conversation
         route = conversation.route
         ttl = role_ttl(runtime, route.model, place.role, place.kind)
@@ -122,7 +124,7 @@ class Subagents:
             opening.append(events.EffortChanged(conversation.effort, appended=True))
         return self._log(opening, place, inherited=0)
 
-    def _forked_log(self, place: Place) -> SessionLog:
+    def _forked_log(self, place: AgentScope) -> SessionLog:
         """Up to the parent's last reply. The route comes along, and with it the lifetime."""
         logged = self._parent.recorder.log.events
         end = 1 + max(
@@ -132,7 +134,9 @@ class Subagents:
         )
         return self._log(logged[:end], place, inherited=end)
 
-    def _log(self, opening: list[events.LoggedEvent], place: Place, inherited: int) -> SessionLog:
+    def _log(
+        self, opening: list[events.LoggedEvent], place: AgentScope, inherited: int
+    ) -> SessionLog:
         parent = self._parent
         return create_log(
             parent.recorder.project_folder / "subagents",
@@ -144,19 +148,19 @@ class Subagents:
             inherited=inherited,
         )
 
-    async def _report(self, child: "Agent", task: str) -> Outcome:
+    async def _report(self, child: "Agent", task: str) -> ToolOutcome:
         try:
             async with self._slots:
                 ending = await child.turn(Text(task))
         except WarmlineError as error:
             partial = f"\nIts last words:\n{child.last_words}" if child.last_words else ""
-            return Outcome(f"The subagent failed: {error}{partial}", is_error=True)
+            return ToolOutcome(f"The subagent failed: {error}{partial}", is_error=True)
         finally:
             await child.close()
         left = [f"{job} is still running." for job in child.background.describe(running=True)]
         for text in left:
             self._parent.recorder.warn(f"A subagent has ended, but its {text}")
-        return Outcome("\n".join([child.last_words, *left]), is_error=ending != "done")
+        return ToolOutcome("\n".join([child.last_words, *left]), is_error=ending != "done")
 
 
 def close_the_parents_turn(child: "Agent") -> None:

@@ -6,7 +6,7 @@ from warmline.agent.model.client import ModelClient
 from warmline.agent.model.routes import check_effort, chosen_base_url, key_for, new_route
 from warmline.agent.questions import WORTH_ASKING
 from warmline.agent.runtime import Runtime
-from warmline.agent.scope import Place
+from warmline.agent.scope import AgentScope
 from warmline.session.conversation import Conversation
 from warmline.session.events import EffortChanged, RouteChanged
 from warmline.session.live import Notice
@@ -52,7 +52,7 @@ def switch_route(
     runtime: Runtime,
     recorder: Recorder,
     client: ModelClient,
-    place: Place,
+    place: AgentScope,
     model: str,
     base_url: str | None,
 ) -> None:

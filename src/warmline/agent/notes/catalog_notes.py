@@ -16,7 +16,7 @@ from warmline.errors import WarmlineError
 from warmline.session.events import UserMessage
 from warmline.session.recorder import Recorder
 from warmline.session.transcript import user_text
-from warmline.tools.base import Action, Outcome, ToolError
+from warmline.tools.base import Action, ToolError, ToolOutcome
 from warmline.wire.messages import ToolCall
 
 # The router's ceiling. It is a constant: no message and no catalog can raise it.
@@ -27,7 +27,7 @@ _FEW_ENTRIES = 20
 _ROUTER_PATIENCE_SECONDS = 0.5
 
 
-class Admission:
+class CatalogNotes:
     def __init__(self, runtime: Runtime, recorder: Recorder) -> None:
         self._runtime = runtime
         self._catalog = runtime.catalog
@@ -82,7 +82,7 @@ class Admission:
     async def before(self, call: ToolCall, action: Action) -> None:
         pass
 
-    async def after(self, call: ToolCall, action: Action, outcome: Outcome) -> None:
+    async def after(self, call: ToolCall, action: Action, outcome: ToolOutcome) -> None:
         """A file is usually read before it is changed, so a change is seldom held."""
         self._due += self._policies.governing(self._paths(action))
 

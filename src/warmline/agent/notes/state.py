@@ -14,7 +14,7 @@ from warmline.config.settings import KINDS
 from warmline.session.events import Note
 from warmline.session.recorder import Recorder
 from warmline.text import one_line
-from warmline.tools.base import Action, Outcome
+from warmline.tools.base import Action, ToolOutcome
 from warmline.wire.messages import ToolCall
 from warmline.wire.prompt import digest
 
@@ -52,7 +52,7 @@ class StateNotes:
     async def before(self, call: ToolCall, action: Action) -> None:
         pass
 
-    async def after(self, call: ToolCall, action: Action, outcome: Outcome) -> None:
+    async def after(self, call: ToolCall, action: Action, outcome: ToolOutcome) -> None:
         self._touch(touched_paths(action, self._runtime.workspace))
 
     def _touch(self, paths: Iterable[Path]) -> None:

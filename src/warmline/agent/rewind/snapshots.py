@@ -33,7 +33,7 @@ class Snapshots:
         if links := await linked_repositories(self.root, self._environ):
             await self._git("update-index", "--force-remove", "--", *links)
         # A nested repository with no commit, or an unreadable file, must not cost all the rest.
-        await self._git("add", "--all", "--ignore-errors", worst=1)
+        await self._git("add", "--all", "--ignore-errors", ok_codes=(0, 1))
         return (await self._git("write-tree")).strip()
 
     async def changed(self, before: str, after: str, only: str = "") -> set[str]:
@@ -55,7 +55,7 @@ class Snapshots:
         if kept := set(paths) - added:
             listed = os.fsencode("\0".join(kept))
             options = ["--pathspec-from-file=-", "--pathspec-file-nul"]
-            await self._git("restore", f"--source={tree}", "--worktree", *options, given=listed)
+            await self._git("restore", f"--source={tree}", "--worktree", *options, stdin=listed)
         self._remove({path for path in added if Path(path).name == ".gitignore"})
         # What the restored rules ignore may have been there all along, and only looked new.
         self._remove(added - await self.files("--ignored", "--exclude-standard"))
@@ -65,5 +65,7 @@ class Snapshots:
             if (file := self.root / path).is_file() or file.is_symlink():
                 file.unlink()
 
-    async def _git(self, *arguments: str, given: bytes = b"", worst: int = 0) -> str:
-        return await git(self.root, self._environ, *arguments, given=given, worst=worst)
+    async def _git(
+        self, *arguments: str, stdin: bytes = b"", ok_codes: tuple[int, ...] = (0,)
+    ) -> str:
+        return await git(self.root, self._environ, *arguments, stdin=stdin, ok_codes=ok_codes)

@@ -14,7 +14,7 @@ from warmline.session.events import (
 )
 from warmline.session.transcript import user_text
 from warmline.tools.arguments import parse_arguments
-from warmline.tools.base import Action, Outcome, ToolContext, ToolError, tool_spec
+from warmline.tools.base import Action, ToolContext, ToolError, ToolOutcome, tool_spec
 from warmline.wire.messages import Json, Text, ToolCall
 
 _MOST_MATCHES = 8
@@ -44,11 +44,11 @@ class Recall:
         if wanted.event is None and not wanted.query.strip():
             raise ToolError("Give `query`, the words to search for, or `event`, a number.")
 
-        async def run() -> Outcome:
+        async def run() -> ToolOutcome:
             if wanted.event is None:
-                return Outcome(self._search(wanted.query))
+                return ToolOutcome(self._search(wanted.query))
             texts = [text for number, _, text in self._entries() if number == wanted.event]
-            return Outcome("\n".join(texts) or f"Event {wanted.event} holds no text.")
+            return ToolOutcome("\n".join(texts) or f"Event {wanted.event} holds no text.")
 
         return Action("recall", "read", wanted.query or f"event {wanted.event}", run)
 

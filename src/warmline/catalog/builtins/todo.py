@@ -7,7 +7,7 @@ from msgspec import Meta, Struct
 
 from warmline.session.events import TodoItem
 from warmline.tools.arguments import parse_arguments
-from warmline.tools.base import Action, Outcome, ToolContext, tool_spec
+from warmline.tools.base import Action, ToolContext, ToolOutcome, tool_spec
 from warmline.wire.messages import Json
 from warmline.wire.prompt import digest
 
@@ -40,9 +40,9 @@ class Todo:
         done = sum(item.status == "completed" for item in items)
         progress = f"{done} of {len(items)} done"
 
-        async def run() -> Outcome:
+        async def run() -> ToolOutcome:
             # The call itself holds the list, so the result need not repeat it.
-            return Outcome(f"Saved: {progress}.", todos=items, admitted=(todo_key(items),))
+            return ToolOutcome(f"Saved: {progress}.", todos=items, admitted=(todo_key(items),))
 
         return Action("todo", "read", progress, run)
 

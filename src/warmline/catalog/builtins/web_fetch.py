@@ -7,7 +7,7 @@ import httpx2
 from msgspec import Meta, Struct
 
 from warmline.tools.arguments import parse_arguments
-from warmline.tools.base import Action, Outcome, ToolContext, ToolError, tool_spec
+from warmline.tools.base import Action, ToolContext, ToolError, ToolOutcome, tool_spec
 from warmline.transport.http import LOOPBACK_DIRECT
 from warmline.wire.messages import Json
 from warmline.wire.prompt import digest
@@ -45,7 +45,7 @@ class WebFetch:
         if not context.sandbox.network:
             raise ToolError("The network is off: the settings say `network = false`.")
 
-        async def run() -> Outcome:
+        async def run() -> ToolOutcome:
             try:
                 async with asyncio.timeout(_SECONDS):
                     text = await _fetch(url)
@@ -58,17 +58,19 @@ class WebFetch:
 
         return Action("web_fetch", "execute", _host(url), run, preview=str(url), confined=True)
 
-    def _part(self, text: str, offset: int, context: ToolContext) -> Outcome:
+    def _part(self, text: str, offset: int, context: ToolContext) -> ToolOutcome:
         end = offset + _PAGE_CHARACTERS
         if offset >= len(text):
-            return Outcome(f"The page has {len(text):,} characters of text.", is_error=offset > 0)
+            return ToolOutcome(
+                f"The page has {len(text):,} characters of text.", is_error=offset > 0
+            )
         part = text[offset:end]
         if end < len(text):
             part += f"\n\n[{len(text) - end:,} more characters. Go on with offset {end}.]"
         key = f"page web_fetch {digest(part.encode(errors='replace'))}"
         if context.seen.shows(key):
-            return Outcome("The page is exactly as it was shown above.")
-        return Outcome(part, admitted=(key,))
+            return ToolOutcome("The page is exactly as it was shown above.")
+        return ToolOutcome(part, admitted=(key,))
 
 
 def _web_address(text: str) -> httpx2.URL:

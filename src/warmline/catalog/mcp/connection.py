@@ -16,7 +16,7 @@ from mcp.client.subscriptions import SubscriptionLost
 
 from warmline.catalog.mcp.listings import RemoteTool
 from warmline.config.catalog import McpServer
-from warmline.tools.base import Outcome, ToolError
+from warmline.tools.base import ToolError, ToolOutcome
 from warmline.tools.images import as_image
 from warmline.transport.http import LOOPBACK_DIRECT
 from warmline.wire.messages import Image, Json
@@ -46,7 +46,7 @@ class Connection:
                 return tools
         raise ValueError(f"its list of tools is over {_MOST_PAGES:,} pages long")
 
-    async def call(self, name: str, arguments: Json) -> Outcome:
+    async def call(self, name: str, arguments: Json) -> ToolOutcome:
         """Raises `ConnectionError` if the server is gone."""
         try:
             result = await self._client.call_tool(name, arguments)
@@ -110,7 +110,7 @@ def _remote_tool(tool: types.Tool) -> RemoteTool:
     return RemoteTool(tool.name, tool.description or tool.title or "", tool.input_schema, read_only)
 
 
-def _outcome(result: types.CallToolResult) -> Outcome:
+def _outcome(result: types.CallToolResult) -> ToolOutcome:
     parts = [_part(block) for block in result.content]
     texts = [part for part in parts if isinstance(part, str)]
     images = [part for part in parts if isinstance(part, Image)]
@@ -118,7 +118,7 @@ def _outcome(result: types.CallToolResult) -> Outcome:
         texts.append(msgspec.json.encode(result.structured_content).decode())
     if len(images) > _MOST_IMAGES:
         texts.append(f"[Only the first {_MOST_IMAGES} of {len(images)} images are shown.]")
-    return Outcome("\n".join(texts), result.is_error, tuple(images[:_MOST_IMAGES]))
+    return ToolOutcome("\n".join(texts), result.is_error, tuple(images[:_MOST_IMAGES]))
 
 
 def _part(block: types.ContentBlock) -> str | Image:

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from warmline.catalog.context import Surroundings
+from warmline.catalog.context import CatalogContext
 from warmline.catalog.entries import Entry, plain_name
 from warmline.catalog.mcp.listings import FORMAT, Listing, read_listing, write_listing
 from warmline.config.catalog import McpServer
 from warmline.config.places import write_private
 from warmline.text import duration, one_line
-from warmline.tools.base import Outcome, ToolError
+from warmline.tools.base import ToolError, ToolOutcome
 from warmline.wire.messages import Json
 from warmline.wire.prompt import digest
 
@@ -29,7 +29,7 @@ _UNKNOWN_OUTCOME = "The call may or may not have taken effect."
 
 
 class Server:
-    def __init__(self, name: str, settings: McpServer, surroundings: Surroundings) -> None:
+    def __init__(self, name: str, settings: McpServer, surroundings: CatalogContext) -> None:
         self.name = plain_name(name)
         self.failure = ""
         """Why it last stopped or could not start. Empty while it is well."""
@@ -83,7 +83,7 @@ class Server:
             raise ToolError(self.failure)
         return self._connection
 
-    async def call(self, remote_name: str, arguments: Json) -> Outcome:
+    async def call(self, remote_name: str, arguments: Json) -> ToolOutcome:
         connection = await self.connected()
         try:
             async with asyncio.timeout(self._settings.timeout):

@@ -51,7 +51,7 @@ def command(
     import msgspec
 
     from warmline.cli.overrides import model_overrides, warn
-    from warmline.profiler.calls import Call
+    from warmline.profiler.calls import ProxiedCall
     from warmline.profiler.check import Tally
     from warmline.profiler.explain import live_line
     from warmline.profiler.proxy import Proxy
@@ -69,7 +69,7 @@ def command(
     # Lines would tear the screen of a client that draws on this terminal.
     shares_terminal = bool(client) and sys.stdin.isatty() and sys.stderr.isatty()
 
-    def on_call(call: Call) -> None:
+    def on_call(call: ProxiedCall) -> None:
         tally.add(call)
         if as_json and not client:
             click.echo(msgspec.json.encode(call))

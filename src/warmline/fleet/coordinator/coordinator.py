@@ -12,11 +12,11 @@ from warmline.errors import InputError, WarmlineError
 from warmline.fleet.coordinator.gate import Gate
 from warmline.fleet.coordinator.orders import Orders
 from warmline.fleet.coordinator.plan import Plan, Trial
-from warmline.fleet.coordinator.prefix_warmer import Entry, Warmth, keys_needed
+from warmline.fleet.coordinator.prefix_warmer import Entry, PrefixWarmer, keys_needed
 from warmline.fleet.coordinator.report import Report, make_report
 from warmline.fleet.coordinator.saved import Saved
-from warmline.fleet.coordinator.worker_handler import Liaison
-from warmline.fleet.messages import Outcome, Pool, Prefix, WorkerLostError
+from warmline.fleet.coordinator.worker_handler import WorkerHandler
+from warmline.fleet.messages import OrderOutcome, Pool, Prefix, WorkerLostError
 from warmline.fleet.results import PREFIX_KEY, Cost, Results, TaskResult
 
 # So many tasks in a row that a bad key or an outage stopped are no coincidence.
@@ -37,14 +37,14 @@ class Coordinator:
         self.results = results
         self.warn = warn
         self.pending = [trial for trial in plan.trials if trial.key not in results.finished]
-        self.at_work: dict[str, Liaison] = {}
+        self.at_work: dict[str, WorkerHandler] = {}
         self._orders = orders
         self._on_result = on_result
         self._saved = resumable
         spent = sum(result.cost.dollars or 0 for result in results.finished.values())
         spent += sum(saved.spent for saved in self._saved.values())
         self.gate = Gate(plan.choices.max_dollars, spent)
-        self._warmths: dict[Prefix, Warmth] = {}
+        self._warmths: dict[Prefix, PrefixWarmer] = {}
         self._queue: deque[tuple[Trial, Entry]] = deque()
         self._unfinished: dict[str, TaskResult] = {}
         self._outages = 0
@@ -70,7 +70,7 @@ class Coordinator:
 
     def report(self) -> Report:
         ended = self._unfinished | self.results.finished
-        never_ran = Outcome("unfinished")
+        never_ran = OrderOutcome("unfinished")
         rows = [
             ended.get(trial.key) or self._result(trial, never_ran) for trial in self.plan.trials
         ]
@@ -86,11 +86,11 @@ class Coordinator:
         self._pack = self._pack or asyncio.create_task(self.plan.repository.pack(commit))
         return self._pack
 
-    def _new_warmth(self, prefix: Prefix) -> Warmth:
+    def _new_warmth(self, prefix: Prefix) -> PrefixWarmer:
         choices, settings = self.plan.choices, self.plan.settings
         rules = rules_for(prefix.model, settings.models)
         keys = choices.cache_keys or keys_needed(rules, min(choices.workers, len(self.pending)))
-        return Warmth(
+        return PrefixWarmer(
             prefix.model,
             rules,
             keys if rules.cache_key_field else 1,
@@ -102,7 +102,7 @@ class Coordinator:
     async def _hold_prefix(self, pool: Pool, prefix: Prefix) -> None:
         """Its worker makes it, and then stays to send pings until no task is queued."""
         order, warmth = self._orders.for_prefix(prefix), self._warmths[prefix]
-        outcome = await self._dispatch(pool, Liaison(self, order, "", warmth))
+        outcome = await self._dispatch(pool, WorkerHandler(self, order, "", warmth))
         if outcome.status == "done" or self.gate.refusal:
             warmth.ready.set()
         elif warmth.ready.is_set():
@@ -120,24 +120,24 @@ class Coordinator:
                 self._stopped = f"Stopped, since task after task could not run: {outcome.reason}"
             self._on_result(await self._record(trial, outcome))
 
-    def _liaison(self, trial: Trial, entry: Entry) -> Liaison:
+    def _liaison(self, trial: Trial, entry: Entry) -> WorkerHandler:
         order = self._orders.for_trial(trial, entry.key_suffix)
         parent = self.saved(self._orders.for_prefix(trial.prefix).key)
         gated = entry if self.plan.choices.warm else None
-        return Liaison(self, order, trial.digest, self._warmths[trial.prefix], parent, gated)
+        return WorkerHandler(self, order, trial.digest, self._warmths[trial.prefix], parent, gated)
 
-    async def _dispatch(self, pool: Pool, liaison: Liaison) -> Outcome:
+    async def _dispatch(self, pool: Pool, liaison: WorkerHandler) -> OrderOutcome:
         self.at_work[liaison.order.key] = liaison
         try:
             encoded = await pool.run(msgspec.msgpack.encode(liaison.order), liaison.answer)
-            return msgspec.msgpack.decode(encoded, type=Outcome)
+            return msgspec.msgpack.decode(encoded, type=OrderOutcome)
         except WorkerLostError as error:
-            return Outcome("unfinished", reason=str(error))
+            return OrderOutcome("unfinished", reason=str(error))
         finally:
             liaison.hang_up()
             del self.at_work[liaison.order.key]
 
-    async def _record(self, trial: Trial, outcome: Outcome) -> TaskResult:
+    async def _record(self, trial: Trial, outcome: OrderOutcome) -> TaskResult:
         """The branch, then the row. A crash between them costs only the acceptance command."""
         result, saved = self._result(trial, outcome), self.saved(trial.key)
         if outcome.status != "unfinished" and (work := saved.work):
@@ -155,7 +155,7 @@ class Coordinator:
             self._saved.pop(trial.key).drop_work()
         return result
 
-    def _result(self, trial: Trial, outcome: Outcome) -> TaskResult:
+    def _result(self, trial: Trial, outcome: OrderOutcome) -> TaskResult:
         saved = self.saved(trial.key)
         return TaskResult(
             key=trial.key,

@@ -47,7 +47,7 @@ class Entry:
         self.pings = 0 if by_task else self.pings + 1
 
 
-class Warmth:
+class PrefixWarmer:
     def __init__(
         self, model: str, rules: Rules, keys: int, *, warms: bool, keeps: bool, cap: float
     ) -> None:

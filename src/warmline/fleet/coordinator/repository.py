@@ -21,7 +21,9 @@ class Repository:
             raise InputError(f"A fleet works on a git repository, and {folder} is not in one.")
 
     async def head(self) -> str:
-        if commit := await self._git("rev-parse", "--verify", "--quiet", "HEAD^{commit}", worst=1):
+        if commit := await self._git(
+            "rev-parse", "--verify", "--quiet", "HEAD^{commit}", ok_codes=(0, 1)
+        ):
             return commit
         raise InputError("This repository has no commit yet, and tasks start from one.")
 
@@ -59,21 +61,25 @@ class Repository:
         listing = ("rev-list", "--objects", "--no-walk", commit)
         objects = await git_bytes(self.root, self._environ, *listing)
         return await git_bytes(
-            self.root, self._environ, "pack-objects", "--quiet", "--stdout", given=objects
+            self.root, self._environ, "pack-objects", "--quiet", "--stdout", stdin=objects
         )
 
     async def add_branch(self, branch: str, work: Work) -> None:
         """A branch that exists is never moved: it may hold the user's work, or be checked out."""
         reference = f"refs/heads/{branch}"
-        tip = await self._git("rev-parse", "--verify", "--quiet", reference, worst=1)
+        tip = await self._git("rev-parse", "--verify", "--quiet", reference, ok_codes=(0, 1))
         if tip == work.tip:
             return
         if tip:
             raise WarmlineError(f"The branch {branch} exists already. Rename or delete it.")
         if work.pack:
             # Strict, since a model could have made a tree that is unsafe to check out.
-            await self._git("unpack-objects", "-q", "--strict", given=work.pack)
+            await self._git("unpack-objects", "-q", "--strict", stdin=work.pack)
         await self._git("update-ref", reference, work.tip, "")
 
-    async def _git(self, *arguments: str, given: bytes = b"", worst: int = 0) -> str:
-        return (await git(self.root, self._environ, *arguments, given=given, worst=worst)).strip()
+    async def _git(
+        self, *arguments: str, stdin: bytes = b"", ok_codes: tuple[int, ...] = (0,)
+    ) -> str:
+        return (
+            await git(self.root, self._environ, *arguments, stdin=stdin, ok_codes=ok_codes)
+        ).strip()

@@ -7,7 +7,7 @@ import msgspec
 
 from warmline.fleet import messages
 from warmline.fleet.coordinator.gate import Ticket
-from warmline.fleet.coordinator.prefix_warmer import Entry, Warmth
+from warmline.fleet.coordinator.prefix_warmer import Entry, PrefixWarmer
 from warmline.fleet.coordinator.saved import Saved
 from warmline.fleet.messages import Order, Question, Save, Settle, Start
 from warmline.fleet.results import Begun
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 _decode_question = msgspec.msgpack.Decoder(Question).decode
 
 
-class Liaison:
+class WorkerHandler:
     """`parent` is the prefix that a task forks, and `entry` the cache key that it was given."""
 
     def __init__(
@@ -27,7 +27,7 @@ class Liaison:
         fleet: "Coordinator",
         order: Order,
         digest: str,
-        warmth: Warmth,
+        warmth: PrefixWarmer,
         parent: Saved | None = None,
         entry: Entry | None = None,
     ) -> None:

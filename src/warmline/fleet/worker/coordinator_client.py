@@ -36,7 +36,7 @@ class FleetLimitError(WarmlineError):
     pass
 
 
-class Link:
+class CoordinatorClient:
     def __init__(self, ask: Ask, worktree: Worktree) -> None:
         self._ask = ask
         self._worktree = worktree

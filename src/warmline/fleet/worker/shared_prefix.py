@@ -8,7 +8,7 @@ from warmline.agent.model.lifetimes import longest_ttl, role_ttl
 from warmline.agent.prompts import prompt
 from warmline.errors import WarmlineError
 from warmline.fleet.messages import AwaitPing, Order
-from warmline.fleet.worker.coordinator_client import Link
+from warmline.fleet.worker.coordinator_client import CoordinatorClient
 from warmline.fleet.worker.forks import take_turn
 from warmline.session.events import Detached, RouteChanged, UserMessage
 from warmline.wire.failures import ProviderError
@@ -48,7 +48,7 @@ def _outlast_tasks(agent: Agent, order: Order) -> None:
     agent.recorder.record(RouteChanged(replace(route, ttl=ttl, head_ttl=head_ttl)))
 
 
-async def send_pings(agent: Agent, link: Link) -> None:
+async def send_pings(agent: Agent, link: CoordinatorClient) -> None:
     """Whenever the coordinator says. The first one writes the prefix."""
     conversation, client = agent.conversation, agent.client
     briefed = conversation.history.turns[:-1]

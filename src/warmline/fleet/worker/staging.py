@@ -17,20 +17,20 @@ async def tree_of_files(root: Path, environ: Mapping[str, str]) -> str:
     if links := await linked_repositories(root, environ):
         await _detach_links(run, links)
     await _open_inner_repositories(run)
-    await run("add", "--all", "--ignore-errors", worst=1)
+    await run("add", "--all", "--ignore-errors", ok_codes=(0, 1))
     return (await run("write-tree")).strip()
 
 
 async def _detach_links(run: _Git, links: set[str]) -> None:
     """So that git enters none of them."""
     query = ("--file", ".gitmodules", "--null", "--get-regexp", r"^submodule\..*\.path$")
-    declared = (await run("config", *query, worst=1)).split("\0")
+    declared = (await run("config", *query, ok_codes=(0, 1))).split("\0")
     submodules = links & {entry.partition("\n")[2] for entry in declared}
     for option, paths in (
         ("--assume-unchanged", submodules),
         ("--force-remove", links - submodules),
     ):
-        await run("update-index", option, "-z", "--stdin", given=_listed(*paths))
+        await run("update-index", option, "-z", "--stdin", stdin=_listed(*paths))
 
 
 async def _open_inner_repositories(run: _Git) -> None:
@@ -46,7 +46,7 @@ async def _open_inner_repositories(run: _Git) -> None:
         opened |= inner
         empty = (await run("hash-object", "-w", "--stdin")).strip()
         entries = (f"100644 {empty}\t{folder}.warmline-placeholder" for folder in inner)
-        await run("update-index", "-z", "--index-info", given=_listed(*entries))
+        await run("update-index", "-z", "--index-info", stdin=_listed(*entries))
 
 
 def _listed(*entries: str) -> bytes:

@@ -12,10 +12,10 @@ from warmline.agent.agent import Agent
 from warmline.agent.factory import Options, open_agent
 from warmline.errors import InputError, WarmlineError
 from warmline.fleet.git_environ import unlocated
-from warmline.fleet.messages import Ask, Order, Outcome
+from warmline.fleet.messages import Ask, Order, OrderOutcome
 from warmline.fleet.tasks import Task
 from warmline.fleet.worker.cleanup import end_jobs
-from warmline.fleet.worker.coordinator_client import FleetLimitError, Link
+from warmline.fleet.worker.coordinator_client import CoordinatorClient, FleetLimitError
 from warmline.fleet.worker.forks import join_prefix, restore_log, take_turn
 from warmline.fleet.worker.shared_prefix import REFUSALS_OF_ALL, make_prefix, send_pings
 from warmline.fleet.worker.worktree import Worktree
@@ -42,17 +42,17 @@ async def work(encoded: bytes, ask: Ask) -> bytes:
     except (WarmlineError, OSError) as error:
         bad_input = isinstance(error, InputError)
         hits_all = bad_input or (isinstance(error, ProviderError) and error.kind in _HIT_ALL)
-        outcome = Outcome("unfinished", "", str(error), hits_all, bad_input)
+        outcome = OrderOutcome("unfinished", "", str(error), hits_all, bad_input)
     return msgspec.msgpack.encode(outcome)
 
 
-async def _carry_out(order: Order, ask: Ask) -> Outcome:
+async def _carry_out(order: Order, ask: Ask) -> OrderOutcome:
     source = order.source
     environ = unlocated(os.environ) | source.identity
     # With it, a command could start processes on the cluster, outside the sandbox.
     environ.pop("RAY_AUTH_TOKEN", None)
     worktree = Worktree(order, environ)
-    link = Link(ask, worktree)
+    link = CoordinatorClient(ask, worktree)
     start = await link.begin()
     async with worktree.made(start.work, link.fetch_commit):
         if start.log:
@@ -78,7 +78,7 @@ async def _carry_out(order: Order, ask: Ask) -> Outcome:
                 async with link.saving():
                     await make_prefix(agent, order)
                 await send_pings(agent, link)
-                return Outcome("done")
+                return OrderOutcome("done")
             if start.forks:
                 join_prefix(agent, order)
             async with link.saving():
@@ -91,7 +91,7 @@ async def _carry_out(order: Order, ask: Ask) -> Outcome:
             return outcome
 
 
-async def _attempt(agent: Agent, task: Task) -> Outcome:
+async def _attempt(agent: Agent, task: Task) -> OrderOutcome:
     """Raises what is no fault of the task's, so that the next run goes on with it."""
     try:
         reason = _FAILURES.get(await take_turn(agent, task.prompt), "")
@@ -101,10 +101,10 @@ async def _attempt(agent: Agent, task: Task) -> Outcome:
         if isinstance(error, ProviderError) and (error.retryable or error.kind in _HIT_ALL):
             raise
         reason = str(error)
-    return Outcome("failed" if reason else "done", agent.last_words[:_MOST_CHARACTERS], reason)
+    return OrderOutcome("failed" if reason else "done", agent.last_words[:_MOST_CHARACTERS], reason)
 
 
-async def _judge(agent: Agent, task: Task, outcome: Outcome) -> Outcome:
+async def _judge(agent: Agent, task: Task, outcome: OrderOutcome) -> OrderOutcome:
     """It runs code that the model wrote, so it gets the same sandbox, and no keys."""
     context = replace(agent.tool_context(), read_only=False)
     arguments = {"command": task.accept, "timeout": task.accept_timeout}

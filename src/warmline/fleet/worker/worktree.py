@@ -59,7 +59,10 @@ class Worktree:
             shutil.copy2(self.path / ".git" / "index", index)
         tree = await tree_of_files(self.path, self._pinned | {"GIT_INDEX_FILE": str(index)})
         # An orphan branch has no commit yet.
-        head = await self._git("rev-parse", "--verify", "--quiet", "HEAD", worst=1) or self._commit
+        head = (
+            await self._git("rev-parse", "--verify", "--quiet", "HEAD", ok_codes=(0, 1))
+            or self._commit
+        )
         if (head, tree) == self._last:
             return None
         committed = await self._git("rev-parse", f"{head}^{{tree}}")
@@ -68,14 +71,14 @@ class Worktree:
         packing = ("pack-objects", "--quiet", "--revs", "--stdout")
         pack = b""
         if tip != self._commit:
-            pack = await git_bytes(self.path, self._pinned, *packing, given=wanted)
+            pack = await git_bytes(self.path, self._pinned, *packing, stdin=wanted)
         self._last = head, tree
         return Work(head, tip, pack)
 
     async def _commit_tree(self, tree: str, parent: str) -> str:
         task = self._order.task
         message = f"{one_line(task.prompt, 72)}\n\nTask: {task.id}\n" if task else "Briefing\n"
-        return await self._git("commit-tree", tree, "-p", parent, given=message.encode())
+        return await self._git("commit-tree", tree, "-p", parent, stdin=message.encode())
 
     async def _init(self, folder: Path, *options: str) -> None:
         make_private_folder(folder)
@@ -91,7 +94,7 @@ class Worktree:
             if not (folder / "shallow").exists():
                 await self._init(folder, "--bare")
                 environ = self._environ | {"GIT_DIR": str(folder)}
-                await git(folder, environ, "index-pack", "--stdin", given=await fetch_commit())
+                await git(folder, environ, "index-pack", "--stdin", stdin=await fetch_commit())
                 (folder / "shallow").write_text(f"{self._commit}\n")
             os.utime(folder)
         return folder
@@ -106,10 +109,14 @@ class Worktree:
 
     async def _restore(self, work: Work) -> None:
         if work.pack:
-            await self._git("unpack-objects", "-q", given=work.pack)
+            await self._git("unpack-objects", "-q", stdin=work.pack)
         await self._git("reset", "--quiet", "--hard", work.tip)
         if work.head != work.tip:
             await self._git("reset", "--quiet", work.head)
 
-    async def _git(self, *arguments: str, given: bytes = b"", worst: int = 0) -> str:
-        return (await git(self.path, self._pinned, *arguments, given=given, worst=worst)).strip()
+    async def _git(
+        self, *arguments: str, stdin: bytes = b"", ok_codes: tuple[int, ...] = (0,)
+    ) -> str:
+        return (
+            await git(self.path, self._pinned, *arguments, stdin=stdin, ok_codes=ok_codes)
+        ).strip()

@@ -23,7 +23,7 @@ from warmline.lab.peers.actions import (
 )
 from warmline.lab.peers.driver import Driver, ToolCall, fill
 from warmline.lab.peers.scenarios import Turn
-from warmline.lab.script import Answer, Call, Exchange
+from warmline.lab.script import Answer, Exchange, ScriptedCall
 from warmline.text import one_line
 
 # Yields each reply, and is sent the request that follows it.
@@ -121,7 +121,7 @@ class ScriptedModel:
             if f"${name}" in str(call.arguments):
                 values[name] = ["", *re.findall(fill(pattern, values), text_of(request))][-1]
         custom = isinstance(call.arguments, str)
-        made = Call(call.name, fill(call.arguments, values), call.namespace, custom)
+        made = ScriptedCall(call.name, fill(call.arguments, values), call.namespace, custom)
         thinks = self._reasons and _asks_for_reasoning(request)
         return Answer(calls=[made], reasoning=f"Next comes {call.name}." if thinks else "")
 

@@ -17,7 +17,7 @@ from warmline.lab.peers.scenarios import Scenario
 from warmline.lab.peers.user import KEY, User
 from warmline.lab.provider import LabProvider
 from warmline.lab.script import Exchange
-from warmline.profiler.calls import Call
+from warmline.profiler.calls import ProxiedCall
 from warmline.profiler.proxy import Recording
 
 CAPTURE = "capture.jsonl"
@@ -38,7 +38,7 @@ class Run(Struct, frozen=True):
     """Each has a `home` and a `workspace`, which are left as the harness left them."""
     turns: list[list[Exchange]]
     """What the provider received and billed, turn by turn."""
-    calls: list[Call]
+    calls: list[ProxiedCall]
     """The proxy's verdict on each request."""
     faults: list[str]
     """Empty if the harness did all that the scenario asks."""

@@ -16,7 +16,7 @@ from warmline.cache.simulator import BYTES_PER_TOKEN, Simulator, tokens_of
 from warmline.clock import Clock, SystemClock
 from warmline.lab.provider import anthropic, chat, checks, gemini, responses, signatures
 from warmline.lab.provider.scene import Scene
-from warmline.lab.script import Answer, Call, Exchange, Fault, Script, Step
+from warmline.lab.script import Answer, Exchange, Fault, Script, ScriptedCall, Step
 from warmline.profiler.bodies import endpoint_at
 from warmline.transport.serving import LoopbackServer
 from warmline.wire.failures import error_body
@@ -45,7 +45,9 @@ _MALFORMED = (
     TypeError,
     UnicodeError,
 )
-_BEFORE_FAULT = Answer("This reply will never be", [Call("read", {"path": "never-finished"})])
+_BEFORE_FAULT = Answer(
+    "This reply will never be", [ScriptedCall("read", {"path": "never-finished"})]
+)
 
 
 class LabProvider:

@@ -7,7 +7,7 @@ from functools import cache
 from msgspec import Struct
 
 from warmline.cache.rules import CLOSING_TOKENS, Rules
-from warmline.profiler.transcripts.calls import Call, Cause, Thread
+from warmline.profiler.transcripts.calls import BilledCall, Cause, Thread
 from warmline.text import duration
 from warmline.wire.usage import Usage
 
@@ -24,7 +24,7 @@ _SUMMARY = Cause("compaction", "the request for a summary did not reuse the cach
 class Finding(Struct, gc=False):
     """What a call did with the cache that the step before it left."""
 
-    call: Call
+    call: BilledCall
     ttl: str | None = None
     """The lifetime that its thread last wrote with."""
     head: int = 0
@@ -41,7 +41,7 @@ class Finding(Struct, gc=False):
     """What it wrote was read after a wait that the default lifetime would not have covered."""
 
 
-def find_causes(calls: Sequence[Call], rules_of: Callable[[str], Rules]) -> list[Finding]:
+def find_causes(calls: Sequence[BilledCall], rules_of: Callable[[str], Rules]) -> list[Finding]:
     """One finding for each call of a transcript, in order."""
     findings = []
     latest: dict[Thread, Finding] = {}
@@ -67,7 +67,7 @@ def find_causes(calls: Sequence[Call], rules_of: Callable[[str], Rules]) -> list
     return findings
 
 
-def _stated_ttl(call: Call) -> str | None:
+def _stated_ttl(call: BilledCall) -> str | None:
     """Where one call writes with two lifetimes, the shorter is that of its history."""
     written = call.usage.writes_by_ttl
     if len(written) > 1:
@@ -82,11 +82,11 @@ def _start_cold(finding: Finding) -> None:
         finding.cause, finding.rewritten = _COLD_START, usage.prompt - usage.cache_read
 
 
-def _opening(call: Call) -> Usage:
+def _opening(call: BilledCall) -> Usage:
     return call.passes.first if call.passes else call.usage
 
 
-def _closing(call: Call) -> Usage:
+def _closing(call: BilledCall) -> Usage:
     return call.passes.last if call.passes else call.usage
 
 
@@ -126,7 +126,9 @@ def _explain(finding: Finding, previous: Finding, idle: float, rules: Rules) -> 
         finding.cause = Cause("no_marker", "repeated text was neither read nor written", "inferred")
 
 
-def _cause(call: Call, previous: Finding, idle: float, rules: Rules, *, shrunk: bool) -> Cause:
+def _cause(
+    call: BilledCall, previous: Finding, idle: float, rules: Rules, *, shrunk: bool
+) -> Cause:
     """A known change comes before expiry: a longer lifetime would not have saved that cache."""
     change = call.change
     if change and change.kind == "compaction":

@@ -10,7 +10,7 @@ from typing import TypeAlias
 from warmline.cache.price_list import PRICE_PERIOD, tariff_for
 from warmline.cache.prices import Rates, Tariff
 from warmline.cache.rules import Rules, rules_for
-from warmline.profiler.transcripts.calls import Call
+from warmline.profiler.transcripts.calls import BilledCall
 from warmline.wire.messages import Json
 
 # A peak or off-peak window lasts at least this long, so a few probes show that a day has none.
@@ -33,7 +33,7 @@ class Pricing:
         self.known = known or {}
         self.learned: DayPrices = {}
 
-    def rates(self, call: Call) -> Rates | None:
+    def rates(self, call: BilledCall) -> Rates | None:
         """None means unpriced, never free."""
         if call.fast:
             tariff = tariff_for(call.model, self.rules(call.model), call.at, fast=True)

@@ -12,7 +12,7 @@ from msgspec import Struct
 from msgspec.structs import astuple
 
 from warmline.profiler.audit.costs import NOT_WASTE, Cost, Explained
-from warmline.profiler.transcripts.calls import Basis, Call, Cause, Thread
+from warmline.profiler.transcripts.calls import Basis, BilledCall, Cause, Thread
 
 Dimension: TypeAlias = Literal["agent", "role", "model", "project", "day", "session"]
 
@@ -36,7 +36,7 @@ class Key(Struct, frozen=True, array_like=True, gc=False):
     session: str
 
     @classmethod
-    def of(cls, call: Call) -> "Key":
+    def of(cls, call: BilledCall) -> "Key":
         thread, day = call.thread, _day(call.at // _QUARTER)
         return cls(thread.agent, thread.role, call.model, thread.project, day, thread.session)
 

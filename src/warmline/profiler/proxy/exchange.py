@@ -7,7 +7,7 @@ from msgspec import Struct, field
 from warmline.profiler.bodies import MOST_BYTES, TOO_LARGE, UnreadableError, decompressed
 
 
-class Tape(Struct):
+class BodyBuffer(Struct):
     """A copy of a body as it passes, with each chunk's time. It lets go past the size limit."""
 
     chunks: list[bytes] = field(default_factory=list)
@@ -36,8 +36,8 @@ class Exchange(Struct):
     url_model: str
     target: str
     headers: Mapping[str, str]
-    request: Tape = field(default_factory=Tape)
-    reply: Tape = field(default_factory=Tape)
+    request: BodyBuffer = field(default_factory=BodyBuffer)
+    reply: BodyBuffer = field(default_factory=BodyBuffer)
     status: int | None = None
     reply_headers: Mapping[str, str] = {}
     answered: float = 0

@@ -16,11 +16,11 @@ from multidict import CIMultiDict
 from warmline.clock import Clock, SystemClock
 from warmline.errors import InputError
 from warmline.profiler.bodies import MOST_BYTES, endpoint_at
-from warmline.profiler.calls import Call
+from warmline.profiler.calls import ProxiedCall
 from warmline.profiler.capture import CaptureWriter
 from warmline.profiler.proxy import relay
-from warmline.profiler.proxy.analysis.analyzer import Analyst
-from warmline.profiler.proxy.exchange import Exchange, Tape
+from warmline.profiler.proxy.analysis.analyzer import Analyzer
+from warmline.profiler.proxy.exchange import BodyBuffer, Exchange
 from warmline.profiler.proxy.warming import Warmer, Warming
 from warmline.profiler.targets import Targets, provider_at
 from warmline.transport.serving import LoopbackServer
@@ -38,7 +38,7 @@ class Proxy:
     def __init__(
         self,
         upstream: str,
-        on_call: Callable[[Call], None],
+        on_call: Callable[[ProxiedCall], None],
         *,
         port: int = 0,
         capture: Path | None = None,
@@ -66,7 +66,7 @@ class Proxy:
             raise InputError("The upstream is the proxy itself. Name the provider's URL.")
         self._capture = CaptureWriter(capture, hashes_only=hashes_only) if capture else None
         self._numbers = itertools.count(self._capture.last_number + 1 if self._capture else 1)
-        self._analyst = Analyst(targets, self._capture, warn)
+        self._analyst = Analyzer(targets, self._capture, warn)
         self._thread = ThreadPoolExecutor(1, "warmline-analysis")
         self._changed = threading.Condition()
         self._in_flight = 0
@@ -122,7 +122,7 @@ class Proxy:
         exchange.request.add(body)
         return body
 
-    async def _send_keepalive(self, last: Exchange, body: bytes) -> Call:
+    async def _send_keepalive(self, last: Exchange, body: bytes) -> ProxiedCall:
         headers = CIMultiDict(last.headers)
         for name in ("Content-Encoding", "Idempotency-Key"):
             headers.popall(name, None)
@@ -144,18 +144,18 @@ class Proxy:
             self._in_flight += 1
         return Exchange(next(self._numbers), self._clock.now(), dialect, model, target, headers)
 
-    def _finish(self, exchange: Exchange) -> Future[Call]:
+    def _finish(self, exchange: Exchange) -> Future[ProxiedCall]:
         exchange.ended = self._clock.now()
         with self._changed:
             if self._waiting_bytes > _MOST_WAITING_BYTES:
-                exchange.request, exchange.reply = Tape(), Tape()
+                exchange.request, exchange.reply = BodyBuffer(), BodyBuffer()
                 exchange.failure = "requests came faster than they could be analysed"
             self._waiting_bytes += exchange.size
             self._in_flight -= 1
             self._changed.notify_all()
             return self._thread.submit(self._analyse, exchange)
 
-    def _analyse(self, exchange: Exchange) -> Call:
+    def _analyse(self, exchange: Exchange) -> ProxiedCall:
         try:
             call, seen = self._analyst.analyse(exchange)
             if self._warmer:
@@ -172,10 +172,10 @@ class Recording(Proxy):
     """A proxy that keeps its calls."""
 
     def __init__(self, upstream: str, **options: Any) -> None:
-        self._calls: list[Call] = []
+        self._calls: list[ProxiedCall] = []
         super().__init__(upstream, self._calls.append, **options)
 
-    def calls(self) -> list[Call]:
+    def calls(self) -> list[ProxiedCall]:
         """Those answered so far, in order of arrival."""
         self.settle()
         return sorted(self._calls, key=lambda call: call.number)

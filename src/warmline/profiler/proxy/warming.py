@@ -17,8 +17,8 @@ from warmline.cache.prices import Rates
 from warmline.cache.simulator import BYTES_PER_TOKEN
 from warmline.cache.waits import Wait, WaitHistory, WaitKind
 from warmline.clock import Clock
-from warmline.profiler.calls import Call
-from warmline.profiler.proxy.analysis.parsed_request import Seen
+from warmline.profiler.calls import ProxiedCall
+from warmline.profiler.proxy.analysis.parsed_request import ParsedRequest
 from warmline.profiler.proxy.exchange import Exchange
 from warmline.profiler.proxy.rewrites import as_keepalive, lengthen
 from warmline.profiler.targets import Target, Targets
@@ -29,7 +29,7 @@ from warmline.wire.parser import WRONG_SHAPE
 # Each holds a request body in memory. Past this many the oldest is taken to be over.
 _MOST_WAITS = 32
 
-SendKeepalive = Callable[[Exchange, bytes], Awaitable[Call]]
+SendKeepalive = Callable[[Exchange, bytes], Awaitable[ProxiedCall]]
 
 
 class Warming(Struct, frozen=True):
@@ -41,7 +41,7 @@ class Warming(Struct, frozen=True):
 
 
 class _Waiting(Struct):
-    seen: Seen
+    seen: ParsedRequest
     kind: WaitKind
     added: int
     pinging: "asyncio.Task[None] | None" = None
@@ -93,7 +93,7 @@ class Warmer:
             return msgspec.json.encode(fields)
         return body
 
-    def heard(self, exchange: Exchange, call: Call, seen: Seen | None) -> None:
+    def heard(self, exchange: Exchange, call: ProxiedCall, seen: ParsedRequest | None) -> None:
         """Ends the wait that a request came back from, and begins the next."""
         usage = call.usage
         self._spent += exchange.premium * (usage.cache_write if usage else 0)

@@ -20,7 +20,7 @@ FOLDS = 5
 _FIXED_PINGS = (3, 4, 11)
 
 
-class Outcome(Struct, frozen=True):
+class ReplayOutcome(Struct, frozen=True):
     """One policy over all the streams. Shares are against the default lifetime, left alone."""
 
     cost: float
@@ -41,7 +41,7 @@ def reference_model(read_multiplier: float) -> tuple[Rules, Rates]:
 
 def replay(
     streams: Sequence[Stream], rules: Rules, rates: Rates, cap: float = math.inf
-) -> dict[str, Outcome]:
+) -> dict[str, ReplayOutcome]:
     """By policy: each lifetime on sale, then `pings_N`, `foresight`, `lossless` and `checkpoint`.
 
     Costs, and the cap on one wait's keep-alives, are in the unit of `rates`.
@@ -84,10 +84,10 @@ def fit(streams: Sequence[Stream], plain: Situation) -> list[Situation]:
     return [settings[group] for group in groups]
 
 
-def _outcome(bills: Sequence[Bill], baseline: Sequence[Bill]) -> Outcome:
+def _outcome(bills: Sequence[Bill], baseline: Sequence[Bill]) -> ReplayOutcome:
     cost, usual = sum(each.cost for each in bills), sum(each.cost for each in baseline)
     dearer = sum(ours.cost > theirs.cost for ours, theirs in zip(bills, baseline, strict=True))
-    return Outcome(
+    return ReplayOutcome(
         cost=cost,
         change=cost / usual - 1 if usual else 0,
         made_dearer=dearer / len(bills) if bills else 0,

@@ -13,7 +13,7 @@ from msgspec import Meta, Struct
 from warmline.cache.waits import WaitKind
 from warmline.errors import InputError
 from warmline.profiler.replay.streams import Step, Stream
-from warmline.profiler.transcripts.calls import Call, Thread
+from warmline.profiler.transcripts.calls import BilledCall, Thread
 from warmline.profiler.transcripts.formats import Transcript
 from warmline.profiler.transcripts.loading import load_transcripts
 from warmline.profiler.transcripts.readers import warmline_log
@@ -44,7 +44,7 @@ def read_streams(path: Path, warn: Callable[[str], None]) -> list[Stream]:
 
 def streams_of(transcripts: Iterable[Transcript]) -> list[Stream]:
     """Keep-alives and summaries are left out, because each policy sends its own."""
-    threads: defaultdict[Thread, list[Call]] = defaultdict(list)
+    threads: defaultdict[Thread, list[BilledCall]] = defaultdict(list)
     subagents: set[Thread] = set()
     for transcript in transcripts:
         for call in transcript.calls:
@@ -70,7 +70,7 @@ def _is_subagent(thread: Thread, path: Path) -> bool:
     return thread.role != "main"
 
 
-def _thread_steps(calls: list[Call]) -> tuple[Step, ...]:
+def _thread_steps(calls: list[BilledCall]) -> tuple[Step, ...]:
     steps = []
     before = None
     for call, following in zip_longest(calls, calls[1:]):
@@ -80,7 +80,7 @@ def _thread_steps(calls: list[Call]) -> tuple[Step, ...]:
     return tuple(steps)
 
 
-def _shared(before: Call | None, call: Call) -> int:
+def _shared(before: BilledCall | None, call: BilledCall) -> int:
     """A transcript has no prompts. A call extends the last one unless something says otherwise."""
     if before is None:
         return 0

@@ -12,7 +12,7 @@ from warmline.cache.policy import ping_interval
 from warmline.cache.prices import Rates
 from warmline.cache.rules import Rules
 from warmline.profiler.replay.billing import CAUSES, HEAD_TOKENS, RESTART_TOKENS
-from warmline.profiler.replay.compare import FOLDS, Outcome, reference_model, replay
+from warmline.profiler.replay.compare import FOLDS, ReplayOutcome, reference_model, replay
 from warmline.profiler.replay.streams import Stream
 from warmline.text import plural
 
@@ -27,7 +27,7 @@ _DESCRIPTIONS = {
 class Group(Struct, frozen=True):
     streams: int
     requests: int
-    policies: dict[str, Outcome]
+    policies: dict[str, ReplayOutcome]
 
 
 class Report(Group, frozen=True):

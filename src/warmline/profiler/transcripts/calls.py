@@ -53,7 +53,7 @@ class Passes(Struct, frozen=True, gc=False):
     last: Usage
 
 
-class Call(Struct, gc=False):
+class BilledCall(Struct, gc=False):
     """One billed request. Only its reader changes it, as later lines complete it."""
 
     id: str

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
-from warmline.profiler.transcripts.calls import Call
+from warmline.profiler.transcripts.calls import BilledCall
 from warmline.profiler.transcripts.formats import Transcript
 
 
@@ -24,7 +24,7 @@ class Claim(Struct, frozen=True, array_like=True, gc=False):
         return cls(seniority, [call.id for call in calls], [*map(_rank, calls)])
 
 
-def _rank(call: Call) -> int:
+def _rank(call: BilledCall) -> int:
     """A main thread's copy beats a side question's replay; then the most complete one wins."""
     return (call.thread.role == "main") << 48 | call.usage.output << 1 | (not call.partial)
 

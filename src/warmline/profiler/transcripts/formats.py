@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from warmline.errors import InputError
 from warmline.profiler.capture import is_capture
-from warmline.profiler.transcripts.calls import Call
+from warmline.profiler.transcripts.calls import BilledCall
 from warmline.profiler.transcripts.readers import (
     capture,
     claude_code,
@@ -26,7 +26,7 @@ from warmline.profiler.transcripts.source import Source
 from warmline.text import printable
 from warmline.wire.messages import Json
 
-_Reader: TypeAlias = Callable[[Source], Iterable[Call]]
+_Reader: TypeAlias = Callable[[Source], Iterable[BilledCall]]
 
 # Claude Code can open a file with hundreds of summaries, but those are known for its own.
 _RECORDS_TO_SNIFF = 50
@@ -36,7 +36,7 @@ _CLAUDE_TYPES = ("assistant", "user", "summary", "progress", "file-history-snaps
 
 class Transcript(Struct, frozen=True):
     path: Path
-    calls: list[Call] = []
+    calls: list[BilledCall] = []
     """Each once, but they may be copies of another file's."""
     skipped: dict[str, int] = {}
     """Records, by reason."""

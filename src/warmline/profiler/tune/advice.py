@@ -14,7 +14,7 @@ from warmline.config.settings import Settings
 from warmline.profiler.audit.calls import explain_all
 from warmline.profiler.audit.pricing import Pricing
 from warmline.profiler.audit.rows import Filter, Key
-from warmline.profiler.transcripts.calls import Call
+from warmline.profiler.transcripts.calls import BilledCall
 from warmline.profiler.transcripts.formats import Transcript
 from warmline.profiler.tune.costing import Costs, replay_role, role_settings
 from warmline.profiler.tune.editing import current_value
@@ -65,7 +65,7 @@ def advise(
     settings: Settings,
     environ: Mapping[str, str],
 ) -> list[Advice]:
-    groups: dict[tuple[str, str, tuple[str, ...]], list[Call]] = defaultdict(list)
+    groups: dict[tuple[str, str, tuple[str, ...]], list[BilledCall]] = defaultdict(list)
     for call in _steps(transcripts, only):
         agent, role = call.thread.agent, call.thread.role
         known = lifetime_settings(agent, role)
@@ -94,7 +94,7 @@ def pruning(transcripts: Sequence[Transcript], only: Filter, pricing: Pricing) -
     return Pruning(len(rewrites), sum(each.finding.rewritten for each in rewrites), dollars)
 
 
-def _steps(transcripts: Sequence[Transcript], only: Filter) -> Iterator[Call]:
+def _steps(transcripts: Sequence[Transcript], only: Filter) -> Iterator[BilledCall]:
     for transcript in transcripts:
         for call in transcript.calls:
             is_step = call.purpose == "step" and call.usage.prompt and not call.inherited
@@ -105,7 +105,7 @@ def _steps(transcripts: Sequence[Transcript], only: Filter) -> Iterator[Call]:
 def _advise_role(
     agent: str,
     role: str,
-    calls: list[Call],
+    calls: list[BilledCall],
     pricing: Pricing,
     settings: Settings,
     environ: Mapping[str, str],
@@ -161,7 +161,7 @@ def _setting_in_force(
     return (known[-1] if known else None), None
 
 
-def _latest_lifetime(calls: list[Call], rules: Rules) -> str | None:
+def _latest_lifetime(calls: list[BilledCall], rules: Rules) -> str | None:
     """Where one call writes with two lifetimes, the shorter is that of its history."""
     for call in sorted(calls, key=lambda call: -call.at):
         for ttl in rules.lifetimes:

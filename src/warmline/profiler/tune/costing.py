@@ -18,7 +18,7 @@ from warmline.profiler.replay.compare import fit
 from warmline.profiler.replay.reading import streams_of
 from warmline.profiler.replay.strategies import FixedPings, Keeper, Strategy
 from warmline.profiler.replay.streams import Stream
-from warmline.profiler.transcripts.calls import Call
+from warmline.profiler.transcripts.calls import BilledCall
 from warmline.profiler.transcripts.formats import Transcript
 from warmline.profiler.tune.settings import WARMLINE
 
@@ -46,7 +46,7 @@ class _PiWarming(Struct, frozen=True):
 
 
 def replay_role(
-    calls: Sequence[Call], pricing: Pricing, settings: Settings
+    calls: Sequence[BilledCall], pricing: Pricing, settings: Settings
 ) -> tuple[list[Costs], bool]:
     """The costs, and whether they are dollars. With an unpriced model they are input tokens.
 
@@ -79,9 +79,9 @@ def role_settings(settings: Settings, role: str) -> Role:
     return settings.role(role, role if role in KINDS else "subagent")
 
 
-def _replays(calls: Sequence[Call], pricing: Pricing) -> tuple[list[_Replay], bool]:
+def _replays(calls: Sequence[BilledCall], pricing: Pricing) -> tuple[list[_Replay], bool]:
     """Each model has a cache of its own. A session pays the rates of its middling prompt."""
-    groups: dict[tuple[str, str], list[Call]] = defaultdict(list)
+    groups: dict[tuple[str, str], list[BilledCall]] = defaultdict(list)
     for call in calls:
         groups[call.thread.session, call.model].append(call)
     listed = {

@@ -9,12 +9,12 @@ from warmline.cache.breaks import with_attribution
 from warmline.cache.classify import is_summary_request
 from warmline.cache.simulator import Simulator
 from warmline.profiler.bodies import UnreadableError, limited_reader, read_prompt
-from warmline.profiler.calls import Call, Verdict
+from warmline.profiler.calls import ProxiedCall, Verdict
 from warmline.profiler.capture import CaptureWriter, read_latest
 from warmline.profiler.proxy.analysis.diagnosis import judge, judge_refused
 from warmline.profiler.proxy.analysis.pairing import Lineage
-from warmline.profiler.proxy.analysis.parsed_request import Seen
-from warmline.profiler.proxy.analysis.replies import Heard, read_reply
+from warmline.profiler.proxy.analysis.parsed_request import ParsedRequest
+from warmline.profiler.proxy.analysis.replies import ParsedReply, read_reply
 from warmline.profiler.proxy.exchange import Exchange
 from warmline.profiler.targets import Target, Targets
 from warmline.wire.layout import LAYOUTS
@@ -34,7 +34,7 @@ _ROUTE_HEADERS = {
 }
 
 
-class Analyst:
+class Analyzer:
     """Used from one thread. `warn` hears of what went wrong here, which no request may feel."""
 
     def __init__(
@@ -55,13 +55,15 @@ class Analyst:
             if not call.succeeded:
                 continue
             target = self._targets.find(prompt.dialect, prompt.model, prompt.parameters)
-            heard = Heard(call.usage)
-            seen = Seen(call.number, call.at, call.at, prompt, target, heard, restored=True)
+            heard = ParsedReply(call.usage)
+            seen = ParsedRequest(
+                call.number, call.at, call.at, prompt, target, heard, restored=True
+            )
             self._compared(seen, True, call.verdict.predecessor if call.keepalive else None)
 
-    def analyse(self, exchange: Exchange) -> tuple[Call, Seen | None]:
+    def analyse(self, exchange: Exchange) -> tuple[ProxiedCall, ParsedRequest | None]:
         unjudged = Verdict("skipped", detail=exchange.failure or "the client left")
-        call = Call(
+        call = ProxiedCall(
             exchange.number,
             exchange.at,
             exchange.dialect,
@@ -84,7 +86,9 @@ class Analyst:
         )
         return call, new
 
-    def _judged(self, call: Call, exchange: Exchange) -> tuple[Call, Seen | None, Seen | None]:
+    def _judged(
+        self, call: ProxiedCall, exchange: Exchange
+    ) -> tuple[ProxiedCall, ParsedRequest | None, ParsedRequest | None]:
         heard = read_reply(exchange)
         call = replace(
             call,
@@ -107,13 +111,13 @@ class Analyst:
         # Anthropic's entries can be read once the reply begins; others' once it has ended.
         readable_at = exchange.answered if target.rules.caching == "markers" else exchange.ended
         route = _route(exchange, heard.served_by)
-        new = Seen(call.number, call.at, readable_at, prompt, target, heard, route, betas)
+        new = ParsedRequest(call.number, call.at, readable_at, prompt, target, heard, route, betas)
         old, verdict = self._compared(new, call.succeeded, exchange.keeps_warm)
         return replace(call, verdict=verdict), old, new
 
     def _compared(
-        self, new: Seen, succeeded: bool, keeps_warm: int | None
-    ) -> tuple[Seen | None, Verdict]:
+        self, new: ParsedRequest, succeeded: bool, keeps_warm: int | None
+    ) -> tuple[ParsedRequest | None, Verdict]:
         kept = self._lineage.numbered(keeps_warm) if keeps_warm else None
         old, continues = (kept, True) if kept else self._lineage.predecessor(new)
         if not succeeded:
@@ -134,7 +138,7 @@ class Analyst:
         self._lineage.remember(new)
         return old, verdict
 
-    def _record(self, call: Call, prompt: Prompt | None, predecessor: Prompt | None) -> None:
+    def _record(self, call: ProxiedCall, prompt: Prompt | None, predecessor: Prompt | None) -> None:
         if self._capture is None:
             return
         try:
@@ -144,11 +148,11 @@ class Analyst:
             self._warn(f"The capture ends before request #{call.number}: {error.strerror}.")
 
 
-def _skipped(call: Call, reason: str) -> Call:
+def _skipped(call: ProxiedCall, reason: str) -> ProxiedCall:
     return replace(call, verdict=Verdict("skipped", detail=reason))
 
 
-def _cost(call: Call, target: Target) -> float | None:
+def _cost(call: ProxiedCall, target: Target) -> float | None:
     if call.usage is None:
         return None
     if call.usage.dollars is not None:
@@ -157,7 +161,7 @@ def _cost(call: Call, target: Target) -> float | None:
     return rates.cost(call.usage) if rates else None
 
 
-def _with_sold_lifetimes(seen: Seen) -> Prompt:
+def _with_sold_lifetimes(seen: ParsedRequest) -> Prompt:
     """A server that accepts a lifetime which it does not sell grants its default."""
     prompt, known = seen.prompt, {None, "", *seen.target.rules.lifetimes}
     blocks = [b if b.marker in known else replace(b, marker="") for b in prompt.blocks]

@@ -2,13 +2,13 @@
 
 from msgspec.structs import replace
 
-from warmline.cache.breaks import Break, find_break, last_ttl, with_attribution
+from warmline.cache.breaks import BreakDetail, find_break, last_ttl, with_attribution
 from warmline.cache.difference import shared_length
 from warmline.cache.kinds import Kind
 from warmline.cache.simulator import tokens_of
 from warmline.profiler.calls import Verdict
 from warmline.profiler.diff import attribution_changed, priced_break
-from warmline.profiler.proxy.analysis.parsed_request import Seen
+from warmline.profiler.proxy.analysis.parsed_request import ParsedRequest
 from warmline.text import duration
 from warmline.wire.usage import Usage
 
@@ -18,7 +18,9 @@ _ESTIMATE_ERROR = 0.3
 _SEEM_EDITS: tuple[Kind, ...] = ("history_edit", "reminder_moved", "sliding_window")
 
 
-def judge(old: Seen | None, new: Seen, *, continues: bool, predicted: Usage) -> Verdict:
+def judge(
+    old: ParsedRequest | None, new: ParsedRequest, *, continues: bool, predicted: Usage
+) -> Verdict:
     """`predicted` is the simulator's bill for `new`."""
     if old is None:
         verdict = _first(new)
@@ -36,7 +38,7 @@ def judge(old: Seen | None, new: Seen, *, continues: bool, predicted: Usage) -> 
     return replace(verdict, predecessor=number, predicted_read=_scaled(predicted.cache_read, new))
 
 
-def judge_refused(old: Seen | None, new: Seen, *, continues: bool) -> Verdict:
+def judge_refused(old: ParsedRequest | None, new: ParsedRequest, *, continues: bool) -> Verdict:
     """Nothing was bought, but a break may be the very reason for the refusal."""
     broke = find_break(old.prompt, new.prompt, new.target.rules) if old and continues else None
     if old and broke and not _is_branch(broke, old, new):
@@ -44,34 +46,36 @@ def judge_refused(old: Seen | None, new: Seen, *, continues: bool) -> Verdict:
     return Verdict("skipped", detail="the server refused it")
 
 
-def _first(new: Seen) -> Verdict:
+def _first(new: ParsedRequest) -> Verdict:
     usage = new.heard.usage
     if usage is None or not usage.cache_reported:
         return Verdict("first", kind="cold_start")
     return _missed(Verdict("first"), "cold_start", "", usage.prompt - usage.cache_read, new)
 
 
-def _is_branch(broke: Break, old: Seen, new: Seen) -> bool:
+def _is_branch(broke: BreakDetail, old: ParsedRequest, new: ParsedRequest) -> bool:
     """A rewind or a sibling: it parts from `old` at its own last turn, and replays nothing."""
     after = new.prompt.blocks[shared_length(old.digests, new.digests) :]
     return broke.kind == "history_edit" and all(block.role != "assistant" for block in after)
 
 
-def _server_ignored_it(old: Seen, new: Seen) -> bool:
+def _server_ignored_it(old: ParsedRequest, new: ParsedRequest) -> bool:
     usage = new.heard.usage
     if not (usage and usage.cache_reported and usage.cache_read):
         return False
     return _reported(old) - usage.cache_read <= new.target.rules.allowance
 
 
-def _break(broke: Break, new: Seen) -> Verdict:
+def _break(broke: BreakDetail, new: ParsedRequest) -> Verdict:
     usage, lost = new.heard.usage, _scaled(broke.tokens, new)
     if usage and usage.cache_reported:
         lost = max(_scaled(broke.repeated_tokens, new) - usage.cache_read, 0)
     return priced_break(broke, lost, new.scale, new.prompt, new.target, new.at)
 
 
-def _by_usage(old: Seen, new: Seen, predicted: Usage, verdict: Verdict) -> Verdict:
+def _by_usage(
+    old: ParsedRequest, new: ParsedRequest, predicted: Usage, verdict: Verdict
+) -> Verdict:
     rules, usage = new.target.rules, new.heard.usage
     reported = usage.cache_read if usage and usage.cache_reported else None
     allowance = rules.allowance
@@ -98,7 +102,9 @@ def _by_usage(old: Seen, new: Seen, predicted: Usage, verdict: Verdict) -> Verdi
     return _missed(verdict, *cause, lost, new) if cause else verdict
 
 
-def _cause(old: Seen, new: Seen, predicted: Usage, lost: int) -> tuple[Kind, str] | None:
+def _cause(
+    old: ParsedRequest, new: ParsedRequest, predicted: Usage, lost: int
+) -> tuple[Kind, str] | None:
     if _uses_markers(new) and not _marked(new):
         return _marker_fault(old, new, predicted, lost)
     if _was_stripped(new, predicted):
@@ -119,7 +125,9 @@ def _cause(old: Seen, new: Seen, predicted: Usage, lost: int) -> tuple[Kind, str
     return _server_side(old, new)
 
 
-def _marker_fault(old: Seen, new: Seen, predicted: Usage, lost: int) -> tuple[Kind, str] | None:
+def _marker_fault(
+    old: ParsedRequest, new: ParsedRequest, predicted: Usage, lost: int
+) -> tuple[Kind, str] | None:
     if not _uses_markers(new) or not _is_short(predicted, old, new):
         return None
     for seen in (new, old):
@@ -136,7 +144,7 @@ def _marker_fault(old: Seen, new: Seen, predicted: Usage, lost: int) -> tuple[Ki
     return "no_marker", f"The last marker is at {old.prompt.blocks[last].path}."
 
 
-def _server_side(old: Seen, new: Seen) -> tuple[Kind, str]:
+def _server_side(old: ParsedRequest, new: ParsedRequest) -> tuple[Kind, str]:
     added = new.prompt.blocks[len(old.digests) :]
     user_spoke = any(block.role == "user" and block.type == "text" for block in added)
     reasoned = any(block.type == "reasoning" for block in old.history)
@@ -149,18 +157,18 @@ def _server_side(old: Seen, new: Seen) -> tuple[Kind, str]:
     return "unexplained", ""
 
 
-def _uses_markers(seen: Seen) -> bool:
+def _uses_markers(seen: ParsedRequest) -> bool:
     caching = seen.target.rules.caching
     return caching == "markers" or (
         caching == "breakpoints" and seen.prompt.implicit_marker is None
     )
 
 
-def _marked(seen: Seen) -> list[int]:
+def _marked(seen: ParsedRequest) -> list[int]:
     return [at for at, block in enumerate(seen.prompt.blocks) if block.marker is not None]
 
 
-def _is_short(predicted: Usage, old: Seen, new: Seen) -> bool:
+def _is_short(predicted: Usage, old: ParsedRequest, new: ParsedRequest) -> bool:
     """Whether the rules themselves say that the shared part could not all be read."""
     shared = new.prompt.blocks[: shared_length(old.digests, new.digests)]
     is_extension = len(shared) == len(old.digests)
@@ -168,7 +176,7 @@ def _is_short(predicted: Usage, old: Seen, new: Seen) -> bool:
     return is_extension and cacheable and predicted.cache_read < old.tokens
 
 
-def _was_stripped(new: Seen, predicted: Usage) -> bool:
+def _was_stripped(new: ParsedRequest, predicted: Usage) -> bool:
     """All that a marker covers is billed as a read or a write, hit or miss."""
     usage = new.heard.usage
     if not (usage and _uses_markers(new)):
@@ -178,12 +186,12 @@ def _was_stripped(new: Seen, predicted: Usage) -> bool:
     return covered - usage.cache_read - usage.cache_write > error
 
 
-def _has_expired(old: Seen, new: Seen) -> bool:
+def _has_expired(old: ParsedRequest, new: ParsedRequest) -> bool:
     seconds = old.target.rules.seconds(old.granted_ttl)
     return seconds is not None and new.at - max(old.at, old.touched) >= seconds
 
 
-def _expiry(old: Seen, new: Seen) -> str:
+def _expiry(old: ParsedRequest, new: ParsedRequest) -> str:
     ttl, asked = old.granted_ttl, last_ttl(old.prompt)
     seconds = old.target.rules.seconds(ttl)
     idle = duration(new.at - max(old.at, old.touched))
@@ -195,7 +203,7 @@ def _expiry(old: Seen, new: Seen) -> str:
     return f"It was {idle}, and the cache lasts {duration(seconds or 0)}.{downgrade}"
 
 
-def _missed(verdict: Verdict, kind: Kind, detail: str, lost: int, new: Seen) -> Verdict:
+def _missed(verdict: Verdict, kind: Kind, detail: str, lost: int, new: ParsedRequest) -> Verdict:
     rates = new.target.rates(_reported(new), new.at)
     cost = None
     if rates:
@@ -210,9 +218,9 @@ def _missed(verdict: Verdict, kind: Kind, detail: str, lost: int, new: Seen) -> 
     return replace(verdict, kind=kind, detail=detail, lost_tokens=lost, lost_dollars=cost)
 
 
-def _reported(seen: Seen) -> int:
+def _reported(seen: ParsedRequest) -> int:
     return _scaled(seen.tokens, seen)
 
 
-def _scaled(tokens: int, seen: Seen) -> int:
+def _scaled(tokens: int, seen: ParsedRequest) -> int:
     return round(tokens * seen.scale)

@@ -11,7 +11,7 @@ from os.path import commonpath
 
 from warmline.cache.classify import asks_for_summary, is_reminder, quotes, reads_as_summary
 from warmline.cache.difference import shared_length
-from warmline.profiler.proxy.analysis.parsed_request import Seen
+from warmline.profiler.proxy.analysis.parsed_request import ParsedRequest
 from warmline.wire.prompt import Block
 
 # Enough for a fleet's conversations and their recent steps. Requests share unchanged blocks.
@@ -31,9 +31,9 @@ _VOLATILE = re.compile(
 
 class Lineage:
     def __init__(self) -> None:
-        self._requests: list[Seen] = []
+        self._requests: list[ParsedRequest] = []
 
-    def remember(self, seen: Seen) -> None:
+    def remember(self, seen: ParsedRequest) -> None:
         oldest = seen.number - _MOST_SILENCE
         self._requests = [*(each for each in self._requests if each.number > oldest), seen]
         # Past steps go before the end of any conversation does.
@@ -42,10 +42,10 @@ class Lineage:
             enough_steps = len(steps) > len(self._requests) // 4
             self._requests.remove(steps[0] if enough_steps else self._requests[0])
 
-    def numbered(self, number: int) -> Seen | None:
+    def numbered(self, number: int) -> ParsedRequest | None:
         return next((seen for seen in self._requests if seen.number == number), None)
 
-    def predecessor(self, new: Seen) -> tuple[Seen | None, bool]:
+    def predecessor(self, new: ParsedRequest) -> tuple[ParsedRequest | None, bool]:
         """The earlier request, and whether `new` carries on its conversation.
 
         If not, the two merely begin alike, and to differ later is no break.
@@ -79,21 +79,23 @@ class Lineage:
         return len(self._requests) > _MOST_REQUESTS or tokens > _MOST_TOKENS
 
 
-def _extends(new: Seen, old: Seen) -> bool:
+def _extends(new: ParsedRequest, old: ParsedRequest) -> bool:
     last = len(old.digests) - 1
     ends_alike = last < len(new.digests) and new.digests[last] == old.digests[last]
     return ends_alike and shared_length(old.digests, new.digests) == last + 1
 
 
-def _same_settings(old: Seen, new: Seen) -> tuple[bool, bool]:
+def _same_settings(old: ParsedRequest, new: ParsedRequest) -> tuple[bool, bool]:
     return old.prompt.model == new.prompt.model, old.prompt.parameters == new.prompt.parameters
 
 
-def _lead(old: Seen, new: Seen) -> int:
+def _lead(old: ParsedRequest, new: ParsedRequest) -> int:
     return shared_length(old.history_digests, new.history_digests)
 
 
-def _rewritten_since(base: Seen, since: Sequence[Seen], new: Seen) -> Seen | None:
+def _rewritten_since(
+    base: ParsedRequest, since: Sequence[ParsedRequest], new: ParsedRequest
+) -> ParsedRequest | None:
     """`new` extends `base`, but may have rewritten or summarised the steps that came after it."""
     start = len(base.history)
     steps = [seen for seen in since if not seen.continued and _lead(seen, new) >= start]
@@ -102,7 +104,7 @@ def _rewritten_since(base: Seen, since: Sequence[Seen], new: Seen) -> Seen | Non
     return _summarised(steps, new, start)
 
 
-def _replays(old: Seen, new: Seen, start: int) -> bool:
+def _replays(old: ParsedRequest, new: ParsedRequest, start: int) -> bool:
     """Whether `new` holds the turns of `old` from `start` on, and goes on past a change in them."""
     lead = _lead(old, new)
     if lead > start:
@@ -112,7 +114,7 @@ def _replays(old: Seen, new: Seen, start: int) -> bool:
     return len(new.answers) > len(old.answers) and 2 * len(kept) >= len(turns) > 0
 
 
-def _same_conversation(ends: Sequence[Seen], new: Seen) -> Seen | None:
+def _same_conversation(ends: Sequence[ParsedRequest], new: ParsedRequest) -> ParsedRequest | None:
     present = set(new.history_digests)
     kept = {seen: len(present.intersection(seen.history_digests)) for seen in ends}
     ranked = sorted(
@@ -121,7 +123,7 @@ def _same_conversation(ends: Sequence[Seen], new: Seen) -> Seen | None:
     return next((seen for seen in ranked[:_RECENT] if _is_kin(seen, new, present)), None)
 
 
-def _is_kin(old: Seen, new: Seen, present: set[str]) -> bool:
+def _is_kin(old: ParsedRequest, new: ParsedRequest, present: set[str]) -> bool:
     if not old.history:
         return False
     if not new.answers:
@@ -141,13 +143,13 @@ def _is_kin(old: Seen, new: Seen, present: set[str]) -> bool:
     return old.history_digests[-1] in present or _holds_reply(old, new.answers[-8:])
 
 
-def _holds_reply(old: Seen, answers: Sequence[Block]) -> bool:
+def _holds_reply(old: ParsedRequest, answers: Sequence[Block]) -> bool:
     text = old.heard.text.strip().encode()
     ids = [f'"{call_id}"'.encode() for call_id in old.heard.call_ids]
     return any(b.content.strip() == text or any(i in b.content for i in ids) for b in answers)
 
 
-def _similar_heads(old: Seen, new: Seen) -> bool:
+def _similar_heads(old: ParsedRequest, new: ParsedRequest) -> bool:
     """The same agent, as opposed to a side call with a prompt of its own."""
     tools = [{b.digest for b in seen.head if b.section == "tools"} for seen in (old, new)]
     texts = [b"".join(b.content for b in s.head if b.section == "system") for s in (old, new)]
@@ -166,7 +168,9 @@ def _similar(first: bytes, second: bytes) -> bool:
     return 2 * max(ends, same_lines) >= len(short)
 
 
-def _summarised(ends: Sequence[Seen], new: Seen, start: int = 0) -> Seen | None:
+def _summarised(
+    ends: Sequence[ParsedRequest], new: ParsedRequest, start: int = 0
+) -> ParsedRequest | None:
     """The conversation that `new` asks for a summary of, or goes on from a summary of."""
     added = new.history[start : start + 8]
     has_summary = any(block.role != "assistant" and reads_as_summary(block) for block in added)
@@ -186,14 +190,14 @@ def _summarised(ends: Sequence[Seen], new: Seen, start: int = 0) -> Seen | None:
     return None
 
 
-def _retells(old: Seen, new: Seen) -> bool:
+def _retells(old: ParsedRequest, new: ParsedRequest) -> bool:
     """Whether a side call holds the conversation, flattened or with its turns written anew."""
     opens_alike = _lead(old, new) >= max(old.history.index(old.answers[0]), 1)
     asks = opens_alike and asks_for_summary(old.prompt.blocks, new.prompt.blocks)
     return asks or quotes(new.history, old.history)
 
 
-def _has_volatile_head(old: Seen, new: Seen) -> bool:
+def _has_volatile_head(old: ParsedRequest, new: ParsedRequest) -> bool:
     """Separate conversations that would share their head, but for a time or an id in it."""
     if old.head_digests == new.head_digests or len(old.head) != len(new.head):
         return False

@@ -6,18 +6,18 @@ from msgspec import Struct
 
 from warmline.cache.breaks import last_ttl
 from warmline.cache.simulator import tokens_of
-from warmline.profiler.proxy.analysis.replies import Heard
+from warmline.profiler.proxy.analysis.replies import ParsedReply
 from warmline.profiler.targets import Target
 from warmline.wire.prompt import Block, Prompt
 
 
-class Seen(Struct, dict=True, eq=False):
+class ParsedRequest(Struct, dict=True, eq=False):
     number: int
     at: float
     readable_at: float
     prompt: Prompt
     target: Target
-    heard: Heard
+    heard: ParsedReply
     route: dict[str, int] = {}
     """Hashes of what selects a cache, such as the key, by a name fit to show."""
     betas: frozenset[str] = frozenset()
@@ -29,7 +29,7 @@ class Seen(Struct, dict=True, eq=False):
     summary: bytes = b""
     """How the answer began, if a side call has asked for a summary of this conversation."""
 
-    def holds_summary_of(self, old: "Seen") -> bool:
+    def holds_summary_of(self, old: "ParsedRequest") -> bool:
         """Some clients insert a summary with no word to say that it is one."""
         known = set(old.history_digests)
         texts = (b for b in self.history if b.type == "text" and b.digest not in known)

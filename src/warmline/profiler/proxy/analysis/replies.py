@@ -20,7 +20,7 @@ from warmline.wire.usage import Usage, inclusive_usage
 _PARSERS = {str(name): dialect.parser for name, dialect in DIALECTS.items()}
 
 
-class Heard(Struct):
+class ParsedReply(Struct):
     usage: Usage | None = None
     first_token: float | None = None
     diagnostics: Json | None = None
@@ -30,9 +30,9 @@ class Heard(Struct):
     call_ids: tuple[str, ...] = ()
 
 
-def read_reply(exchange: Exchange) -> Heard:
+def read_reply(exchange: Exchange) -> ParsedReply:
     """A reply that is cut or malformed gives as much as could be read of it."""
-    heard, tape = Heard(), exchange.reply
+    heard, tape = ParsedReply(), exchange.reply
     if not tape.chunks or (exchange.status or 0) >= 300:
         return heard
     with suppress(UnreadableError, *WRONG_SHAPE):
@@ -51,7 +51,9 @@ def read_reply(exchange: Exchange) -> Heard:
     return heard
 
 
-def _parse(heard: Heard, parser: ReplyParser, reply: bytes | list[tuple[bytes, float]]) -> None:
+def _parse(
+    heard: ParsedReply, parser: ReplyParser, reply: bytes | list[tuple[bytes, float]]
+) -> None:
     with suppress(ProviderError):
         if isinstance(reply, bytes):
             parser.load(reply)
@@ -92,7 +94,7 @@ def _event_stream(body: bytes) -> Iterator[bytes]:
         start += total
 
 
-def _note(heard: Heard, event: Json) -> None:
+def _note(heard: ParsedReply, event: Json) -> None:
     reply = event.get("message") or event.get("response") or event
     said = reply.get("diagnostics") or reply.get("prompt_cache_diagnostics")
     heard.diagnostics = said if isinstance(said, dict) else heard.diagnostics

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 
 from warmline.profiler.calls import Verdict
 from warmline.profiler.capture import read_calls
-from warmline.profiler.transcripts.calls import Call, Cause, Thread
+from warmline.profiler.transcripts.calls import BilledCall, Cause, Thread
 from warmline.profiler.transcripts.source import Source
 
 AGENT = "proxy"
 
 
-def read(source: Source) -> Iterator[Call]:
-    steps: dict[int | None, Call] = {}
+def read(source: Source) -> Iterator[BilledCall]:
+    steps: dict[int | None, BilledCall] = {}
     """By request number: its call or, where it has none, that of its nearest ancestor."""
     for seen in sorted(read_calls(source.path), key=lambda seen: seen.number):
         verdict = seen.verdict
@@ -22,7 +22,7 @@ def read(source: Source) -> Iterator[Call]:
             source.skip("no usage reported")
             continue
         started = Thread(AGENT, "", source.shown.stem, branch=str(seen.number))
-        call = Call(
+        call = BilledCall(
             id=f"{seen.number}@{seen.at}",
             at=seen.at,
             thread=previous.thread if previous and verdict.outcome != "branches" else started,

@@ -6,7 +6,14 @@ from msgspec import Raw, Struct, field
 from msgspec.structs import replace
 
 from warmline.cache.waits import WaitKind
-from warmline.profiler.transcripts.calls import Call, Cause, Passes, Thread, awaited_tool, qualified
+from warmline.profiler.transcripts.calls import (
+    BilledCall,
+    Cause,
+    Passes,
+    Thread,
+    awaited_tool,
+    qualified,
+)
 from warmline.profiler.transcripts.readers.claude_records import Counts, Message, Record, Sidecar
 from warmline.profiler.transcripts.readers.claude_requests import RequestLog
 from warmline.profiler.transcripts.shapes import Shape, first_change
@@ -37,7 +44,7 @@ class _Branch(Struct):
     effort: object = None
 
 
-def read(source: Source) -> Iterable[Call]:
+def read(source: Source) -> Iterable[BilledCall]:
     reader = _Reader(source)
     for record in source.records(Record, reader.wanted):
         reader.add(record)
@@ -46,7 +53,7 @@ def read(source: Source) -> Iterable[Call]:
 
 class _Reader:
     def __init__(self, source: Source) -> None:
-        self.calls: dict[str, Call] = {}
+        self.calls: dict[str, BilledCall] = {}
         self._source = source
         self._branches: dict[str, _Branch] = {}
         self._roots: dict[str | None, str] = {}
@@ -135,7 +142,7 @@ class _Reader:
             thread = Thread(AGENT, branch.thread.project, branch.thread.session)
             usage, at = attachment.came.usage.usage(), self._source.time(record.timestamp)
             if at and usage.prompt:
-                call = Call(f"{record.uuid}", at, thread, qualified(self._side_model), usage)
+                call = BilledCall(f"{record.uuid}", at, thread, qualified(self._side_model), usage)
                 call.purpose = "summary" if attachment.source == "compact" else "side"
                 self.calls[call.id] = call
 
@@ -164,7 +171,7 @@ class _Reader:
 
     def _new_call(
         self, key: str, record: Record, message: Message, counts: Counts, branch: _Branch
-    ) -> Call | None:
+    ) -> BilledCall | None:
         usage = counts.usage()
         if not usage.prompt:
             self._source.skip("nothing billed")
@@ -172,7 +179,7 @@ class _Reader:
         if (at := self._source.time(record.timestamp)) is None:
             return None
         branch.placed = True
-        call = self.calls[key] = Call(key, at, branch.thread, qualified(message.model), usage)
+        call = self.calls[key] = BilledCall(key, at, branch.thread, qualified(message.model), usage)
         call.awaited, call.partial, call.fast = branch.awaited, True, counts.speed == "fast"
         if record.prompt_cache_requested in ("5m", "1h"):
             call.ttl = record.prompt_cache_requested
@@ -184,7 +191,7 @@ class _Reader:
         branch.shape, branch.effort = shape, record.effort
         return call
 
-    def _add_iterations(self, call: Call, texts: list[Raw]) -> None:
+    def _add_iterations(self, call: BilledCall, texts: list[Raw]) -> None:
         """The top level sums the `message` passes, and leaves out advisors and compactions."""
         iterations = [each for text in texts for each in self._source.values(bytes(text), Counts)]
         passes = [each.usage() for each in iterations if each.type == "message"]
@@ -194,4 +201,4 @@ class _Reader:
             if each.type in ("advisor_message", "compaction"):
                 key = f"{call.id}/{number}"
                 model = qualified(each.model) if each.model else call.model
-                self.calls[key] = Call(key, call.at, call.thread, model, each.usage(), "side")
+                self.calls[key] = BilledCall(key, call.at, call.thread, model, each.usage(), "side")

@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Struct, field
 
 from warmline.cache.waits import WaitKind
-from warmline.profiler.transcripts.calls import Call, Thread, qualified
+from warmline.profiler.transcripts.calls import BilledCall, Thread, qualified
 from warmline.profiler.transcripts.source import Count, Source
 from warmline.wire.usage import inclusive_usage
 
@@ -44,7 +44,7 @@ class _Session(Struct):
     cwd: str | None = None
 
 
-def read(source: Source) -> Iterator[Call]:
+def read(source: Source) -> Iterator[BilledCall]:
     folder = source.path.parent
     manifest = folder / f"{folder.name}.json"
     described = next(Source(manifest).document(_Session), None) if manifest.is_file() else None
@@ -61,7 +61,9 @@ def read(source: Source) -> Iterator[Call]:
                 yield call
 
 
-def _call(source: Source, thread: Thread, message: _Message, metrics: _Metrics) -> Call | None:
+def _call(
+    source: Source, thread: Thread, message: _Message, metrics: _Metrics
+) -> BilledCall | None:
     usage = inclusive_usage(
         metrics.input_tokens or 0,
         metrics.output_tokens or 0,
@@ -74,7 +76,7 @@ def _call(source: Source, thread: Thread, message: _Message, metrics: _Metrics) 
     info = message.model_info or _Model()
     at = source.time(message.ts)
     model = qualified(info.id, info.provider)
-    return Call(f"{message.id}{at}", at, thread, model, usage) if at else None
+    return BilledCall(f"{message.id}{at}", at, thread, model, usage) if at else None
 
 
 def _holds_result(content: Any) -> bool:

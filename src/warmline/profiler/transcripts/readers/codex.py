@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import astuple, replace
 
 from warmline.cache.waits import WaitKind
-from warmline.profiler.transcripts.calls import Call, Cause, Thread, awaited_tool, qualified
+from warmline.profiler.transcripts.calls import BilledCall, Cause, Thread, awaited_tool, qualified
 from warmline.profiler.transcripts.shapes import Shape, digests, first_change, named_digests
 from warmline.profiler.transcripts.source import Count, Source, seconds
 from warmline.wire.messages import Json
@@ -72,7 +72,7 @@ class _Record(Struct):
     payload: _Payload | None = None
 
 
-def read(source: Source) -> Iterable[Call]:
+def read(source: Source) -> Iterable[BilledCall]:
     reader = _Reader(source)
     for record in source.records(_Record):
         if record.payload:
@@ -82,7 +82,7 @@ def read(source: Source) -> Iterable[Call]:
 
 class _Reader:
     def __init__(self, source: Source) -> None:
-        self.calls: list[Call] = []
+        self.calls: list[BilledCall] = []
         self._source = source
         self._thread = Thread(AGENT, "", source.shown.name.partition(".")[0])
         self._has_header = False
@@ -92,8 +92,8 @@ class _Reader:
         self._model: str | None = None
         self._turn: str | None = None
         self._total = _Counts()
-        self._by_response: dict[str, Call] = {}
-        self._unpaired: tuple[str | None, Call] | None = None
+        self._by_response: dict[str, BilledCall] = {}
+        self._unpaired: tuple[str | None, BilledCall] | None = None
         """The last call and the type of its record, until the other type repeats it."""
         self._shape = Shape()
         self._sent: Shape | None = None
@@ -160,7 +160,7 @@ class _Reader:
             call.model = qualified(payload.model or self._model)
             self._by_response[key] = call
 
-    def _partner(self, record: _Record, usage: Usage) -> Call | None:
+    def _partner(self, record: _Record, usage: Usage) -> BilledCall | None:
         if self._unpaired is None:
             return None
         kind, call = self._unpaired
@@ -170,13 +170,15 @@ class _Reader:
         self._unpaired = None
         return call
 
-    def _add_call(self, key: str, record: _Record, usage: Usage) -> Call | None:
+    def _add_call(self, key: str, record: _Record, usage: Usage) -> BilledCall | None:
         if not usage.prompt:
             self._source.skip("nothing billed")
             return None
         if (at := self._source.time(record.timestamp)) is None:
             return None
-        call = Call(key, at, self._thread, qualified(self._model), usage, awaited=self._awaited)
+        call = BilledCall(
+            key, at, self._thread, qualified(self._model), usage, awaited=self._awaited
+        )
         call.change = self._change or first_change(self._sent, self._shape)
         call.inherited = record.ordinal is not None and record.ordinal < self._own_from
         self._sent, self._change, self._unpaired = self._shape, None, (record.type, call)

@@ -7,7 +7,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from warmline.cache.waits import WaitKind
-from warmline.profiler.transcripts.calls import Call, Cause, Thread, awaited_tool, qualified
+from warmline.profiler.transcripts.calls import BilledCall, Cause, Thread, awaited_tool, qualified
 from warmline.profiler.transcripts.shapes import Shape, digests, first_change, named_digests
 from warmline.profiler.transcripts.source import Count, Source, seconds
 from warmline.wire.messages import Json
@@ -59,7 +59,7 @@ class _Event(Struct, rename="camel"):
     created_at: float | None = None
 
 
-def read(source: Source) -> Iterator[Call]:
+def read(source: Source) -> Iterator[BilledCall]:
     thread = Thread(AGENT, "", source.shown.parent.name)
     model = qualified(None)
     shape = Shape()
@@ -102,7 +102,7 @@ def read(source: Source) -> Iterator[Call]:
 
 def _call(
     source: Source, event: _Event, thread: Thread, model: str, key: str | None
-) -> Call | None:
+) -> BilledCall | None:
     counts = event.data.usage or _Counts()
     usage = Usage(
         counts.input_tokens or 0,
@@ -114,4 +114,4 @@ def _call(
         source.skip("nothing billed")
         return None
     at = source.time(event.time)
-    return Call(key or f"{at}{usage.counts()}", at, thread, model, usage) if at else None
+    return BilledCall(key or f"{at}{usage.counts()}", at, thread, model, usage) if at else None

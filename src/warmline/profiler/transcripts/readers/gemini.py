@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Struct, field
 
 from warmline.cache.waits import WaitKind
-from warmline.profiler.transcripts.calls import Call, Cause, Thread, qualified
+from warmline.profiler.transcripts.calls import BilledCall, Cause, Thread, qualified
 from warmline.profiler.transcripts.source import Count, Source
 from warmline.wire.usage import inclusive_usage
 
@@ -37,7 +37,7 @@ class _Record(Struct, rename="camel"):
     rewind: str | None = field(name="$rewindTo", default=None)
 
 
-def read(source: Source) -> Iterator[Call]:
+def read(source: Source) -> Iterator[BilledCall]:
     path = source.shown
     records = source.document(_Record) if path.suffix == ".json" else source.records(_Record)
     project = _project(source)
@@ -76,7 +76,7 @@ def _project(source: Source) -> str:
     return (note.read_text(errors="replace").strip() if note.is_file() else "") or folder.name
 
 
-def _call(source: Source, key: str, thread: Thread, message: _Record) -> Call | None:
+def _call(source: Source, key: str, thread: Thread, message: _Record) -> BilledCall | None:
     tokens = message.tokens
     if tokens is None or not tokens.input:
         source.skip("nothing billed")
@@ -89,7 +89,7 @@ def _call(source: Source, key: str, thread: Thread, message: _Record) -> Call | 
     )
     at = source.time(message.timestamp)
     model = qualified(message.model)
-    return Call(f"{key}{message.timestamp}", at, thread, model, usage) if at else None
+    return BilledCall(f"{key}{message.timestamp}", at, thread, model, usage) if at else None
 
 
 def _text(content: Any) -> object:

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import Struct, field
 
 from warmline.cache.waits import WaitKind
-from warmline.profiler.transcripts.calls import Call, Cause, Thread, qualified
+from warmline.profiler.transcripts.calls import BilledCall, Cause, Thread, qualified
 from warmline.profiler.transcripts.source import Count, Source
 from warmline.wire.usage import Usage
 
@@ -74,7 +74,7 @@ class _Session(Struct):
     """Of its messages so far."""
 
 
-def read_database(source: Source) -> Iterator[Call]:
+def read_database(source: Source) -> Iterator[BilledCall]:
     agent = "kilo" if source.path.name.startswith("kilo") else "opencode"
     with source.database() as database:
         tables = {name for (name,) in database.execute("SELECT name FROM sqlite_master")}
@@ -97,7 +97,7 @@ def read_database(source: Source) -> Iterator[Call]:
                 yield call
 
 
-def read_messages(source: Source) -> Iterator[Call]:
+def read_messages(source: Source) -> Iterator[BilledCall]:
     """A session's folder in `storage/message`."""
     messages = [
         message
@@ -129,7 +129,7 @@ def _rows(database: sqlite3.Connection, tables: set[str], table: str) -> list[di
     return [dict(zip(columns, values, strict=True)) for values in rows]
 
 
-def _unlisted(source: Source, row: dict[str, Any], session: _Session) -> Call | None:
+def _unlisted(source: Source, row: dict[str, Any], session: _Session) -> BilledCall | None:
     """Version 2 adds the call that wrote the title to a session's totals, with no message.
 
     It does not say which model was asked. A fork is passed over, since its messages are copies.
@@ -143,10 +143,12 @@ def _unlisted(source: Source, row: dict[str, Any], session: _Session) -> Call | 
     rest = [whole - part for whole, part in zip((*prompt, output + reasoning), listed, strict=True)]
     if min(rest) < 0 or not any(rest[:3]) or (at := source.time(row.get("time_created"))) is None:
         return None
-    return Call(f"{row['id']}/unlisted", at, session.thread, qualified(None), Usage(*rest), "side")
+    return BilledCall(
+        f"{row['id']}/unlisted", at, session.thread, qualified(None), Usage(*rest), "side"
+    )
 
 
-def _call(source: Source, session: _Session, message: _Message) -> Call | None:
+def _call(source: Source, session: _Session, message: _Message) -> BilledCall | None:
     compacts = message.role == "compaction" or message.summary is True
     change, awaited = session.change, session.awaited
     if message.role == "user":
@@ -172,6 +174,6 @@ def _call(source: Source, session: _Session, message: _Message) -> Call | None:
         model = qualified(message.model_id or message.model, message.provider)
     # A fork copies messages under new ids, with the same times and tokens.
     key = f"{at}{model}{usage.counts()}"
-    return Call(
+    return BilledCall(
         key, at, session.thread, model, usage, "summary" if compacts else "step", awaited, change
     )

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from warmline.cache.waits import WaitKind
 from warmline.profiler.transcripts.calls import (
-    Call,
+    BilledCall,
     Cause,
     Purpose,
     Thread,
@@ -88,7 +88,7 @@ class _Position(Struct, frozen=True):
     change: Cause | None = None
 
 
-def read(source: Source) -> Iterator[Call]:
+def read(source: Source) -> Iterator[BilledCall]:
     path = source.path
     agent = "omp" if ".omp" in path.parts else "pi"
     # omp keeps a session's subagents in a folder named after its file.
@@ -128,7 +128,7 @@ def read(source: Source) -> Iterator[Call]:
 
 def _call(
     source: Source, entry: _Entry, message: _Message, thread: Thread, position: _Position
-) -> Call | None:
+) -> BilledCall | None:
     usage = message.usage.usage() if message.usage else Usage()
     if not usage.prompt:
         source.skip("nothing billed")
@@ -136,7 +136,7 @@ def _call(
     if (at := source.time(message.timestamp or entry.timestamp)) is None:
         return None
     model = qualified(message.model, message.provider)
-    return Call(
+    return BilledCall(
         id=message.response_id or f"{at}{message.model}{usage.counts()}",
         at=at,
         thread=thread,

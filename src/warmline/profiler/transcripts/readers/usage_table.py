@@ -11,7 +11,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from warmline.errors import InputError
-from warmline.profiler.transcripts.calls import Call, Thread, qualified
+from warmline.profiler.transcripts.calls import BilledCall, Thread, qualified
 from warmline.profiler.transcripts.source import Count, Source, seconds
 from warmline.wire.messages import Json
 from warmline.wire.usage import Usage
@@ -59,11 +59,11 @@ def is_header(names: Iterable[str]) -> bool:
     return {"timestamp", "model", "output"} <= {_column(name) for name in names}
 
 
-def read_lines(source: Source) -> Iterable[Call]:
+def read_lines(source: Source) -> Iterable[BilledCall]:
     return _calls(source, enumerate(source.records(dict), start=1), "record")
 
 
-def read_csv(source: Source) -> Iterable[Call]:
+def read_csv(source: Source) -> Iterable[BilledCall]:
     with source.open() as file:
         text = io.TextIOWrapper(file, encoding="utf-8-sig", newline="")
         try:
@@ -93,7 +93,7 @@ def _check_width(header: list[str], row: list[str], line: int) -> None:
         raise InputError(f"line {line} has more cells than the header; quote those with commas")
 
 
-def _calls(source: Source, rows: Iterable[tuple[int, Json]], unit: str) -> list[Call]:
+def _calls(source: Source, rows: Iterable[tuple[int, Json]], unit: str) -> list[BilledCall]:
     """A table is the user's own, so a bad row is theirs to mend and not ours to skip."""
     calls = []
     for number, cells in rows:
@@ -144,7 +144,7 @@ def _amount(column: str, text: str) -> float:
     raise ValueError(f"{column} is {text[:40]!r}; write a plain number, such as 1234.5")
 
 
-def _call(row: _Row, place: str) -> Call:
+def _call(row: _Row, place: str) -> BilledCall:
     at = seconds(row.timestamp)
     if at is None:
         raise ValueError(f"timestamp is {row.timestamp!r:.40}; write it as 2026-12-01T09:30:00Z")
@@ -169,4 +169,6 @@ def _call(row: _Row, place: str) -> Call:
     )
     thread = Thread(row.agent, row.project, row.session or "", row.role)
     key = f"{row.id}{at}" if row.id else place
-    return Call(key, at, thread, qualified(row.model), usage, "step" if row.session else "side")
+    return BilledCall(
+        key, at, thread, qualified(row.model), usage, "step" if row.session else "side"
+    )

@@ -5,7 +5,7 @@ from typing import Any
 
 from warmline.cache.waits import WaitKind
 from warmline.errors import InputError
-from warmline.profiler.transcripts.calls import Call, Cause, Thread, awaited_tool
+from warmline.profiler.transcripts.calls import BilledCall, Cause, Thread, awaited_tool
 from warmline.profiler.transcripts.source import Source
 from warmline.session import events
 from warmline.session.transcript import user_text
@@ -15,7 +15,7 @@ AGENT = "warmline"
 _RECORD: Any = events.Header | events.LoggedEvent
 
 
-def read(source: Source) -> Iterator[Call]:
+def read(source: Source) -> Iterator[BilledCall]:
     logged: Iterator[events.Header | events.LoggedEvent] = source.records(_RECORD)
     header, start = next(logged, None), next(logged, None)
     if not isinstance(header, events.Header) or header.format > events.FORMAT:
@@ -49,7 +49,7 @@ def read(source: Source) -> Iterator[Call]:
                 source.skip("no usage reported")
             case events.Replied() | events.RequestFailed() if event.usage:
                 failed = isinstance(event, events.RequestFailed)
-                call = Call(
+                call = BilledCall(
                     id=f"{header.id}/{position}",
                     at=started.get(event.purpose, event.at),
                     thread=thread,
