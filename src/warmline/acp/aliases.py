@@ -4,8 +4,9 @@ from pathlib import Path
 
 import msgspec
 
-from warmline.config.places import Home, write_private
+from warmline.config.places import Home
 from warmline.errors import InputError
+from warmline.storage import check_format, write_private
 
 _FORMAT = 1
 
@@ -23,8 +24,7 @@ def session_behind(home: Home, editor_id: str) -> str | None:
         alias = msgspec.json.decode(path.read_bytes(), type=_Alias)
     except msgspec.DecodeError as error:
         raise InputError(f"{path} is damaged ({error}). Delete it, and load again.") from error
-    if alias.format > _FORMAT:
-        raise InputError(f"{path} is in a newer format than {_FORMAT}. Upgrade Warmline.")
+    check_format(path, alias.format, _FORMAT)
     return alias.session
 
 

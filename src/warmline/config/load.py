@@ -15,6 +15,7 @@ from warmline.config.places import Home
 from warmline.config.settings import FORMAT, Role, Settings
 from warmline.config.trust import PROJECT_SETTINGS, is_trusted
 from warmline.errors import InputError
+from warmline.storage import check_format
 from warmline.wire.messages import Json
 
 # All that a repository may set before it is trusted. A new setting is guarded by default.
@@ -112,8 +113,8 @@ def _read(path: Path) -> Json:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path} is not valid TOML: {error}.") from error
-    if isinstance(table.get("format"), int) and table["format"] > FORMAT:
-        raise InputError(f"{path} was written for a newer Warmline. Upgrade Warmline to use it.")
+    if isinstance(table.get("format"), int):
+        check_format(path, table["format"], FORMAT)
     # One entry at a time, because msgspec's errors do not name the key of a table.
     for name, kind in (("roles", Role), ("models", Rules), ("mcp", McpServer)):
         entries = table.get(name)

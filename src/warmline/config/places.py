@@ -41,21 +41,3 @@ def git_folders(root: Path) -> list[Path]:
     pointer = own / "commondir"
     shared = [own / os.fsdecode(pointer.read_bytes()).strip()] if pointer.is_file() else []
     return [folder for folder in (own, *shared) if (folder / "HEAD").is_file()]
-
-
-def make_private_folder(folder: Path) -> None:
-    """Like `mkdir -p`, but every folder that it creates is the user's alone."""
-    for missing in reversed([up for up in (folder, *folder.parents) if not up.exists()]):
-        missing.mkdir(mode=0o700, exist_ok=True)
-
-
-def write_private(path: Path, content: bytes) -> None:
-    """Replace a file atomically with one that only the user can read."""
-    make_private_folder(path.parent)
-    draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
-    try:
-        with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-            file.write(content)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)

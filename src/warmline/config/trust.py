@@ -5,8 +5,9 @@ from pathlib import Path
 
 import msgspec
 
-from warmline.config.places import Home, write_private
+from warmline.config.places import Home
 from warmline.errors import InputError
+from warmline.storage import write_private
 
 PROJECT_SETTINGS = ".warmline/config.toml"
 _GUARDED_FILES = (PROJECT_SETTINGS, ".mcp.json")

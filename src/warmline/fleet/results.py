@@ -1,6 +1,5 @@
 """`results.jsonl`: which tasks have begun, and how each one ended. It is only ever appended to."""
 
-import fcntl
 import os
 from collections.abc import Iterable
 from pathlib import Path
@@ -10,8 +9,8 @@ import msgspec
 from msgspec import Struct
 
 from warmline.agent.costs.ledger import Basis, Ledger
-from warmline.config.places import make_private_folder
 from warmline.errors import InputError
+from warmline.storage import check_format, make_private_folder, try_lock
 from warmline.wire.usage import Usage
 
 FORMAT = 1
@@ -123,20 +122,19 @@ class Results:
         self._file.close()
 
     def _lock(self) -> None:
-        try:
-            fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
+        if not try_lock(self._file):
             raise InputError(
                 "This fleet is already running. Wait for it, or start another with --name."
-            ) from None
+            )
 
     def _read(self) -> None:
         self._file.seek(0)
         *lines, torn = self._file.read().split(b"\n")
         for number, line in enumerate(lines, start=1):
             try:
-                if number == 1 and msgspec.json.decode(line, type=_Versioned).format > FORMAT:
-                    raise InputError(f"{self.path} is from a newer Warmline. Upgrade this one.")
+                if number == 1:
+                    version = msgspec.json.decode(line, type=_Versioned).format
+                    check_format(self.path, version, FORMAT)
                 if line.strip():
                     self._apply(_decode_row(line))
             except (msgspec.DecodeError, UnicodeDecodeError) as error:

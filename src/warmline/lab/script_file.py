@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from warmline.errors import InputError
 from warmline.lab.script import Answer, Fault, Step
+from warmline.storage import check_format
 
 FORMAT = 1
 _MOST_BYTES = 10_000_000
@@ -32,8 +33,7 @@ def read_script(path: Path) -> list[Step]:
         raise InputError(f"{path} is over {_MOST_BYTES:,} bytes, the most that a script may be.")
     try:
         text = content.decode("utf-8-sig")
-        if msgspec.json.decode(text, type=_Versioned).format > FORMAT:
-            raise InputError(f"{path} is in a newer format than {FORMAT}. Upgrade Warmline.")
+        check_format(path, msgspec.json.decode(text, type=_Versioned).format, FORMAT)
         steps = msgspec.json.decode(text, type=_File).steps
     except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
         raise InputError(

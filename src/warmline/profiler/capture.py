@@ -1,6 +1,5 @@
 """Capture files: JSON lines that hold each call, and each block once. See docs/proxy.md."""
 
-import fcntl
 import io
 import os
 from codecs import BOM_UTF8
@@ -15,6 +14,7 @@ from msgspec.structs import replace
 
 from warmline.errors import InputError
 from warmline.profiler.calls import ProxiedCall
+from warmline.storage import check_format, try_lock
 from warmline.wire.messages import Json
 from warmline.wire.prompt import Block, BlockType, Prompt, Section, digest
 
@@ -101,10 +101,8 @@ class CaptureWriter:
         return _StoredBlock(block.digest, block.role, block.type, block.size, content)
 
     def _continue(self, path: Path) -> int:
-        try:
-            fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError as error:
-            raise InputError(f"Another proxy is writing {path}. Choose another file.") from error
+        if not try_lock(self._file):
+            raise InputError(f"Another proxy is writing {path}. Choose another file.")
         last, end = 0, 0
         if path.stat().st_size:
             for record in _records(self._file, path):
@@ -202,8 +200,8 @@ def _records(file: BinaryIO, path: Path) -> Iterator[_Header | _StoredBlock | _S
                 return
             raise InputError(f"{path} is damaged at line {number}: {error}.") from error
         for record in records:
-            if isinstance(record, _Header) and record.format > FORMAT:
-                raise InputError(f"{path} was written by a newer Warmline. Upgrade to read it.")
+            if isinstance(record, _Header):
+                check_format(path, record.format, FORMAT)
             yield record
 
 

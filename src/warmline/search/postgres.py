@@ -11,6 +11,7 @@ from warmline.errors import InputError, WarmlineError
 from warmline.search.passages import passage_of
 from warmline.search.store import Document, Scores, Vector, digest, version_of
 from warmline.search.words import words_of
+from warmline.storage import check_format
 from warmline.text import one_line
 
 FORMAT = 1
@@ -234,10 +235,7 @@ class PostgresStore:
         if not self._db.execute(exists, ["warmline_format"]).fetchone():
             return False
         [(found,)] = self._db.execute("SELECT format FROM warmline_format")
-        if found > FORMAT:
-            raise WarmlineError(
-                f"{self._title} holds format {found}, from a newer Warmline. Upgrade to use it."
-            )
+        check_format(self._title, found, FORMAT)
         self._has_tables = True
         return True
 

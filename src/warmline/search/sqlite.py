@@ -6,11 +6,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from warmline.config.places import make_private_folder
 from warmline.errors import WarmlineError
 from warmline.search.passages import passage_of
 from warmline.search.store import Document, Scores, Vector, digest, version_of
 from warmline.search.words import words_of
+from warmline.storage import check_format, make_private_folder
 
 FORMAT = 1
 # Another process may be writing the first index of a large repository.
@@ -54,11 +54,7 @@ class SqliteStore:
 
     def _create_tables(self) -> None:
         (found,) = self._db.execute("PRAGMA user_version").fetchone()
-        if found > FORMAT:
-            raise WarmlineError(
-                f"The search index {self._path} has format {found}, from a newer Warmline. "
-                "Upgrade, or delete the file to have it rebuilt."
-            )
+        check_format(f"The search index {self._path}", found, FORMAT)
         self._db.executescript(_SCHEMA.format_map(self._tables))
         if found < FORMAT:
             self._db.execute(f"PRAGMA user_version = {FORMAT}")

@@ -1,17 +1,17 @@
 """The log file: append-only, private, and written by one process at a time."""
 
 import errno
-import fcntl
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import IO
 
 import msgspec
 
-from warmline.config.places import write_private
 from warmline.errors import InputError, WarmlineError
 from warmline.session.events import FORMAT, Header, LoggedEvent, Started
+from warmline.storage import check_format, try_lock, write_private
 
 _encode_lines = msgspec.json.Encoder().encode_lines
 _decode_event = msgspec.json.Decoder(LoggedEvent).decode
@@ -32,7 +32,7 @@ class SessionLog:
         self.path = path
         self._file = path.open("r+b", buffering=0)
         try:
-            _lock(self._file.fileno(), path)
+            _lock(self._file, path)
             content = self._file.readall()
             self.header, self.events, self._length = _parse(content, path)
             self.torn_line = self._repair(content)
@@ -133,25 +133,18 @@ def _parse(content: bytes, path: Path) -> tuple[Header, list[LoggedEvent], int]:
 def _parse_header(line: bytes, path: Path) -> Header:
     line = line.removeprefix(b"\xef\xbb\xbf")
     try:
-        version = msgspec.json.decode(line, type=_Versioned).format
-        if version <= FORMAT:
-            return msgspec.json.decode(line, type=Header)
+        check_format(path, msgspec.json.decode(line, type=_Versioned).format, FORMAT)
+        return msgspec.json.decode(line, type=Header)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise InputError(f"{path} is not a Warmline session log ({error}).") from error
-    raise InputError(
-        f"{path} has session format {version}, newer than this Warmline's {FORMAT}. "
-        "Upgrade Warmline to open it; the file is untouched."
-    )
 
 
-def _lock(descriptor: int, path: Path) -> None:
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
+def _lock(file: IO[bytes], path: Path) -> None:
+    if not try_lock(file):
         raise InputError(
             f"Session {path.stem} is locked: another Warmline has it open. Close that one, "
             f"or work on a copy with `warmline sessions fork {path.stem}`."
-        ) from None
+        )
 
 
 @contextmanager

@@ -17,9 +17,10 @@ from warmline.agent.notes.mentions import with_mentions
 from warmline.agent.questions import Answer, Question
 from warmline.agent.session_manager import SessionManager
 from warmline.config.load import load_settings
-from warmline.config.places import Home, repository_root, write_private
+from warmline.config.places import Home, repository_root
 from warmline.errors import InputError, WarmlineError
 from warmline.session.store import project_folder
+from warmline.storage import write_private
 from warmline.terminal import reports, setup
 from warmline.terminal.approvals import answer_to
 from warmline.terminal.commands import SAFE_WHILE_WORKING, TAKE_TEXT, Commands

@@ -5,8 +5,9 @@ from pathlib import Path
 from warmline.agent.model.routes import key_variable
 from warmline.agent.runtime import Runtime
 from warmline.cache.rules import providers, split_model
-from warmline.config.places import Home, write_private
+from warmline.config.places import Home
 from warmline.errors import InputError
+from warmline.storage import write_private
 from warmline.terminal.painting import plain
 from warmline.terminal.screen import Screen
 

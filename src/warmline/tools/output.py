@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from warmline.config.places import write_private
+from warmline.storage import write_private
 
 # About 8,000 tokens, which are then read again at every later step.
 MOST_CHARACTERS = 30_000

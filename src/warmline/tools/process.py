@@ -10,8 +10,7 @@ from pathlib import Path
 
 import msgspec
 
-from warmline.config.places import make_private_folder
-from warmline.errors import InputError
+from warmline.storage import check_format, make_private_folder
 
 FORMAT = 1
 _SUPERVISOR = Path(__file__).with_name("supervisor.py")
@@ -36,10 +35,7 @@ class Process:
             details = msgspec.json.decode((self.folder / "job.json").read_bytes(), type=Details)
         except (FileNotFoundError, msgspec.DecodeError):
             return Details(FORMAT)
-        if details.format > FORMAT:
-            raise InputError(
-                f"The job in {self.folder} is from a newer Warmline. Upgrade this one."
-            )
+        check_format(f"The job in {self.folder}", details.format, FORMAT)
         return details
 
     @property

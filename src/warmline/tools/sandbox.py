@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
-from warmline.config.places import git_folders, repository_root, write_private
+from warmline.config.places import git_folders, repository_root
+from warmline.storage import write_private
 from warmline.tools.base import ToolContext
 
 _PACKAGE_CACHES = (

@@ -8,8 +8,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 
-from warmline.config.places import make_private_folder, repository_root
+from warmline.config.places import repository_root
 from warmline.errors import WarmlineError
+from warmline.storage import make_private_folder
 from warmline.text import one_line
 from warmline.workspace.context import WorkspaceContext
 

@@ -9,7 +9,7 @@ from hashlib import sha1, sha256
 
 from msgspec import Struct
 
-from warmline.config.places import write_private
+from warmline.storage import write_private
 from warmline.tools.arguments import parse_arguments
 from warmline.tools.base import Action, ToolContext, ToolOutcome, tool_spec
 from warmline.wire.messages import Json

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import msgspec
 
-from warmline.config.places import make_private_folder
 from warmline.errors import WarmlineError
+from warmline.storage import make_private_folder
 from warmline.workspace.progress import Meter
 from warmline.workspace.tags import Tags, grammar_of, tags_of
 

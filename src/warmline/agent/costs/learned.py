@@ -7,7 +7,7 @@ import msgspec
 
 from warmline.cache.prices import Rates
 from warmline.cache.waits import Wait, WaitHistory
-from warmline.config.places import write_private
+from warmline.storage import write_private
 
 FORMAT = 1
 # Between code and JSON on current tokenizers, and on the dear side of prose.

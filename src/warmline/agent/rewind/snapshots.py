@@ -7,8 +7,8 @@ import os
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
-from warmline.config.places import make_private_folder
 from warmline.git import git, linked_repositories
+from warmline.storage import make_private_folder
 
 # Files are kept as they are on disk, whatever the repository says about line ends and filters.
 _VERBATIM = "* -text -filter -ident -working-tree-encoding\n"

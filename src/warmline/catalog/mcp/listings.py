@@ -5,7 +5,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from warmline.config.places import write_private
+from warmline.storage import write_private
 from warmline.wire.messages import Json
 
 FORMAT = 1

@@ -12,7 +12,7 @@ from warmline.catalog.context import CatalogContext
 from warmline.catalog.entries import Entry, plain_name
 from warmline.catalog.mcp.listings import FORMAT, Listing, read_listing, write_listing
 from warmline.config.catalog import McpServer
-from warmline.config.places import write_private
+from warmline.storage import write_private
 from warmline.text import duration, one_line
 from warmline.tools.base import ToolError, ToolOutcome
 from warmline.wire.messages import Json

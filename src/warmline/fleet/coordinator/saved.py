@@ -7,12 +7,12 @@ from pathlib import Path
 import msgspec
 
 from warmline.agent.costs.ledger import Ledger, logged_ledger
-from warmline.config.places import write_private
 from warmline.errors import InputError, WarmlineError
 from warmline.fleet.messages import Work
 from warmline.fleet.results import Cost, Results
 from warmline.session.events import LoggedEvent
 from warmline.session.log import SessionLog, read_header
+from warmline.storage import write_private
 from warmline.wire.messages import Json
 
 _LOG_NAME = re.compile(r"(sessions|subagents)/\w+\.jsonl")

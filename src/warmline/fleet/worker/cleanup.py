@@ -1,7 +1,6 @@
 """Clears a worker's machine of what tasks leave there, even those whose worker was killed."""
 
 import asyncio
-import fcntl
 import os
 import shutil
 import time
@@ -9,8 +8,9 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 
-from warmline.config.places import Home, make_private_folder
+from warmline.config.places import Home
 from warmline.session.store import checkout_folder
+from warmline.storage import make_private_folder, try_lock
 from warmline.tools.jobs import list_jobs
 
 WORKTREES = "worktrees"
@@ -60,12 +60,8 @@ async def locked(folder: Path) -> AsyncIterator[None]:
 def _lock(folder: Path) -> Iterator[bool]:
     path = folder.with_name(f".{folder.name}.lock")
     with path.open("wb") as file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            # A file that its last holder has removed locks nothing.
-            is_ours = os.fstat(file.fileno()).st_nlink > 0
-        except BlockingIOError:
-            is_ours = False
+        # A file that its last holder has removed locks nothing.
+        is_ours = try_lock(file) and os.fstat(file.fileno()).st_nlink > 0
         try:
             yield is_ours
         finally:

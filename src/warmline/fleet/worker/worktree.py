@@ -10,13 +10,14 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
-from warmline.config.places import Home, make_private_folder
+from warmline.config.places import Home
 from warmline.fleet.git_environ import for_own_git, pinned_to
 from warmline.fleet.messages import Order, Work
 from warmline.fleet.worker.cleanup import COMMITS, WORKTREES, locked, remove_worktree, sweep
 from warmline.fleet.worker.staging import tree_of_files
 from warmline.git import git, git_bytes
 from warmline.session.store import checkout_folder
+from warmline.storage import make_private_folder
 from warmline.text import one_line
 
 

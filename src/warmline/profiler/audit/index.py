@@ -13,11 +13,11 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from warmline.config.places import write_private
 from warmline.profiler.audit.pricing import DayPrices
 from warmline.profiler.audit.rows import Row
 from warmline.profiler.transcripts.copies import Claim
 from warmline.profiler.transcripts.source import write_ahead_log
+from warmline.storage import write_private
 from warmline.wire.messages import Json
 from warmline.wire.prompt import digest
 

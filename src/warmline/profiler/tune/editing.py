@@ -11,10 +11,10 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from warmline.config.places import write_private
 from warmline.errors import InputError, WarmlineError
 from warmline.profiler.tune.settings import Change, Setting, Value, file_of, spelled
 from warmline.profiler.tune.syntax import edited, value_in
+from warmline.storage import check_format, write_private
 
 _FORMAT = 1
 # Thousands of times the size of a real one.
@@ -171,8 +171,7 @@ class History:
         if (text := _read(self._path)) is None:
             return []
         try:
-            if msgspec.json.decode(text, type=_Version).format > _FORMAT:
-                raise InputError(f"{self._path} was written by a newer Warmline. Upgrade it.")
+            check_format(self._path, msgspec.json.decode(text, type=_Version).format, _FORMAT)
             return msgspec.json.decode(text, type=_Journal).applied
         except msgspec.DecodeError as error:
             raise InputError(
