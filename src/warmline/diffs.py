@@ -1,9 +1,11 @@
 """Files as lines, and the differences between them."""
 
+from warmline.text import decode_text
+
 
 def lines_of(content: bytes) -> list[str]:
     """Split as editors and grep do: `splitlines` would also split at a form feed."""
-    text = content.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
+    text = decode_text(content).replace("\r\n", "\n")
     return text.removesuffix("\n").split("\n") if text else []
 
 

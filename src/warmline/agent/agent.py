@@ -26,6 +26,7 @@ from warmline.errors import InputError
 from warmline.session.events import Replied, UserMessage
 from warmline.session.log import SessionLog
 from warmline.session.recorder import Recorder
+from warmline.text import valid_text
 from warmline.tools.base import ToolContext
 from warmline.wire.failures import ProviderError
 from warmline.wire.messages import AssistantTurn, Image, Text
@@ -209,7 +210,7 @@ class Agent:
     def _redacted(self, part: Text | Image) -> Text | Image:
         if isinstance(part, Image):
             return part
-        return Text(self.runtime.redact(part.text.encode(errors="replace").decode()))
+        return Text(self.runtime.redact(valid_text(part.text)))
 
     def tool_context(self) -> ToolContext:
         return tool_context(self.runtime, self.recorder, read_only=self.read_only)

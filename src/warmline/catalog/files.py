@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from warmline.catalog.entries import Entry, Kind
 from warmline.catalog.markdown import parse_entry
 from warmline.errors import InputError
+from warmline.text import ENCODING, valid_text
 
 _FOLDERS: dict[Kind, str] = {"skill": "skills", "agent": "agents", "policy": "rules"}
 _OTHER_AGENTS = (".agents", ".claude", ".codex", ".cursor")
@@ -73,7 +74,7 @@ class Files:
         if not real.is_file() or real.stat().st_size > _MOST_BYTES:
             raise InputError(f"it is not a file of at most {_MOST_BYTES:,} bytes")
         try:
-            text = real.read_text("utf-8-sig")
+            text = real.read_text(ENCODING)
         except UnicodeDecodeError as error:
             raise InputError("it is not UTF-8 text; save it as UTF-8") from error
         suffix = next(each for each in _SUFFIXES if path.name.endswith(each))
@@ -92,4 +93,4 @@ def _files(folder: Path, kind: Kind) -> list[Path]:
 
 
 def _valid_text(path: Path) -> str:
-    return str(path).encode(errors="replace").decode()
+    return valid_text(str(path))

@@ -11,6 +11,7 @@ from msgspec import Meta, Struct, field
 from warmline.config.places import Home
 from warmline.config.trust import is_trusted
 from warmline.errors import InputError
+from warmline.text import ENCODING
 
 _SHORTEST_SECRET = 8
 _TRANSPORTS = ("stdio", "http", "streamable-http", "streamableHttp")
@@ -92,7 +93,7 @@ def repository_servers(home: Home, root: Path, warn: Callable[[str], None]) -> d
         )
         return {}
     try:
-        listed = msgspec.json.decode(path.read_text("utf-8-sig"), type=_JsonFile).servers
+        listed = msgspec.json.decode(path.read_text(ENCODING), type=_JsonFile).servers
     except (ValueError, RecursionError) as error:
         warn(f'Ignored {path}: {error}. It must be UTF-8 JSON with an "mcpServers" object.')
         return {}

@@ -16,6 +16,7 @@ from warmline.config.settings import FORMAT, Role, Settings
 from warmline.config.trust import PROJECT_SETTINGS, is_trusted
 from warmline.errors import InputError
 from warmline.storage import check_format
+from warmline.text import ENCODING
 from warmline.wire.messages import Json
 
 # All that a repository may set before it is trusted. A new setting is guarded by default.
@@ -106,7 +107,7 @@ def _merge(lower: Json, upper: Json, table: str = "") -> Json:
 
 def _read(path: Path) -> Json:
     try:
-        table = tomllib.loads(path.read_text("utf-8-sig"))
+        table = tomllib.loads(path.read_text(ENCODING))
     except (FileNotFoundError, NotADirectoryError):
         return {}
     except UnicodeDecodeError as error:

@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from warmline.errors import InputError
-from warmline.text import one_line
+from warmline.text import ENCODING, one_line
 from warmline.tools.shell import why_unrunnable
 
 _MOST_BYTES = 200_000_000
@@ -74,7 +74,7 @@ def read_tasks(
 
 def read_text(path: Path) -> str:
     try:
-        with path.open(encoding="utf-8-sig") as file:
+        with path.open(encoding=ENCODING) as file:
             text = file.read(_MOST_BYTES + 1)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error

@@ -8,6 +8,7 @@ from msgspec import Struct
 from warmline.errors import InputError
 from warmline.lab.script import Answer, Fault, Step
 from warmline.storage import check_format
+from warmline.text import ENCODING
 
 FORMAT = 1
 _MOST_BYTES = 10_000_000
@@ -32,7 +33,7 @@ def read_script(path: Path) -> list[Step]:
     if len(content) > _MOST_BYTES:
         raise InputError(f"{path} is over {_MOST_BYTES:,} bytes, the most that a script may be.")
     try:
-        text = content.decode("utf-8-sig")
+        text = content.decode(ENCODING)
         check_format(path, msgspec.json.decode(text, type=_Versioned).format, FORMAT)
         steps = msgspec.json.decode(text, type=_File).steps
     except (msgspec.DecodeError, RecursionError, UnicodeError) as error:

@@ -2,7 +2,6 @@
 
 import io
 import os
-from codecs import BOM_UTF8
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -15,6 +14,7 @@ from msgspec.structs import replace
 from warmline.errors import InputError
 from warmline.profiler.calls import ProxiedCall
 from warmline.storage import check_format, try_lock
+from warmline.text import without_bom
 from warmline.wire.messages import Json
 from warmline.wire.prompt import Block, BlockType, Prompt, Section, digest
 
@@ -194,7 +194,7 @@ def _records(file: BinaryIO, path: Path) -> Iterator[_Header | _StoredBlock | _S
     file.seek(0)
     for number, line in enumerate(file, 1):
         try:
-            records = _decode_records(line.removeprefix(BOM_UTF8))
+            records = _decode_records(without_bom(line))
         except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
             if number > 1 and not line.endswith(b"\n"):
                 return

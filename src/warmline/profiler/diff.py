@@ -21,7 +21,7 @@ from warmline.profiler.calls import Verdict
 from warmline.profiler.capture import is_capture, read_request
 from warmline.profiler.explain import explain
 from warmline.profiler.targets import Target, Targets
-from warmline.text import plural
+from warmline.text import plural, without_bom
 from warmline.wire.layout import PromptReader
 from warmline.wire.messages import Json
 from warmline.wire.prompt import Prompt
@@ -109,7 +109,7 @@ def load(source: str) -> Body | Prompt:
         raise InputError(f"{source} is empty. It should hold one request body, as JSON.")
     if content.startswith((b"\xff\xfe", b"\xfe\xff")):
         raise InputError(f"{source} is UTF-16 text. Save it as UTF-8.")
-    return Body(source, content.removeprefix(b"\xef\xbb\xbf"))
+    return Body(source, without_bom(content))
 
 
 def read_pair(

@@ -11,6 +11,7 @@ from msgspec import Struct
 from warmline.errors import InputError
 from warmline.search.index import Index
 from warmline.search.store import Document
+from warmline.text import ENCODING
 
 _CUTOFF = 5
 _Row = TypeVar("_Row")
@@ -89,7 +90,7 @@ def _mean(values: Collection[float]) -> float:
 
 def _read_lines(path: Path, kind: type[_Row]) -> dict[int, _Row]:
     try:
-        lines = path.read_text("utf-8-sig").split("\n")
+        lines = path.read_text(ENCODING).split("\n")
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
     rows = {}

@@ -12,6 +12,7 @@ import msgspec
 from warmline.errors import InputError, WarmlineError
 from warmline.session.events import FORMAT, Header, LoggedEvent, Started
 from warmline.storage import check_format, try_lock, write_private
+from warmline.text import without_bom
 
 _encode_lines = msgspec.json.Encoder().encode_lines
 _decode_event = msgspec.json.Decoder(LoggedEvent).decode
@@ -131,7 +132,7 @@ def _parse(content: bytes, path: Path) -> tuple[Header, list[LoggedEvent], int]:
 
 
 def _parse_header(line: bytes, path: Path) -> Header:
-    line = line.removeprefix(b"\xef\xbb\xbf")
+    line = without_bom(line)
     try:
         check_format(path, msgspec.json.decode(line, type=_Versioned).format, FORMAT)
         return msgspec.json.decode(line, type=Header)

@@ -10,6 +10,7 @@ from warmline.errors import InputError
 from warmline.storage import write_private
 from warmline.terminal.painting import plain
 from warmline.terminal.screen import Screen
+from warmline.text import ENCODING
 
 # Each provider's usual models, of which the first run suggests the first.
 _HOSTED = {
@@ -69,6 +70,6 @@ def _save(path: Path, chosen: dict[str, str]) -> None:
     """Comments and all other settings stay as they are."""
     import tomlkit
 
-    document = tomlkit.parse(path.read_text("utf-8-sig") if path.exists() else "")
+    document = tomlkit.parse(path.read_text(ENCODING) if path.exists() else "")
     document.update(chosen)
     write_private(path.resolve(), tomlkit.dumps(document).encode())

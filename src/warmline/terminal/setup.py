@@ -10,6 +10,7 @@ from warmline.session.listing import session_rows
 from warmline.session.store import list_logs
 from warmline.terminal.painting import plain
 from warmline.terminal.screen import Screen
+from warmline.text import ENCODING
 
 _MOST_SESSIONS = 30
 
@@ -20,7 +21,7 @@ async def ask_about_trust(screen: Screen, home: Home, root: Path) -> None:
         return
     for path in files:
         screen.print(plain(f"\n{path.relative_to(root)}", "bold"))
-        screen.print(plain(path.read_text("utf-8-sig", "replace").strip(), "dim"))
+        screen.print(plain(path.read_text(ENCODING, "replace").strip(), "dim"))
     title = "Trust this repository's settings? They can choose servers and run commands."
     if await screen.choose(title, ["No, ignore those parts", "Yes, until they change"]) == 1:
         set_trust(home, root, trusted=True)

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from warmline.storage import write_private
+from warmline.text import valid_text
 
 # About 8,000 tokens, which are then read again at every later step.
 MOST_CHARACTERS = 30_000
@@ -15,7 +16,7 @@ _TAIL = 16_000
 
 def bound_output(text: str, folder: Path) -> str:
     # With a NUL in it, `read` would take the saved whole for a binary file.
-    text = text.encode(errors="replace").decode().replace("\0", "\\0")
+    text = valid_text(text).replace("\0", "\\0")
     if len(text) <= MOST_CHARACTERS:
         return text if text.strip() else "(no output)"
     path = folder / f"{os.urandom(5).hex()}.txt"
@@ -25,7 +26,7 @@ def bound_output(text: str, folder: Path) -> str:
     except OSError as error:
         rest = f"The whole could not be saved: {error.strerror}"
     cut = len(text) - _HEAD - _TAIL
-    notice = f"[{cut:,} characters cut. {rest}.]".encode(errors="replace").decode()
+    notice = valid_text(f"[{cut:,} characters cut. {rest}.]")
     return f"{text[:_HEAD]}\n\n{notice}\n\n{text[-_TAIL:]}"
 
 

@@ -5,6 +5,7 @@ from hashlib import sha256
 from pathlib import Path
 
 from warmline.config.places import git_folders
+from warmline.text import valid_text
 from warmline.tools.base import ToolContext, ToolError
 
 _MOST_FILE_BYTES = 20_000_000
@@ -33,7 +34,7 @@ def writable_path(name: str, context: ToolContext) -> Path:
 
 def shown(path: Path, workspace: Path) -> str:
     name = path.relative_to(workspace) if path.is_relative_to(workspace) else path
-    return str(name).encode(errors="replace").decode()
+    return valid_text(str(name))
 
 
 def read_file(path: Path, name: str) -> bytes:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from warmline.search import Document
+from warmline.text import decode_text
 from warmline.workspace.secrets import redact_secrets
 from warmline.workspace.tree import quoted
 
@@ -21,7 +22,7 @@ def chunks(name: str, content: bytes) -> list[Document]:
     """The text has no line numbers, so a chunk that only moves keeps its vector."""
     if b"\0" in content or len(content) > _LONGEST_MEAN_LINE * (content.count(b"\n") + 4):
         return []
-    text = redact_secrets(content.decode("utf-8-sig", errors="replace"))
+    text = redact_secrets(decode_text(content))
     lines = [line.rstrip()[:_LONGEST_CHUNK] for line in text.split("\n")]
     path, documents = quoted(name), []
     for start, end in _spans(lines):

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 
 from warmline.errors import WarmlineError
-from warmline.text import one_line
+from warmline.text import decode_text, one_line
 from warmline.workspace.secrets import redact_secrets
 
 if TYPE_CHECKING:
@@ -89,7 +89,7 @@ def tags_of(grammar: Grammar, content: bytes) -> Tags:
 
 
 def _signature(line: bytes) -> str:
-    text = redact_secrets(line.decode("utf-8-sig", errors="replace"))
+    text = redact_secrets(decode_text(line))
     return one_line(text.rstrip(" \t\r{:"), _LONGEST_SIGNATURE)
 
 

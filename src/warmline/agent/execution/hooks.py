@@ -13,7 +13,7 @@ from warmline.agent.runtime import Runtime
 from warmline.config.settings import Hook
 from warmline.session.live import Notice
 from warmline.session.recorder import Recorder
-from warmline.text import one_line
+from warmline.text import one_line, valid_text
 from warmline.tools.base import Action, ToolError, ToolOutcome
 from warmline.tools.environment import scrubbed
 from warmline.wire.messages import Json, ToolCall
@@ -34,7 +34,7 @@ class Hooks:
 
     async def after(self, call: ToolCall, action: Action, outcome: ToolOutcome) -> None:
         result = {
-            "result": outcome.text.encode(errors="replace").decode(),
+            "result": valid_text(outcome.text),
             "is_error": outcome.is_error,
         }
         self._add_note(await self._run_all("after_tool", _describe(call, action) | result))

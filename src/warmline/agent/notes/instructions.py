@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from warmline.text import ENCODING
+
 _NAMES = ("AGENTS.md", "CLAUDE.md", "GEMINI.md")
 # About 16,000 tokens, read again at every step of every session.
 _MOST_CHARACTERS = 64_000
@@ -14,7 +16,7 @@ def instructions_in(folder: Path, inside: Path | None = None) -> str:
         path = folder / name
         if path.is_file() and (inside is None or path.resolve().is_relative_to(inside)):
             # Universal newlines, so that a checkout with CRLF shares the tier with one without.
-            with path.open(encoding="utf-8-sig", errors="replace") as file:
+            with path.open(encoding=ENCODING, errors="replace") as file:
                 text = file.read(_MOST_CHARACTERS + 1)
             if len(text) > _MOST_CHARACTERS:
                 return f"{text[:_MOST_CHARACTERS]}\n[Cut here. Read {name} for the rest.]"

@@ -13,7 +13,7 @@ from warmline.config.places import git_folders, repository_root
 from warmline.config.settings import KINDS
 from warmline.session.events import Note
 from warmline.session.recorder import Recorder
-from warmline.text import one_line
+from warmline.text import one_line, valid_text
 from warmline.tools.base import Action, ToolOutcome
 from warmline.wire.messages import ToolCall
 from warmline.wire.prompt import digest
@@ -24,7 +24,7 @@ _MOST_WORDS = 50
 
 def note(topic: str, text: str, value: str | None = None, *, quotes: bool = False) -> Note:
     # Paths and branch names need not be valid text.
-    topic, text = (each.encode(errors="replace").decode() for each in (topic, text))
+    topic, text = (valid_text(each) for each in (topic, text))
     wrapped = f'<note topic="{topic}">{text}</note>'
     return Note(topic, value or digest(text.encode()), wrapped, quotes)
 

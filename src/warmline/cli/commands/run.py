@@ -11,6 +11,7 @@ import click
 
 from warmline.cli.flags import agent_flags
 from warmline.errors import InputError
+from warmline.text import decode_text
 
 if TYPE_CHECKING:
     from warmline.wire.messages import Image, Text
@@ -81,7 +82,7 @@ def _piped(*, wait: bool) -> str:
             f"Piped input must be UTF-8 text of at most {_MOST_PIPED_BYTES:,} bytes. "
             "Save it to a file, and name that in the prompt."
         )
-    return piped.decode("utf-8-sig", errors="replace").replace("\r\n", "\n").rstrip()
+    return decode_text(piped).replace("\r\n", "\n").rstrip()
 
 
 def _image(path: Path) -> "Image":

@@ -1,6 +1,5 @@
 """Reads timing streams from a trace file, or from the transcripts of any agent."""
 
-import codecs
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from itertools import zip_longest
@@ -17,6 +16,7 @@ from warmline.profiler.transcripts.calls import BilledCall, Thread
 from warmline.profiler.transcripts.formats import Transcript
 from warmline.profiler.transcripts.loading import load_transcripts
 from warmline.profiler.transcripts.readers import warmline_log
+from warmline.text import without_bom
 
 _Tokens = Annotated[int, Meta(ge=0, le=10**9)]
 _WAIT_AFTER_STOP: dict[str | None, WaitKind] = {"tool_use": "tool", "end_turn": "user"}
@@ -107,7 +107,7 @@ def _is_trace(path: Path) -> bool:
 def _read_trace(path: Path) -> list[Stream]:
     decode = msgspec.json.Decoder(_Row, strict=False).decode
     grouped: defaultdict[tuple[int, str], list[_Row]] = defaultdict(list)
-    lines = path.read_bytes().removeprefix(codecs.BOM_UTF8).splitlines()
+    lines = without_bom(path.read_bytes()).splitlines()
     for number, line in enumerate(lines, start=1):
         try:
             if line.strip():

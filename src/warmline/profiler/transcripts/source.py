@@ -17,6 +17,7 @@ import msgspec
 from msgspec import Meta
 
 from warmline.errors import InputError
+from warmline.text import decode_text
 
 Count: TypeAlias = Annotated[int, Meta(ge=0, le=10**12)] | None
 """A token count as stores write it: null or missing where there was none."""
@@ -99,7 +100,7 @@ class Source:
 
     def values(self, content: bytes, shape: type[_Record]) -> Iterator[_Record]:
         """The slow way, for several values in a row, a BOM, or half of a surrogate pair."""
-        text = content.decode("utf-8-sig", errors="replace")
+        text = decode_text(content)
         while text := text.lstrip(" \t\r\n\0\ufeff"):
             try:
                 value, end = _next_value(text)

@@ -13,6 +13,7 @@ from msgspec import Meta, Struct
 from warmline.errors import InputError
 from warmline.profiler.transcripts.calls import BilledCall, Thread, qualified
 from warmline.profiler.transcripts.source import Count, Source, seconds
+from warmline.text import ENCODING
 from warmline.wire.messages import Json
 from warmline.wire.usage import Usage
 
@@ -65,7 +66,7 @@ def read_lines(source: Source) -> Iterable[BilledCall]:
 
 def read_csv(source: Source) -> Iterable[BilledCall]:
     with source.open() as file:
-        text = io.TextIOWrapper(file, encoding="utf-8-sig", newline="")
+        text = io.TextIOWrapper(file, encoding=ENCODING, newline="")
         try:
             return _calls(source, _csv_rows(text), "line")
         except UnicodeDecodeError:
