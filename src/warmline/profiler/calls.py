@@ -48,6 +48,11 @@ class ProxiedCall(Struct, frozen=True, omit_defaults=True):
     """The provider's own account of a miss, as it was sent."""
     keepalive: bool = False
     """Sent by the proxy itself."""
+    conversation: str = ""
+    """The same for every call of one session, its subagents included where the client says so.
+    Unique across captures. Empty in captures from the first release."""
+    person: str = ""
+    """From a named header, the request's metadata, or a salted hash of the key. May be empty."""
 
     @property
     def succeeded(self) -> bool:
