@@ -1,12 +1,12 @@
-"""What was written for the model, in words for the person who watches it work."""
+"""Rewords calls and errors, which are written for the model, for the person who watches."""
 
 import re
 
 import msgspec
 
+from warmline.tools.traits import TRAITS, traits_of
 from warmline.wire.messages import ToolCall
 
-_SUBJECTS = ("command", "pattern", "path", "task", "query", "name", "id")
 # An error gives its cause in the first sentence, and then tells the model what to do about it.
 _ADVICE = re.compile(r"(?<=\.) [A-Z].*|\n.*", re.DOTALL)
 # These go on with a person's or a hook's own words.
@@ -23,9 +23,11 @@ _REWORDINGS = {
 
 
 def subject_of(call: ToolCall) -> str:
-    """What a call is about, for one that has not started and so has not said."""
+    """The path, command or query of a call that has not started, from its arguments."""
     arguments = msgspec.json.decode(call.arguments)
-    return next((str(arguments[name]) for name in _SUBJECTS if name in arguments), "")
+    # A tool without traits may still use one of the usual names.
+    names = (traits_of(call.name).subject, *(traits.subject for traits in TRAITS.values()))
+    return next((str(arguments[name]) for name in names if name in arguments), "")
 
 
 def cause_of(error: str) -> str:
