@@ -13,6 +13,7 @@ from warmline.catalog.entries import TEAM, Entry, built_in
 from warmline.catalog.files import Files
 from warmline.catalog.mcp.server import Server
 from warmline.config.catalog import CatalogSettings, McpServer
+from warmline.config.other_agents import UserFolders
 from warmline.wire.prompt import digest
 from warmline.wire.request import ToolSpec
 
@@ -34,7 +35,7 @@ class Catalog:
         self.root = surroundings.root
         self.servers = _servers(servers, surroundings)
         self._surroundings = surroundings
-        user = Path(surroundings.environ.get("HOME") or surroundings.home.config)
+        user = UserFolders({"HOME": str(surroundings.home.config), **surroundings.environ})
         self._files = Files(self.root, surroundings.home.config, user, surroundings.warn)
         self._built_in: list[Entry] = []
         self._from_files = self._files.entries()

@@ -8,11 +8,11 @@ from msgspec.structs import replace
 
 from warmline.catalog.entries import Entry, Kind
 from warmline.catalog.markdown import parse_entry
+from warmline.config.other_agents import COPILOT_RULES, ENTRY_FOLDERS, UserFolders
 from warmline.errors import InputError
 from warmline.text import ENCODING, valid_text
 
 _FOLDERS: dict[Kind, str] = {"skill": "skills", "agent": "agents", "policy": "rules"}
-_OTHER_AGENTS = (".agents", ".claude", ".codex", ".cursor")
 _SUFFIXES = (".instructions.md", ".md", ".mdc")
 # The largest published skills are under a tenth of this.
 _MOST_BYTES = 1_000_000
@@ -22,17 +22,19 @@ _LEAVES = "it is a link that leaves the repository"
 class Files:
     """A file is parsed again only when it changes, so looking often is cheap."""
 
-    def __init__(self, root: Path, config: Path, user: Path, warn: Callable[[str], None]) -> None:
+    def __init__(
+        self, root: Path, config: Path, user: UserFolders, warn: Callable[[str], None]
+    ) -> None:
         self._root = root
         self._warn = warn
-        project = [root / name for name in (".warmline", *_OTHER_AGENTS)]
-        personal = [config, *(user / name for name in _OTHER_AGENTS)]
+        project = [root / name for name in (".warmline", *ENTRY_FOLDERS)]
+        personal = [config, *user.entry_folders]
         self._folders: list[tuple[Path, Kind, bool]] = [
             (base / name, kind, base in personal)
             for base in dict.fromkeys([*project, *personal])
             for kind, name in _FOLDERS.items()
         ]
-        self._folders.append((root / ".github" / "instructions", "policy", False))
+        self._folders.append((root / COPILOT_RULES, "policy", False))
         self._refused: set[Path] = set()
         self._parsed: dict[Path, tuple[tuple[int, int], Entry | None]] = {}
 

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct, field
 
+from warmline.config.other_agents import MCP_SERVERS
 from warmline.config.places import Home
 from warmline.config.trust import is_trusted
 from warmline.errors import InputError
@@ -83,7 +84,7 @@ class _JsonFile(Struct):
 
 def repository_servers(home: Home, root: Path, warn: Callable[[str], None]) -> dict[str, McpServer]:
     """Those of `.mcp.json`. The file is shared with other agents, so a fault only warns."""
-    path = root / ".mcp.json"
+    path = root / MCP_SERVERS
     if not path.is_file():
         return {}
     if not is_trusted(home, root):

@@ -3,16 +3,16 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from warmline.config.other_agents import INSTRUCTION_NAMES
 from warmline.text import ENCODING
 
-_NAMES = ("AGENTS.md", "CLAUDE.md", "GEMINI.md")
 # About 16,000 tokens, read again at every step of every session.
 _MOST_CHARACTERS = 64_000
 
 
 def instructions_in(folder: Path, inside: Path | None = None) -> str:
     """The folder's instructions, or "". A link that leaves `inside` is not followed."""
-    for name in _NAMES:
+    for name in INSTRUCTION_NAMES:
         path = folder / name
         if path.is_file() and (inside is None or path.resolve().is_relative_to(inside)):
             # Universal newlines, so that a checkout with CRLF shares the tier with one without.

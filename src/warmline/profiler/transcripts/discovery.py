@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
+from warmline.config.other_agents import UserFolders
 from warmline.config.places import Home
 from warmline.errors import InputError
 
@@ -25,38 +26,8 @@ _OPENCODE_PASSED_OVER = {"snapshot", "worktree", "bin", "log", "tool-output"}
 
 def default_folders(environ: Mapping[str, str] = os.environ) -> list[Path]:
     """Whether they exist or not."""
-    home = Path(environ.get("HOME") or Path.home())
-
-    def folders(variable: str, *defaults: Path) -> list[Path]:
-        """ccusage taught people to list several, with commas."""
-        value = environ.get(variable, "")
-        names = [value] if value and Path(value).exists() else value.split(",")
-        return [Path(name.strip()).expanduser() for name in names if name.strip()] or [*defaults]
-
-    config = Path(environ.get("XDG_CONFIG_HOME") or home / ".config")
-    data = Path(environ.get("XDG_DATA_HOME") or home / ".local/share")
-    gemini_home = Path(environ.get("GEMINI_CLI_HOME") or home)
-    omp = home / (environ.get("PI_CONFIG_DIR") or ".omp")
-    cline_data = [root / "data" for root in folders("CLINE_DIR", home / ".cline")]
-    cline_sessions = [root / "sessions" for root in folders("CLINE_DATA_DIR", *cline_data)]
-    stores = [
-        (folders("CLAUDE_CONFIG_DIR", home / ".claude", config / "claude"), "projects"),
-        (folders("CODEX_HOME", home / ".codex"), "sessions"),
-        (folders("CODEX_HOME", home / ".codex"), "archived_sessions"),
-        (folders("OPENCODE_DATA_DIR", data / "opencode"), ""),
-        ([data / "opencode" / name for name in folders("OPENCODE_DB")], ""),
-        ([data / "kilo", *(data / "kilo" / name for name in folders("KILO_DB"))], ""),
-        (folders("GEMINI_DATA_DIR", gemini_home / ".gemini/tmp"), ""),
-        (folders("PI_CODING_AGENT_DIR", home / ".pi/agent"), "sessions"),
-        (folders("PI_AGENT_DIR"), ""),
-        (folders("PI_CODING_AGENT_SESSION_DIR"), ""),
-        (folders("OMP_CODING_AGENT_DIR", omp / "agent"), "sessions"),
-        ([*omp.glob("profiles/*/agent"), data / "omp", *data.glob("omp/profiles/*")], "sessions"),
-        (folders("DSH_HOME", home / ".dsh"), "sessions"),
-        (folders("CLINE_SESSION_DATA_DIR", *cline_sessions), ""),
-        ([Home.find(environ).state], "projects"),
-    ]
-    return list(dict.fromkeys(root / inside for roots, inside in stores for root in roots))
+    own = Home.find(environ).state / "projects"
+    return list(dict.fromkeys([*UserFolders(environ).transcript_folders(), own]))
 
 
 def nothing_found(paths: Sequence[Path], skipped: Iterable[Mapping[str, int]]) -> InputError:

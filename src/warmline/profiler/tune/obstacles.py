@@ -5,6 +5,7 @@ from pathlib import Path
 
 from warmline.cache.rules import rules_for
 from warmline.config.load import load_settings
+from warmline.config.other_agents import CLAUDE_SETTINGS, OMP_SETTINGS
 from warmline.config.places import Home
 from warmline.config.trust import PROJECT_SETTINGS
 from warmline.profiler.tune.editing import current_value, value_in_file
@@ -19,8 +20,8 @@ from warmline.profiler.tune.settings import (
 
 _PROJECT_FILES = {
     WARMLINE: (PROJECT_SETTINGS,),
-    "claude-code": (".claude/settings.json", ".claude/settings.local.json"),
-    "omp": (".omp/config.yml",),
+    "claude-code": CLAUDE_SETTINGS,
+    "omp": OMP_SETTINGS,
 }
 _FORCE_SHORT = "FORCE_PROMPT_CACHING_5M"
 _CLAUDE_TTL = setting_named("promptCacheTtl")

@@ -10,6 +10,7 @@ from typing import Literal, TypeAlias
 
 from msgspec import Struct
 
+from warmline.config.other_agents import UserFolders
 from warmline.config.places import Home
 from warmline.errors import InputError
 
@@ -107,7 +108,8 @@ def spelled(value: object) -> str:
 
 def file_of(setting: Setting, environ: Mapping[str, str]) -> Path:
     """The user's own file, which holds for every project."""
-    home = Path(environ.get("HOME") or Path.home())
+    user = UserFolders(environ)
+    home = user.home
 
     def folder(variable: str, default: Path) -> Path:
         return Path(environ.get(variable) or default).expanduser()
@@ -122,10 +124,7 @@ def file_of(setting: Setting, environ: Mapping[str, str]) -> Path:
                 return folder("XDG_CONFIG_HOME", home / ".config") / "fish/config.fish"
         return home / ".profile"
     if setting.agent == "claude-code":
-        return folder("CLAUDE_CONFIG_DIR", home / ".claude") / "settings.json"
+        return user.claude_settings
     if setting.agent == "omp":
-        root = home / (environ.get("PI_CONFIG_DIR") or ".omp")
-        names = ("config.yml", "config.yaml")
-        files = [folder("PI_CODING_AGENT_DIR", root / "agent") / name for name in names]
-        return next(filter(Path.exists, files), files[0])
+        return user.omp_settings
     return Home.find(environ).settings_file

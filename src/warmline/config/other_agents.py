@@ -1,0 +1,82 @@
+"""Where other coding agents keep their settings, instructions, skills and transcripts."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+INSTRUCTION_NAMES = ("AGENTS.md", "CLAUDE.md", "GEMINI.md")
+# Each may hold `skills`, `agents` and `rules`, in a repository and under the home folder.
+ENTRY_FOLDERS = (".agents", ".claude", ".codex", ".cursor")
+COPILOT_RULES = ".github/instructions"
+
+# In a repository, weakest first.
+CLAUDE_SETTINGS = (".claude/settings.json", ".claude/settings.local.json")
+OMP_SETTINGS = (".omp/config.yml",)
+MCP_SERVERS = ".mcp.json"
+
+
+class UserFolders:
+    """The user's own folders and files, which each agent lets a variable move."""
+
+    def __init__(self, environ: Mapping[str, str]) -> None:
+        self._environ = environ
+        self.home = Path(environ.get("HOME") or Path.home())
+
+    @property
+    def claude(self) -> Path:
+        return self._folders("CLAUDE_CONFIG_DIR", self.home / ".claude")[0]
+
+    @property
+    def claude_settings(self) -> Path:
+        return self.claude / "settings.json"
+
+    @property
+    def codex(self) -> Path:
+        return self._folders("CODEX_HOME", self.home / ".codex")[0]
+
+    @property
+    def omp_settings(self) -> Path:
+        folder = self._folders("PI_CODING_AGENT_DIR", self._omp / "agent")[0]
+        files = [folder / name for name in ("config.yml", "config.yaml")]
+        return next(filter(Path.exists, files), files[0])
+
+    @property
+    def entry_folders(self) -> list[Path]:
+        moved = {".claude": self.claude, ".codex": self.codex}
+        return [moved.get(name, self.home / name) for name in ENTRY_FOLDERS]
+
+    def transcript_folders(self) -> list[Path]:
+        """List them all, whether they exist or not."""
+        home, folders, omp = self.home, self._folders, self._omp
+        config = Path(self._environ.get("XDG_CONFIG_HOME") or home / ".config")
+        data = Path(self._environ.get("XDG_DATA_HOME") or home / ".local/share")
+        gemini_home = Path(self._environ.get("GEMINI_CLI_HOME") or home)
+        omp_profiles = [*omp.glob("profiles/*/agent"), data / "omp", *data.glob("omp/profiles/*")]
+        cline_data = [root / "data" for root in folders("CLINE_DIR", home / ".cline")]
+        cline_sessions = [root / "sessions" for root in folders("CLINE_DATA_DIR", *cline_data)]
+        stores = [
+            (folders("CLAUDE_CONFIG_DIR", home / ".claude", config / "claude"), "projects"),
+            (folders("CODEX_HOME", home / ".codex"), "sessions"),
+            (folders("CODEX_HOME", home / ".codex"), "archived_sessions"),
+            (folders("OPENCODE_DATA_DIR", data / "opencode"), ""),
+            ([data / "opencode" / name for name in folders("OPENCODE_DB")], ""),
+            ([data / "kilo", *(data / "kilo" / name for name in folders("KILO_DB"))], ""),
+            (folders("GEMINI_DATA_DIR", gemini_home / ".gemini/tmp"), ""),
+            (folders("PI_CODING_AGENT_DIR", home / ".pi/agent"), "sessions"),
+            (folders("PI_AGENT_DIR"), ""),
+            (folders("PI_CODING_AGENT_SESSION_DIR"), ""),
+            (folders("OMP_CODING_AGENT_DIR", omp / "agent"), "sessions"),
+            (omp_profiles, "sessions"),
+            (folders("DSH_HOME", home / ".dsh"), "sessions"),
+            (folders("CLINE_SESSION_DATA_DIR", *cline_sessions), ""),
+        ]
+        return [root / inside for roots, inside in stores for root in roots]
+
+    @property
+    def _omp(self) -> Path:
+        return self.home / (self._environ.get("PI_CONFIG_DIR") or ".omp")
+
+    def _folders(self, variable: str, *defaults: Path) -> list[Path]:
+        """Read a variable that may list several folders with commas, as ccusage taught people."""
+        value = self._environ.get(variable, "")
+        names = [value] if value and Path(value).exists() else value.split(",")
+        return [Path(name.strip()).expanduser() for name in names if name.strip()] or [*defaults]
