@@ -16,7 +16,7 @@ from warmline.clock import Clock
 from warmline.errors import WarmlineError
 from warmline.lab.script import Exchange
 from warmline.transport.http import HttpTransport
-from warmline.wire.dialects.registry import DIALECTS
+from warmline.wire.dialects.registry import CODECS
 from warmline.wire.request import Capabilities
 from warmline.wire.usage import Usage
 
@@ -96,7 +96,7 @@ class Account:
         if not worst <= self._left:  # Also where the cap is NaN.
             raise WarmlineError("The next request could pass the spending cap.")
         self._left -= worst
-        dialect = DIALECTS[request.dialect]
+        dialect = CODECS[request.dialect]
         headers = dialect.headers(Capabilities(), self._key) | request.headers
         parser = dialect.parser()
         await transport.exchange(

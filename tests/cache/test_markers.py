@@ -6,7 +6,7 @@ from tests.support.rich_conversation import HEAD, PIXEL, dialect_of
 from warmline.cache.markers import marked_turns
 from warmline.cache.rules import rules_for
 from warmline.cache.simulator import Simulator
-from warmline.wire.dialects.registry import DIALECTS
+from warmline.wire.dialects.registry import CODECS
 from warmline.wire.layout import PromptReader
 from warmline.wire.messages import AssistantTurn, NoteText, Text, ToolCall, ToolResult, UserTurn
 from warmline.wire.request import Markers, Request
@@ -40,7 +40,7 @@ def test_the_last_entry_is_found_after_wide_steps_and_lost_requests(model, seed)
         if chance.random() < 0.6:
             marked = marked_turns(turns, last_entry, rules.capabilities, rules.look_back)
             request = Request("m", rules.capabilities, HEAD, turns, Markers(marked))
-            prompt = reader.read(DIALECTS[dialect].encode(request))
+            prompt = reader.read(CODECS[dialect].encode(request))
             usage = simulator.bill(prompt, rules, now=0)
             assert usage.cache_read == cached
             assert dialect == "responses" or sum(b.marker is not None for b in prompt.blocks) <= 4

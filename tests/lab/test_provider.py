@@ -10,7 +10,7 @@ from warmline.lab.clock import ManualClock
 from warmline.lab.provider import LabProvider
 from warmline.lab.script import Answer, Fault, ScriptedCall
 from warmline.transport.http import HttpTransport
-from warmline.wire.dialects.registry import DIALECTS
+from warmline.wire.dialects.registry import CODECS
 from warmline.wire.failures import ProviderError
 from warmline.wire.messages import AssistantTurn
 
@@ -26,7 +26,7 @@ async def ask():
     async def send(lab, model, on_delta=lambda _: None, **changes):
         request = rich_request(model, reasoning=False, **changes)
         request = replace(request, head=replace(request.head, system="Be careful. " * 2000))
-        dialect = DIALECTS[dialect_of(model)]
+        dialect = CODECS[dialect_of(model)]
         url, parser = lab.base_url(dialect_of(model)) + dialect.path, dialect.parser()
         headers = dialect.headers(request.capabilities, None)
         await transport.exchange(url, headers, dialect.encode(request), parser, on_delta)

@@ -2,7 +2,7 @@
 
 from warmline.cache.markers import marked_turns
 from warmline.cache.rules import providers, rules_for
-from warmline.wire.dialects.registry import DIALECTS
+from warmline.wire.dialects.registry import CODECS
 from warmline.wire.messages import (
     AssistantTurn,
     Image,
@@ -44,7 +44,7 @@ def rich_request(model, *, reasoning=True, **changes):
 
 
 def encoded(model, **changes):
-    return DIALECTS[dialect_of(model)].encode(rich_request(model, **changes))
+    return CODECS[dialect_of(model)].encode(rich_request(model, **changes))
 
 
 def _turns(dialect, reasoning, appends_effort):

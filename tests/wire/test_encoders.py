@@ -12,7 +12,7 @@ from tests.support.rich_conversation import dialect_of, encoded, rich_request
 from tests.support.sdk_types import faults
 from warmline.cache.difference import Outline, first_difference
 from warmline.cache.rules import providers, rules_for
-from warmline.wire.dialects.registry import DIALECTS, dialect_at
+from warmline.wire.dialects.registry import CODECS, endpoint_at
 from warmline.wire.layout import PromptReader
 from warmline.wire.request import Capabilities, Markers, ToolSpec
 
@@ -93,7 +93,7 @@ def test_the_recovery_from_unbound_reasoning_has_its_field_and_its_beta():
     body = json.loads(encoded(model, capabilities=capabilities))
     assert faults(body, BetaMessages) == []
     assert body["thinking"]["block_binding"] == {"prefix_mismatch_behavior": "drop_block"}
-    assert DIALECTS["anthropic"].headers(capabilities, "k") == {
+    assert CODECS["anthropic"].headers(capabilities, "k") == {
         "anthropic-version": "2023-06-01",
         "x-api-key": "k",
         "anthropic-beta": "mid-conversation-output-config-2026-07-01,"
@@ -120,7 +120,7 @@ def test_a_request_extends_each_earlier_one_wherever_the_markers_were(model):
     request, dialect = rich_request(model), dialect_of(model)
 
     def outline(request):
-        return Outline.of(PromptReader(dialect).read(DIALECTS[dialect].encode(request)))
+        return Outline.of(PromptReader(dialect).read(CODECS[dialect].encode(request)))
 
     for length in (1, 3, 5):
         marked = frozenset({length - 1} if request.capabilities.markers != "none" else ())
@@ -163,8 +163,8 @@ def test_a_keepalive_asks_for_as_little_as_the_dialect_allows():
 
 
 def test_no_key_means_no_header():
-    assert DIALECTS["chat"].headers(Capabilities(), None) == {}
-    assert DIALECTS["chat"].headers(Capabilities(), "k") == {"authorization": "Bearer k"}
+    assert CODECS["chat"].headers(Capabilities(), None) == {}
+    assert CODECS["chat"].headers(Capabilities(), "k") == {"authorization": "Bearer k"}
 
 
 @pytest.mark.parametrize(
@@ -177,7 +177,7 @@ def test_no_key_means_no_header():
     ],
 )
 def test_a_path_names_its_dialect(path, dialect):
-    assert dialect_at(path) == dialect
+    assert endpoint_at(path) == (dialect and (dialect, ""))
 
 
 @pytest.mark.parametrize("name", ["anthropic", "responses"])
@@ -188,6 +188,6 @@ def test_appended_tools_fit_the_official_types_and_keep_their_bytes(name):
         replace(turn, tools=added) if index in (2, 6) else turn
         for index, turn in enumerate(request.turns)
     ]
-    body = DIALECTS[name].encode(replace(request, turns=turns))
+    body = CODECS[name].encode(replace(request, turns=turns))
     assert faults(json.loads(body), sdk_type(PINNED[name])) == []
     assert body == (GOLDEN / f"{name}-appended-tools.json").read_bytes().rstrip()

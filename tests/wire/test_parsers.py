@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from warmline.wire.dialects.registry import DIALECTS
+from warmline.wire.dialects.registry import CODECS
 from warmline.wire.failures import ProviderError
 from warmline.wire.messages import Reasoning, Reply, Text, ToolCall
 from warmline.wire.usage import Usage
@@ -132,7 +132,7 @@ STOP = {"choices": [{"delta": {}, "finish_reason": "stop"}]}
 
 
 def parse(dialect, *chunks):
-    parser = DIALECTS[dialect].parser()
+    parser = CODECS[dialect].parser()
     for chunk in chunks:
         parser.feed(chunk)
     return parser.finish()
@@ -143,7 +143,7 @@ def stream(*events):
 
 
 def load(dialect, body):
-    parser = DIALECTS[dialect].parser()
+    parser = CODECS[dialect].parser()
     parser.load(json.dumps(body).encode())
     return parser.finish()
 
@@ -163,7 +163,7 @@ def test_the_reply_is_the_same_wherever_the_bytes_are_split(dialect, line_end):
 
 @pytest.mark.parametrize("dialect", STREAMS)
 def test_deltas_arrive_in_order(dialect):
-    deltas = DIALECTS[dialect].parser().feed(STREAMS[dialect])
+    deltas = CODECS[dialect].parser().feed(STREAMS[dialect])
     shown = [(each.kind, each.text) for each in deltas[:3]]
     assert shown == [("reasoning", "Hm."), ("text", "Voilà 🔥"), ("tool_call", "read")]
 
@@ -179,7 +179,7 @@ def test_a_stream_cut_anywhere_before_its_end_is_tried_again(dialect):
 
 
 def test_a_cut_stream_still_tells_what_was_billed():
-    parser = DIALECTS["anthropic"].parser()
+    parser = CODECS["anthropic"].parser()
     parser.feed(STREAMS["anthropic"][:400])
     assert parser.usage.prompt == 135
 

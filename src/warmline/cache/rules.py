@@ -73,6 +73,11 @@ class Rules(Capabilities, frozen=True, forbid_unknown_fields=True):
         return next(iter(self.lifetimes), None)
 
     @property
+    def readable_while_streaming(self) -> bool:
+        """A request's cache entry can be read once its reply begins, and not only when it ends."""
+        return self.caching == "markers"
+
+    @property
     def allowance(self) -> int:
         """How far a read may fall short of the last prompt without being a miss."""
         # An automatic cache stores whole intervals, so it may never have held a prompt's end.

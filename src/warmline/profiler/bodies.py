@@ -1,15 +1,14 @@
-"""Takes in a stranger's request body: its dialect, its limits, and what is wrong with it."""
+"""Reads another client's request body within limits of size and depth, and detects its dialect."""
 
 import io
-import re
 import zlib
-from urllib.parse import unquote
 
 import msgspec
 from msgspec.structs import replace
 
 from warmline.errors import InputError
-from warmline.wire.dialects.registry import dialect_at
+from warmline.wire.dialects.dialect import has_messages
+from warmline.wire.dialects.registry import DIALECTS
 from warmline.wire.layout import PromptReader
 from warmline.wire.messages import Json
 from warmline.wire.parser import WRONG_SHAPE
@@ -21,20 +20,6 @@ MOST_DEPTH = 200
 TOO_LARGE = f"larger than {MOST_BYTES // 1_000_000} MB"
 _TOO_DEEP = f"nested more than {MOST_DEPTH} levels deep"
 
-# These APIs name the model in the URL.
-_MODEL_PATHS = {
-    "gemini": re.compile(r"/models/([^/]+):(?:streamG|g)enerateContent$"),
-    "converse": re.compile(r"/model/(.+)/converse(?:-stream)?$"),
-    "anthropic": re.compile(r"/models/([^/]+):(?:streamR|r)awPredict$"),
-}
-_ONLY_IN_CHAT = re.compile(
-    rb'"(?:tool_calls|tool_call_id|image_url|reasoning_content|reasoning_effort|stream_options'
-    rb'|max_completion_tokens|prompt_cache_key)"\s*:|"type"\s*:\s*"function"'
-)
-_ONLY_IN_ANTHROPIC = re.compile(
-    rb'"(?:input_schema|tool_use_id|anthropic_version)"\s*:'
-    rb'|"type"\s*:\s*"(?:tool_use|thinking|image)"'
-)
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
 _BRACES_AS_BRACKETS = bytes.maketrans(b"{}", b"[]")
 
@@ -43,36 +28,14 @@ class UnreadableError(InputError):
     """The message completes the sentence "The body is ..."."""
 
 
-def endpoint_at(path: str) -> tuple[str, str] | None:
-    """The dialect and, where the URL holds it, the model. None for any other kind of request."""
-    for dialect, pattern in _MODEL_PATHS.items():
-        if match := pattern.search(path):
-            return dialect, unquote(match[1])
-    # The Assistants API has a /threads/ID/messages of its own.
-    named = None if "/threads/" in path else dialect_at(path)
-    return (named, "") if named else None
-
-
 def detect_dialect(body: bytes) -> str | None:
     """None for plain messages, which Anthropic and Chat Completions write alike."""
     fields = _parse(body)
-    if "contents" in fields:
-        return "gemini"
-    if "input" in fields or "instructions" in fields:
-        return "responses"
-    if not isinstance(messages := fields.get("messages"), list):
+    for name, dialect in DIALECTS.items():
+        if dialect.recognises(fields, body):
+            return name
+    if not has_messages(fields):
         raise UnreadableError("not a model request: it has no `messages`, `input` or `contents`")
-    contents = [message.get("content") for message in messages if isinstance(message, dict)]
-    parts = [part for content in contents if isinstance(content, list) for part in content]
-    untyped = any(isinstance(part, dict) and "type" not in part for part in parts)
-    if untyped or fields.keys() & {"modelId", "toolConfig", "inferenceConfig"}:
-        return "converse"
-    if "system" in fields:
-        return "anthropic"
-    if _ONLY_IN_CHAT.search(body):
-        return "chat"
-    if _ONLY_IN_ANTHROPIC.search(body) or str(fields.get("model")).startswith("claude"):
-        return "anthropic"
     return None
 
 

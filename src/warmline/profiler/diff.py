@@ -22,6 +22,7 @@ from warmline.profiler.capture import is_capture, read_request
 from warmline.profiler.explain import explain
 from warmline.profiler.targets import Target, Targets
 from warmline.text import plural, without_bom
+from warmline.wire.dialects.registry import DIALECTS
 from warmline.wire.layout import PromptReader
 from warmline.wire.messages import Json
 from warmline.wire.prompt import Prompt
@@ -116,6 +117,8 @@ def read_pair(
     first: Body | Prompt, second: Body | Prompt, dialect: str | None
 ) -> tuple[Prompt, Prompt]:
     """Both are read in one dialect, since only one of them may show which it is."""
+    if dialect and dialect not in DIALECTS:
+        raise InputError(f"Unknown dialect {dialect!r}. Use {', '.join(sorted(DIALECTS))}.")
     found = {dialect or _dialect_of(each) for each in (first, second)} - {None}
     if len(found) > 1:
         raise InputError(

@@ -1,4 +1,4 @@
-"""Turns one item of a request body (a tool, a system part or a message) into blocks.
+"""What the dialects share in turning a tool, a system part or a message into blocks.
 
 Session logs and captures hold the digests made here, so what goes into one must never change.
 """
@@ -12,10 +12,12 @@ import msgspec
 from warmline.wire.messages import Json
 from warmline.wire.prompt import IMAGE_SIZE, Block, BlockType, Section, digest
 
-# Converse marks the block before it with a block of its own. `layout` folds the two together.
+# Converse marks the block before it with a block of its own. `layout` joins the two.
 CACHE_POINT = "cachePoint"
 
 _MARKER_KEYS = ("cache_control", "prompt_cache_breakpoint")
+# Where blocks are found. A tool's schema or arguments may hold a `cache_control` of their own.
+_BLOCK_HOLDERS = ("tools", "system", "messages", "input", "content", "output")
 # By `type` or, in Gemini and Converse, by the part's only key.
 _BLOCK_TYPES: dict[str, BlockType] = {
     "text": "text",
@@ -55,88 +57,42 @@ def tool(definition: Json, path: str, section: Section) -> Iterator[Block]:
     for key in ("tools", "functionDeclarations", "function_declarations"):
         if isinstance(members := definition.get(key), list):
             if rest := {name: value for name, value in definition.items() if name != key}:
-                yield _block(rest, path, section, "tool", "tool")
+                yield make_block(rest, path, section, "tool", "tool")
             for index, member in enumerate(members):
                 yield from tool(member, f"{path}.{key}[{index}]", section)
             return
     if CACHE_POINT in definition:
         yield _cache_point(definition, path, section)
     else:
-        yield _block(definition, path, section, "tool", "tool")
+        yield make_block(definition, path, section, "tool", "tool")
 
 
 def system_part(part: Json, path: str, section: Section) -> Iterator[Block]:
-    yield _typed_block(part, path, section, "system")
+    yield typed_block(part, path, section, "system")
 
 
 def content(parts: Any, path: str, section: Section, role: str) -> Iterator[Block]:
     if isinstance(parts, str):
         if parts:
-            yield _block({"text": parts}, path, section, role, "text")
+            yield make_block({"text": parts}, path, section, role, "text")
         return
     for index, part in enumerate(parts or ()):
-        yield _typed_block(part, f"{path}[{index}]", section, role)
-
-
-def anthropic_message(message: Json, path: str, section: Section) -> Iterator[Block]:
-    role = message["role"]
-    if config := message.get("output_config"):
-        yield _block(config, f"{path}.output_config", section, role, "other")
-    yield from content(message.get("content"), f"{path}.content", section, role)
-
-
-def responses_item(item: Json, path: str, section: Section) -> Iterator[Block]:
-    kind = item.get("type") or ("message" if "role" in item else "item_reference")
-    if kind == "message":
-        yield from content(item.get("content"), f"{path}.content", section, item["role"])
-    elif kind == "additional_tools":
-        for index, definition in enumerate(item["tools"]):
-            yield from tool(definition, f"{path}.tools[{index}]", section)
-    else:
-        item.pop("status", None)
-        # An id is bookkeeping, unless it is all that names the item.
-        if "call_id" in item or item.get("encrypted_content"):
-            item.pop("id", None)
-        by_model = kind == "reasoning" or kind.endswith("_call")
-        yield _typed_block(item, path, section, "assistant" if by_model else "user")
-
-
-def chat_message(message: Json, path: str, section: Section) -> Iterator[Block]:
-    role = message["role"]
-    if role == "tool":
-        yield _block(message, path, section, role, "tool_result")
-        return
-    if message.get("name"):
-        yield _block({"name": message["name"]}, f"{path}.name", section, role, "other")
-    for field in ("reasoning_content", "reasoning", "reasoning_details"):
-        if message.get(field):
-            yield _block({field: message[field]}, f"{path}.{field}", section, role, "reasoning")
-    yield from content(message.get("content"), f"{path}.content", section, role)
-    for index, call in enumerate(message.get("tool_calls") or ()):
-        call.pop("index", None)
-        yield _block(call, f"{path}.tool_calls[{index}]", section, role, "tool_call")
-
-
-def gemini_content(turn: Json, path: str, section: Section) -> Iterator[Block]:
-    role = "assistant" if turn.get("role") == "model" else "user"
-    for index, part in enumerate(turn["parts"]):
-        place = f"{path}.parts[{index}]"
-        # The signature is the model's reasoning, encrypted, riding on the part that followed it.
-        if signature := part.pop("thoughtSignature", None) or part.pop("thought_signature", None):
-            yield _block({"thoughtSignature": signature}, place, section, role, "reasoning")
-        if part.get("thought"):
-            yield _block(part, place, section, role, "reasoning")
-        elif part:
-            yield _keyed_block(part, place, section, role)
+        yield typed_block(part, f"{path}[{index}]", section, role)
 
 
 def keyed_system_part(part: Json, path: str, section: Section) -> Iterator[Block]:
-    yield _keyed_block(part, path, section, "system")
+    yield keyed_block(part, path, section, "system")
 
 
-def converse_message(message: Json, path: str, section: Section) -> Iterator[Block]:
-    for index, part in enumerate(message["content"]):
-        yield _keyed_block(part, f"{path}.content[{index}]", section, message["role"])
+def markers_in(holder: Any) -> Iterator[Json]:
+    """Every cache marker in a body or a part of one."""
+    if not isinstance(holder, dict):
+        return
+    yield from (holder[key] for key in _MARKER_KEYS if holder.get(key))
+    for key in _BLOCK_HOLDERS:
+        if isinstance(members := holder.get(key), list):
+            for member in members:
+                yield from markers_in(member)
 
 
 def take_marker(value: Json) -> str | None:
@@ -144,23 +100,23 @@ def take_marker(value: Json) -> str | None:
     return next((marker.get("ttl") or "" for marker in markers if marker), None)
 
 
-def _typed_block(value: Json, path: str, section: Section, role: str) -> Block:
-    return _block(value, path, section, role, _BLOCK_TYPES.get(value.get("type", ""), "other"))
+def typed_block(value: Json, path: str, section: Section, role: str) -> Block:
+    return make_block(value, path, section, role, _BLOCK_TYPES.get(value.get("type", ""), "other"))
 
 
-def _keyed_block(part: Json, path: str, section: Section, role: str) -> Block:
+def keyed_block(part: Json, path: str, section: Section, role: str) -> Block:
     if CACHE_POINT in part:
         return _cache_point(part, path, section)
     take_marker(part)  # Anthropic's spelling of a marker means nothing in these dialects.
     kinds = (_BLOCK_TYPES[key] for key in part if key in _BLOCK_TYPES and part[key] is not None)
-    return _block(part, path, section, role, next(kinds, "other"))
+    return make_block(part, path, section, role, next(kinds, "other"))
 
 
 def _cache_point(part: Json, path: str, section: Section) -> Block:
     return Block(section, path, CACHE_POINT, "other", b"", "", 0, part[CACHE_POINT].get("ttl", ""))
 
 
-def _block(value: Json, path: str, section: Section, role: str, kind: BlockType) -> Block:
+def make_block(value: Json, path: str, section: Section, role: str, kind: BlockType) -> Block:
     marker = take_marker(value)
     if kind == "tool_result":
         inner = _simplify_result(value)

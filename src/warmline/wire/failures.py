@@ -134,9 +134,6 @@ def _message(error: Any) -> str:
     return str(error)
 
 
-def error_body(dialect: str, status: int, message: str) -> dict[str, Any]:
-    """An error in the shape that a dialect's clients expect."""
-    kind = _ERROR_TYPES.get(status, "api_error" if status >= 500 else "invalid_request_error")
-    if dialect == "anthropic":
-        return {"type": "error", "error": {"type": kind, "message": message}}
-    return {"error": {"message": message, "type": kind, "param": None, "code": None}}
+def error_type(status: int) -> str:
+    """The name that Anthropic's and OpenAI's errors give a status."""
+    return _ERROR_TYPES.get(status, "api_error" if status >= 500 else "invalid_request_error")

@@ -1,6 +1,6 @@
 """Reads request bodies into prompts, leaving out whatever the provider ignores."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
@@ -8,38 +8,11 @@ from msgspec import Raw
 from msgspec.structs import replace
 
 from warmline.wire import blocks as read
-from warmline.wire.messages import Json
+from warmline.wire.dialects.dialect import ItemReader
+from warmline.wire.dialects.registry import DIALECTS
 from warmline.wire.parameters import cache_parameters
 from warmline.wire.prompt import ATTRIBUTION, Block, Prompt, Section
 
-_ItemReader = Callable[[Json, str, Section], Iterator[Block]]
-
-# Each dialect's fields, in the order in which the provider caches them.
-LAYOUTS: dict[str, list[tuple[str, Section, _ItemReader]]] = {
-    "anthropic": [
-        ("tools", "tools", read.tool),
-        ("system", "system", read.system_part),
-        ("messages", "messages", read.anthropic_message),
-    ],
-    "responses": [
-        ("tools", "tools", read.tool),
-        ("instructions", "system", read.system_part),
-        ("input", "messages", read.responses_item),
-    ],
-    "chat": [("tools", "tools", read.tool), ("messages", "messages", read.chat_message)],
-    # Google does not document its order. This one is assumed from the other providers'.
-    "gemini": [
-        ("tools", "tools", read.tool),
-        ("systemInstruction.parts", "system", read.keyed_system_part),
-        ("system_instruction.parts", "system", read.keyed_system_part),
-        ("contents", "messages", read.gemini_content),
-    ],
-    "converse": [
-        ("toolConfig.tools", "tools", read.tool),
-        ("system", "system", read.keyed_system_part),
-        ("messages", "messages", read.converse_message),
-    ],
-}
 _NESTED = ("generationConfig", "systemInstruction", "system_instruction", "toolConfig")
 _CONTROLS = ("cache_control", "prompt_cache_options")
 _HELD_HISTORY = ("previous_response_id", "conversation")
@@ -59,30 +32,29 @@ class PromptReader:
     """
 
     def __init__(self, dialect: str, vet: Callable[[Raw, int], None] = lambda *_: None) -> None:
-        self._dialect = dialect
+        self._dialect = DIALECTS[dialect]
         self._vet = vet
         self._known: dict[str, list[tuple[Raw, list[Block]]]] = {}
 
     def read(self, body: bytes) -> Prompt:
         fields = _fields(body)
         blocks: list[Block] = []
-        for name, section, read_item in LAYOUTS[self._dialect]:
+        for name, section, read_item in self._dialect.layout:
             if name in fields:
                 blocks += self._read_field(name, fields.pop(name), section, read_item)
         for setting in fields.values():
             self._vet(setting, 1)
-        if self._dialect == "converse":
-            blocks = _with_cache_points(blocks)
+        blocks = _with_cache_points(blocks)
         controls = {name: _decode(fields[name]) or {} for name in _CONTROLS if name in fields}
         options = controls.get("prompt_cache_options", {})
         if ttl := options.get("ttl"):
             blocks = [replace(b, marker=ttl) if b.marker == "" else b for b in blocks]
         if blocks and (automatic := read.take_marker(controls)) is not None:
             blocks[-1] = replace(blocks[-1], marker=automatic)
-        attribution = _take_attribution(blocks) if self._dialect == "anthropic" else None
+        attribution = _take_attribution(blocks) if self._dialect.has_attribution else None
         model = fields.get("model") or fields.get("modelId")
         return Prompt(
-            dialect=self._dialect,
+            dialect=self._dialect.name,
             model=_decode(model, type=str) if model else "",
             parameters=cache_parameters({n.rpartition(".")[2]: raw for n, raw in fields.items()}),
             blocks=_with_opening_head(blocks),
@@ -92,7 +64,7 @@ class PromptReader:
         )
 
     def _read_field(
-        self, name: str, field: Raw, section: Section, read_item: _ItemReader
+        self, name: str, field: Raw, section: Section, read_item: ItemReader
     ) -> list[Block]:
         items = _decode_items(field) or []
         if isinstance(items, str):
@@ -122,6 +94,7 @@ def _fields(body: bytes) -> dict[str, Raw]:
 
 
 def _with_cache_points(blocks: list[Block]) -> list[Block]:
+    """Turns each block that is only a marker into a marker on the block before it."""
     marked: list[Block] = []
     for block in blocks:
         if block.role != read.CACHE_POINT:

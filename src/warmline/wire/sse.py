@@ -1,5 +1,7 @@
 """Server-sent events. HTTP libraries drop comments, and Neuralwatt reports energy in one."""
 
+from collections.abc import Iterator
+
 from msgspec import Struct
 
 
@@ -28,3 +30,8 @@ class EventDecoder:
                 events.append(ServerEvent(b"\n".join(self._data)))
                 self._data = []
         return events
+
+
+def event_payloads(stream: bytes) -> Iterator[bytes]:
+    """The data of each event in a whole stream."""
+    return (event.data for event in EventDecoder().feed(stream) if not event.is_comment)

@@ -21,7 +21,7 @@ from warmline.session.live import Notice
 from warmline.session.recorder import Recorder
 from warmline.text import duration
 from warmline.transport.retry import retry_wait
-from warmline.wire.dialects.registry import DIALECTS
+from warmline.wire.dialects.registry import CODECS
 from warmline.wire.failures import ProviderError
 from warmline.wire.messages import Delta, Reply, Turn
 from warmline.wire.prompt import IMAGE_SIZE, digest
@@ -104,7 +104,7 @@ class ModelClient:
             max_output=self.rules.max_output,
             keepalive=purpose == "keepalive",
         )
-        body = DIALECTS[route.dialect].encode(request)
+        body = CODECS[route.dialect].encode(request)
         images = images_in(turns)
         size = len(body) + sum(IMAGE_SIZE - len(image.data) for image in images)
         if cached and cached.usage and size >= cached.size:
@@ -159,10 +159,10 @@ class ModelClient:
 
     async def _attempt(self, outgoing: Outgoing, on_start: Callable[[], None] | None) -> Replied:
         runtime, recorder, route = self._runtime, self._recorder, self._conversation.route
-        dialect = DIALECTS[route.dialect]
-        headers = dialect.headers(route.capabilities, key_for(runtime, route.model))
+        codec = CODECS[route.dialect]
+        headers = codec.headers(route.capabilities, key_for(runtime, route.model))
         self._log_request(outgoing)
-        parser = dialect.parser()
+        parser = codec.parser()
         started = runtime.clock.now()
         first_token: float | None = None
 
@@ -176,7 +176,7 @@ class ModelClient:
                 recorder.show(delta)
 
         try:
-            url = route.base_url + dialect.path
+            url = route.base_url + codec.path
             await runtime.transport.exchange(url, headers, outgoing.body, parser, on_delta)
             reply = parser.finish()
         except BaseException as error:

@@ -7,9 +7,6 @@ from warmline.text import duration
 from warmline.wire.messages import Text, UserTurn
 from warmline.wire.usage import Usage
 
-# A few closing tokens of a prompt are always read again.
-_SLACK = 64
-
 
 def find_miss(
     conversation: Conversation, rules: Rules, turns: int, usage: Usage, started: float
@@ -19,7 +16,7 @@ def find_miss(
     if not (cached and cached.usage and usage.cache_reported) or turns < cached.turns:
         return None
     lost = min(cached.usage.prompt, usage.prompt) - usage.cache_read
-    if cached.usage.prompt < rules.min_tokens or lost <= _allowance(rules):
+    if cached.usage.prompt < rules.min_tokens or lost <= rules.allowance:
         return None
     idle = started - (conversation.touched_at or started)
     lifetime = rules.seconds(conversation.route.ttl)
@@ -30,12 +27,6 @@ def find_miss(
     if not rules.keeps_reasoning and usage.cache_read and _user_spoke(conversation, cached.turns):
         return Miss("thinking_dropped", "this model drops its reasoning at a user message", lost)
     return Miss("unexplained", "the server missed, although the request extended the last", lost)
-
-
-def _allowance(rules: Rules) -> int:
-    """An automatic cache stores whole intervals, so it may never have held a prompt's end."""
-    interval = 0 if rules.caching in ("markers", "breakpoints") else 2 * rules.min_tokens
-    return max(_SLACK, rules.granularity, interval)
 
 
 def _user_spoke(conversation: Conversation, since: int) -> bool:

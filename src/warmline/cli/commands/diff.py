@@ -5,13 +5,11 @@ import time
 
 import click
 
-_DIALECTS = ("anthropic", "responses", "chat", "gemini", "converse")
-
 
 @click.command("diff")
 @click.argument("first", metavar="A.json")
 @click.argument("second", metavar="B.json")
-@click.option("--dialect", type=click.Choice(_DIALECTS), help="Detected from the bodies if unset.")
+@click.option("--dialect", help="The API, such as anthropic or chat. Detected if unset.")
 @click.option("--provider", help="Whose cache rules apply, such as llamacpp. Guessed if unset.")
 @click.option("--model", help="The model, for the APIs that name it in the URL.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")

@@ -6,7 +6,7 @@ import msgspec
 
 from warmline.lab.provider.scene import Renderer, Scene, event, pieces
 from warmline.lab.provider.signatures import sign
-from warmline.wire.failures import error_body
+from warmline.wire.dialects.anthropic import DIALECT
 from warmline.wire.messages import Json
 
 
@@ -107,6 +107,6 @@ def _split(block: Json) -> tuple[Json, list[Json]]:
 RENDERER = Renderer(
     whole=_whole,
     stream=_stream,
-    stream_error=lambda message: event(error_body("anthropic", 529, message)),
+    stream_error=lambda message: event(DIALECT.error_body(529, message)),
     overflow="prompt is too long: {tokens} tokens > {window} maximum",
 )

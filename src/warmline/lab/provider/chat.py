@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import msgspec
 
 from warmline.lab.provider.scene import Renderer, Scene, event, pieces
-from warmline.wire.failures import error_body
+from warmline.wire.dialects.chat import DIALECT
 from warmline.wire.messages import Json
 
 # Made up, like the lab's replies: it only gives clients a figure to carry.
@@ -94,6 +94,6 @@ def _deltas(message: Json) -> Iterator[Json]:
 RENDERER = Renderer(
     whole=_whole,
     stream=_stream,
-    stream_error=lambda message: event(error_body("chat", 500, message)),
+    stream_error=lambda message: event(DIALECT.error_body(500, message)),
     overflow="This model's maximum context length is {window} tokens, and you sent {tokens}",
 )

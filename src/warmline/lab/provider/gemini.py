@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import msgspec
 
 from warmline.lab.provider.scene import Renderer, Scene, event
-from warmline.wire.failures import error_body
+from warmline.wire.dialects.gemini import DIALECT
 from warmline.wire.messages import Json
 
 
@@ -56,6 +56,6 @@ def _stream(scene: Scene) -> Iterator[bytes]:
 RENDERER = Renderer(
     whole=_whole,
     stream=_stream,
-    stream_error=lambda message: event(error_body("gemini", 500, message)),
+    stream_error=lambda message: event(DIALECT.error_body(500, message)),
     overflow="The input token count ({tokens}) exceeds the maximum allowed ({window}).",
 )

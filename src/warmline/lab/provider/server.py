@@ -17,9 +17,8 @@ from warmline.clock import Clock, SystemClock
 from warmline.lab.provider import anthropic, chat, checks, gemini, responses, signatures
 from warmline.lab.provider.scene import Scene
 from warmline.lab.script import Answer, Exchange, Fault, Script, ScriptedCall, Step
-from warmline.profiler.bodies import endpoint_at
 from warmline.transport.serving import LoopbackServer
-from warmline.wire.failures import error_body
+from warmline.wire.dialects.registry import DIALECTS, endpoint_at
 from warmline.wire.layout import PromptReader
 from warmline.wire.messages import Json
 
@@ -28,12 +27,6 @@ _RENDERERS = {
     "responses": responses.RENDERER,
     "chat": chat.RENDERER,
     "gemini": gemini.RENDERER,
-}
-_USUAL_PROVIDERS = {
-    "anthropic": "anthropic",
-    "responses": "openai",
-    "chat": "chat",
-    "gemini": "gemini",
 }
 _MOST_BYTES = 64_000_000
 _IMAGE = re.compile(rb'"type":\s*"(?:image|input_image|image_url)"')
@@ -99,7 +92,7 @@ class LabProvider:
             return _error("chat", Fault(404, f"no such path: {request.path}"))
         try:
             exchange = self._receive(dialect, url_model, request.headers, await request.read())
-            provider = self._provider or _USUAL_PROVIDERS[dialect]
+            provider = self._provider or DIALECTS[dialect].usual_provider
             rules = rules_for(f"{provider}/{exchange.prompt.model}", self._overrides)
             refusal = self._refusal(exchange, rules)
         except _MALFORMED as error:
@@ -180,7 +173,7 @@ class LabProvider:
         prompt = replace(prompt, blocks=[b for b in prompt.blocks if b.path not in dropped])
         # Anthropic's entries can be read once the reply begins; others' once it has ended.
         began = exchange.at + answer.prefill
-        readable_at = began + (0 if rules.caching == "markers" else answer.seconds)
+        readable_at = began + (0 if rules.readable_while_streaming else answer.seconds)
         said = answer.text + answer.reasoning + "".join(call.text for call in answer.calls)
         exchange.usage = replace(
             self.simulator.bill(prompt, rules, exchange.at, readable_at),
@@ -206,5 +199,5 @@ class LabProvider:
 
 
 def _error(dialect: str, fault: Fault) -> web.Response:
-    body = error_body(dialect, fault.status, fault.message)
+    body = DIALECTS[dialect].error_body(fault.status, fault.message)
     return web.json_response(body, status=fault.status, headers=fault.headers)

@@ -13,7 +13,7 @@ from yarl import URL
 from warmline.clock import Clock
 from warmline.errors import InputError
 from warmline.profiler.proxy.exchange import Exchange
-from warmline.wire.failures import error_body
+from warmline.wire.dialects.registry import DIALECTS
 
 # RFC 9110 7.6.1: these describe one connection, not the message.
 _HOP_BY_HOP = frozenset(
@@ -125,12 +125,7 @@ async def without_added_headers(_: web.Request, response: web.StreamResponse) ->
 
 
 def refusal(dialect: str, status: int, message: str) -> web.Response:
-    message = f"warmline proxy: {message}"
-    bodies = {
-        "gemini": {"error": {"code": status, "message": message, "status": "UNAVAILABLE"}},
-        "converse": {"message": message},
-    }
-    body = bodies.get(dialect) or error_body(dialect, status, message)
+    body = DIALECTS[dialect].error_body(status, f"warmline proxy: {message}")
     return web.json_response(body, status=status)
 
 

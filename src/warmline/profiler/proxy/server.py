@@ -15,7 +15,7 @@ from multidict import CIMultiDict
 
 from warmline.clock import Clock, SystemClock
 from warmline.errors import InputError
-from warmline.profiler.bodies import MOST_BYTES, endpoint_at
+from warmline.profiler.bodies import MOST_BYTES
 from warmline.profiler.calls import ProxiedCall
 from warmline.profiler.capture import CaptureWriter
 from warmline.profiler.proxy import relay
@@ -24,6 +24,7 @@ from warmline.profiler.proxy.exchange import BodyBuffer, Exchange
 from warmline.profiler.proxy.warming import Warmer, Warming
 from warmline.profiler.targets import Targets, provider_at
 from warmline.transport.serving import LoopbackServer
+from warmline.wire.dialects.registry import endpoint_at
 from warmline.wire.messages import Json
 
 # Past this backlog requests are relayed without analysis, so that memory stays bounded.

@@ -20,9 +20,10 @@ from warmline.clock import Clock
 from warmline.profiler.calls import ProxiedCall
 from warmline.profiler.proxy.analysis.parsed_request import ParsedRequest
 from warmline.profiler.proxy.exchange import Exchange
-from warmline.profiler.proxy.rewrites import as_keepalive, lengthen
+from warmline.profiler.proxy.rewrites import lengthen
 from warmline.profiler.targets import Target, Targets
 from warmline.text import dollars
+from warmline.wire.dialects.registry import DIALECTS
 from warmline.wire.messages import Json
 from warmline.wire.parser import WRONG_SHAPE
 
@@ -167,7 +168,7 @@ class Warmer:
             touched, pings = now, pings + 1
 
     def _keepalive_body(self, exchange: Exchange, target: Target) -> bytes | None:
-        quiet = as_keepalive(msgspec.json.decode(exchange.body()), exchange.dialect)
+        quiet = DIALECTS[exchange.dialect].keepalive(msgspec.json.decode(exchange.body()))
         if quiet is None or not target.rules.keepalive:
             self._say(f"{target.model} has no safe keep-alive with these settings. Try --ttl.")
             return None
@@ -187,15 +188,15 @@ class Warmer:
 
     def _lifetime(self, exchange: Exchange, body: Json, target: Target, rates: Rates) -> str | None:
         rules, ttl = target.rules, self._options.ttl
-        # OpenAI sells its longer lifetime in the Responses API alone.
-        if rules.caching != "markers" and exchange.dialect != "responses":
+        dialect = DIALECTS[exchange.dialect]
+        if rules.caching != "markers" and not dialect.sells_lifetimes:
             return None
         if ttl == "auto":
             ttl, last_used = self._chosen.get(target.model, (None, 0))
             # A change of lifetime can cost a write, so it waits until the cache is cold anyway.
             is_cold = exchange.at - last_used >= (rules.seconds(ttl) or 0)
             if not ttl or (is_cold and not self._is_pinging()):
-                safe = rules.keepalive and as_keepalive(body, exchange.dialect) is not None
+                safe = rules.keepalive and dialect.keepalive(body) is not None
                 route = replace(rules, keepalive=safe)
                 ttl = choose_ttl(self._history, route, rates, self._options.keep_warm)
             self._chosen[target.model] = (ttl, exchange.at)

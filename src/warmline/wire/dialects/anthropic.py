@@ -1,10 +1,13 @@
 """Anthropic's Messages API."""
 
+import re
 from collections.abc import Iterator
 
 import msgspec
 
-from warmline.wire.failures import stream_failure
+from warmline.wire import blocks
+from warmline.wire.dialects.dialect import Codec, Dialect, has_messages, unstreamed
+from warmline.wire.failures import error_type, stream_failure
 from warmline.wire.messages import (
     AssistantTurn,
     Delta,
@@ -21,14 +24,18 @@ from warmline.wire.messages import (
     UserTurn,
 )
 from warmline.wire.parser import ReplyParser
+from warmline.wire.prompt import Block, Section
 from warmline.wire.request import Capabilities, Request
 from warmline.wire.usage import Usage
 
-PATH = "/v1/messages"
 _BINDING_BETA = "thinking-binding-controls-2026-08-01"
 _INLINE_TOOLS_BETA = "inline-tools-2026-09-15"
 # The API requires a limit, and every current Claude model accepts this one.
 _DEFAULT_MAX_OUTPUT = 32_000
+_SIGNS = (
+    rb'"(?:input_schema|tool_use_id|anthropic_version)"\s*:'
+    rb'|"type"\s*:\s*"(?:tool_use|thinking|image)"'
+)
 _STOPS: dict[str, Stop] = {
     "tool_use": "tool_calls",
     "max_tokens": "length",
@@ -210,3 +217,48 @@ class Parser(ReplyParser):
 
     def _usage(self) -> Usage | None:
         return read_usage(self._raw_usage) if self._raw_usage else None
+
+
+def _recognises(fields: Json, body: bytes) -> bool:
+    is_claude = str(fields.get("model")).startswith("claude")
+    return has_messages(fields) and bool("system" in fields or is_claude or re.search(_SIGNS, body))
+
+
+def _message_blocks(message: Json, path: str, section: Section) -> Iterator[Block]:
+    role = message["role"]
+    if config := message.get("output_config"):
+        yield blocks.make_block(config, f"{path}.output_config", section, role, "other")
+    yield from blocks.content(message.get("content"), f"{path}.content", section, role)
+
+
+def _error_body(status: int, message: str) -> Json:
+    return {"type": "error", "error": {"type": error_type(status), "message": message}}
+
+
+def _keepalive(body: Json) -> Json | None:
+    # The API refuses each of these without output, and to drop one would change the cache's key.
+    needs_output = (
+        (body.get("thinking") or {}).get("type") == "enabled"
+        or (body.get("output_config") or {}).get("format")
+        or (body.get("tool_choice") or {}).get("type") in ("any", "tool")
+    )
+    return None if needs_output else unstreamed(body) | {"max_tokens": 0}
+
+
+DIALECT = Dialect(
+    name="anthropic",
+    usual_provider="anthropic",
+    # Vertex names the model in the path. OpenAI's Assistants API has a /threads/ID/messages.
+    path_pattern=r"/models/(?P<model>[^/]+):(?:streamR|r)awPredict$|^(?!.*/threads/).*/messages/*$",
+    recognises=_recognises,
+    layout=(
+        ("tools", "tools", blocks.tool),
+        ("system", "system", blocks.system_part),
+        ("messages", "messages", _message_blocks),
+    ),
+    has_attribution=True,
+    error_body=_error_body,
+    keepalive=_keepalive,
+    lifetime_holders=lambda body: list(blocks.markers_in(body)),
+    codec=Codec("/v1/messages", headers, encode, Parser),
+)

@@ -1,8 +1,12 @@
 """Chat Completions, as OpenAI defined it and as everyone else extended it."""
 
+import re
 from collections.abc import Iterator, Sequence
 
+from warmline.wire import blocks
+from warmline.wire.dialects import responses
 from warmline.wire.dialects.anthropic import cache_control
+from warmline.wire.dialects.dialect import Codec, Dialect, has_messages
 from warmline.wire.failures import stream_failure
 from warmline.wire.messages import (
     AssistantTurn,
@@ -18,12 +22,16 @@ from warmline.wire.messages import (
     UserTurn,
 )
 from warmline.wire.parser import ReplyParser
+from warmline.wire.prompt import Block, Section
 from warmline.wire.request import Capabilities, Request
 from warmline.wire.usage import Usage, inclusive_usage
 
-PATH = "/chat/completions"
 # Gemini documents this stand-in for calls that it did not make itself.
 _UNSIGNED = {"extra_content": {"google": {"thought_signature": "skip_thought_signature_validator"}}}
+_SIGNS = (
+    rb'"(?:tool_calls|tool_call_id|image_url|reasoning_content|reasoning_effort|stream_options'
+    rb'|max_completion_tokens|prompt_cache_key)"\s*:|"type"\s*:\s*"function"'
+)
 _STOPS: dict[str, Stop] = {"length": "length", "content_filter": "refusal"}
 
 
@@ -232,3 +240,37 @@ class Parser(ReplyParser):
         if self._raw_usage:
             return read_usage(self._raw_usage)
         return _read_timings(self._timings) if "cache_n" in self._timings else None
+
+
+def _recognises(fields: Json, body: bytes) -> bool:
+    return has_messages(fields) and "system" not in fields and bool(re.search(_SIGNS, body))
+
+
+def _message_blocks(message: Json, path: str, section: Section) -> Iterator[Block]:
+    role = message["role"]
+    if role == "tool":
+        yield blocks.make_block(message, path, section, role, "tool_result")
+        return
+    if message.get("name"):
+        yield blocks.make_block({"name": message["name"]}, f"{path}.name", section, role, "other")
+    for field in ("reasoning_content", "reasoning", "reasoning_details"):
+        if message.get(field):
+            yield blocks.make_block(
+                {field: message[field]}, f"{path}.{field}", section, role, "reasoning"
+            )
+    yield from blocks.content(message.get("content"), f"{path}.content", section, role)
+    for index, call in enumerate(message.get("tool_calls") or ()):
+        call.pop("index", None)
+        yield blocks.make_block(call, f"{path}.tool_calls[{index}]", section, role, "tool_call")
+
+
+DIALECT = Dialect(
+    name="chat",
+    usual_provider="chat",
+    path_pattern=r"/chat/completions/*$",
+    recognises=_recognises,
+    layout=(("tools", "tools", blocks.tool), ("messages", "messages", _message_blocks)),
+    error_body=responses.error_body,
+    lifetime_holders=lambda body: list(blocks.markers_in(body)),
+    codec=Codec("/chat/completions", responses.headers, encode, Parser),
+)

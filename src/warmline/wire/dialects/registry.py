@@ -1,34 +1,28 @@
-"""The dialects that the agent speaks, by name."""
+"""Every dialect, by name. A new one is a module in this package and an entry here."""
 
-from collections.abc import Callable
+from warmline.wire.dialects import anthropic, chat, converse, gemini, responses
+from warmline.wire.dialects.dialect import Codec, Dialect
 
-import msgspec
-
-from warmline.wire.dialects import anthropic, chat, responses
-from warmline.wire.messages import Json
-from warmline.wire.parser import ReplyParser
-from warmline.wire.request import Capabilities, DialectName, Request
-
-
-class Dialect(msgspec.Struct, frozen=True):
-    path: str
-    """Appended to the base URL, which ends in /v1 for the OpenAI dialects only."""
-    headers: Callable[[Capabilities, str | None], dict[str, str]]
-    body: Callable[[Request], Json]
-    parser: Callable[[], ReplyParser]
-
-    def encode(self, request: Request) -> bytes:
-        return msgspec.json.encode(self.body(request))
-
-
-DIALECTS: dict[DialectName, Dialect] = {
-    "anthropic": Dialect(anthropic.PATH, anthropic.headers, anthropic.encode, anthropic.Parser),
-    "responses": Dialect(responses.PATH, responses.headers, responses.encode, responses.Parser),
-    "chat": Dialect(chat.PATH, responses.headers, chat.encode, chat.Parser),
+# In the order in which they try to recognise a body: the most distinctive first.
+DIALECTS: dict[str, Dialect] = {
+    dialect.name: dialect
+    for dialect in (
+        gemini.DIALECT,
+        responses.DIALECT,
+        converse.DIALECT,
+        chat.DIALECT,
+        anthropic.DIALECT,
+    )
 }
+CODECS: dict[str, Codec] = {name: each.codec for name, each in DIALECTS.items() if each.codec}
 
 
-def dialect_at(path: str) -> DialectName | None:
-    """The dialect that a URL's path speaks, under whatever prefix a gateway gave it."""
-    ends = {name: dialect.path.removeprefix("/v1") for name, dialect in DIALECTS.items()}
-    return next((name for name, end in ends.items() if path.rstrip("/").endswith(end)), None)
+def endpoint_at(path: str) -> tuple[str, str] | None:
+    """The dialect that a URL's path speaks, and the model if the path names it.
+
+    A gateway may put any prefix before the path. None for any other kind of request.
+    """
+    for name, dialect in DIALECTS.items():
+        if (model := dialect.model_at(path)) is not None:
+            return name, model
+    return None

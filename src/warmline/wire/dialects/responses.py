@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 
-from warmline.wire.failures import stream_failure
+from warmline.wire import blocks
+from warmline.wire.dialects.dialect import Codec, Dialect, unstreamed
+from warmline.wire.failures import error_type, stream_failure
 from warmline.wire.messages import (
     AssistantTurn,
     Delta,
@@ -17,10 +19,9 @@ from warmline.wire.messages import (
     UserTurn,
 )
 from warmline.wire.parser import ReplyParser
+from warmline.wire.prompt import Block, Section
 from warmline.wire.request import Capabilities, Request
 from warmline.wire.usage import Usage, inclusive_usage
-
-PATH = "/responses"
 
 
 def headers(capabilities: Capabilities, key: str | None) -> dict[str, str]:
@@ -195,3 +196,52 @@ class Parser(ReplyParser):
 
     def _usage(self) -> Usage | None:
         return read_usage(self._raw_usage) if self._raw_usage else None
+
+
+def _item_blocks(item: Json, path: str, section: Section) -> Iterator[Block]:
+    kind = item.get("type") or ("message" if "role" in item else "item_reference")
+    if kind == "message":
+        yield from blocks.content(item.get("content"), f"{path}.content", section, item["role"])
+    elif kind == "additional_tools":
+        for index, definition in enumerate(item["tools"]):
+            yield from blocks.tool(definition, f"{path}.tools[{index}]", section)
+    else:
+        item.pop("status", None)
+        # An id is bookkeeping, unless it is all that names the item.
+        if "call_id" in item or item.get("encrypted_content"):
+            item.pop("id", None)
+        by_model = kind == "reasoning" or kind.endswith("_call")
+        yield blocks.typed_block(item, path, section, "assistant" if by_model else "user")
+
+
+def error_body(status: int, message: str) -> Json:
+    return {"error": {"message": message, "type": error_type(status), "param": None, "code": None}}
+
+
+def _keepalive(body: Json) -> Json:
+    options = body.get("prompt_cache_options") or {}
+    return unstreamed(body) | {"prompt_cache_options": options | {"prewarm": True}}
+
+
+def _lifetime_holders(body: Json) -> list[Json]:
+    options = body["prompt_cache_options"] = body.get("prompt_cache_options") or {}
+    # A breakpoint that states no lifetime takes that of the options.
+    return [*(marker for marker in blocks.markers_in(body) if "ttl" in marker), options]
+
+
+DIALECT = Dialect(
+    name="responses",
+    usual_provider="openai",
+    path_pattern=r"/responses/*$",
+    recognises=lambda fields, _: "input" in fields or "instructions" in fields,
+    layout=(
+        ("tools", "tools", blocks.tool),
+        ("instructions", "system", blocks.system_part),
+        ("input", "messages", _item_blocks),
+    ),
+    error_body=error_body,
+    keepalive=_keepalive,
+    lifetime_holders=_lifetime_holders,
+    sells_lifetimes=True,
+    codec=Codec("/responses", headers, encode, Parser),
+)

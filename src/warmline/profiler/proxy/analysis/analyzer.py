@@ -17,7 +17,7 @@ from warmline.profiler.proxy.analysis.parsed_request import ParsedRequest
 from warmline.profiler.proxy.analysis.replies import ParsedReply, read_reply
 from warmline.profiler.proxy.exchange import Exchange
 from warmline.profiler.targets import Target, Targets
-from warmline.wire.layout import LAYOUTS
+from warmline.wire.dialects.registry import DIALECTS
 from warmline.wire.prompt import Prompt
 
 # Enough of a summary to know it again.
@@ -43,7 +43,7 @@ class Analyzer:
         self._targets = targets
         self._capture = capture
         self._warn = warn
-        self._readers = {dialect: limited_reader(dialect) for dialect in LAYOUTS}
+        self._readers = {dialect: limited_reader(dialect) for dialect in DIALECTS}
         self._lineage = Lineage()
         self._simulator = Simulator()
 
@@ -109,7 +109,7 @@ class Analyzer:
         prompt = prompt if target.rules.drops_attribution else with_attribution(prompt)
         betas = frozenset(map(str.strip, exchange.headers.get("anthropic-beta", "").split(",")))
         # Anthropic's entries can be read once the reply begins; others' once it has ended.
-        readable_at = exchange.answered if target.rules.caching == "markers" else exchange.ended
+        readable_at = exchange.answered if target.rules.readable_while_streaming else exchange.ended
         route = _route(exchange, heard.served_by)
         new = ParsedRequest(call.number, call.at, readable_at, prompt, target, heard, route, betas)
         old, verdict = self._compared(new, call.succeeded, exchange.keeps_warm)

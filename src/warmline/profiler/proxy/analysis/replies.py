@@ -1,6 +1,5 @@
 """Reads what a recorded reply says about the cache: usage, timing and the provider's own notes."""
 
-import struct
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
@@ -10,14 +9,12 @@ from msgspec import Struct
 
 from warmline.profiler.bodies import UnreadableError, decompressed
 from warmline.profiler.proxy.exchange import Exchange
+from warmline.wire.dialects.dialect import Dialect
 from warmline.wire.dialects.registry import DIALECTS
 from warmline.wire.failures import ProviderError
 from warmline.wire.messages import Json, Text, ToolCall
 from warmline.wire.parser import WRONG_SHAPE, ReplyParser
-from warmline.wire.sse import EventDecoder
-from warmline.wire.usage import Usage, inclusive_usage
-
-_PARSERS = {str(name): dialect.parser for name, dialect in DIALECTS.items()}
+from warmline.wire.usage import Usage
 
 
 class ParsedReply(Struct):
@@ -40,14 +37,15 @@ def read_reply(exchange: Exchange) -> ParsedReply:
         body = decompressed(b"".join(tape.chunks), encoding)
         is_whole = body.lstrip()[:1] in (b"{", b"[")
         heard.first_token = tape.times[-1 if is_whole else 0]
-        if parser := _PARSERS.get(exchange.dialect):
+        dialect = DIALECTS[exchange.dialect]
+        if dialect.codec:
             # The chunks of a compressed stream cannot be timed apart, so its first one stands in.
             timed = (
                 [(body, tape.times[0])] if encoding else zip(tape.chunks, tape.times, strict=True)
             )
-            _parse(heard, parser(), body if is_whole else list(timed))
-        for event in _telling_events(body, is_whole, exchange.dialect):
-            _note(heard, event)
+            _parse(heard, dialect.codec.parser(), body if is_whole else list(timed))
+        for event in _telling_events(body, is_whole, dialect):
+            _note(heard, event, dialect)
     return heard
 
 
@@ -69,59 +67,19 @@ def _parse(
         heard.usage = parser.usage
 
 
-def _telling_events(body: bytes, is_whole: bool, dialect: str) -> Iterator[Any]:
+def _telling_events(body: bytes, is_whole: bool, dialect: Dialect) -> Iterator[Any]:
     """Usage, diagnostics and the route are all in a stream's first or last events."""
     if is_whole:
         whole = msgspec.json.decode(body)
         yield from whole if isinstance(whole, list) else [whole]
         return
-    if dialect == "converse":
-        payloads = list(_event_stream(body))
-    else:
-        payloads = [event.data for event in EventDecoder().feed(body) if not event.is_comment]
-    objects = [payload for payload in payloads if payload.startswith(b"{")]
+    objects = [payload for payload in dialect.stream_payloads(body) if payload.startswith(b"{")]
     yield from map(msgspec.json.decode, objects[:1] + objects[1:][-2:])
 
 
-def _event_stream(body: bytes) -> Iterator[bytes]:
-    """AWS frames: two lengths and a checksum, then headers, the payload and another checksum."""
-    start = 0
-    while start + 16 <= len(body):
-        total, headers = struct.unpack_from(">II", body, start)
-        if total < 16 or start + total > len(body):
-            return
-        yield body[start + 12 + headers : start + total - 4]
-        start += total
-
-
-def _note(heard: ParsedReply, event: Json) -> None:
+def _note(heard: ParsedReply, event: Json, dialect: Dialect) -> None:
     reply = event.get("message") or event.get("response") or event
     said = reply.get("diagnostics") or reply.get("prompt_cache_diagnostics")
     heard.diagnostics = said if isinstance(said, dict) else heard.diagnostics
     heard.served_by = str(reply.get("provider") or heard.served_by)
-    if counts := reply.get("usageMetadata"):
-        heard.usage = _gemini_usage(counts)
-    elif "inputTokens" in (counts := reply.get("usage") or {}):
-        heard.usage = _converse_usage(counts)
-
-
-def _gemini_usage(counts: Json) -> Usage:
-    # Gemini leaves out every count that is zero.
-    return inclusive_usage(
-        int(counts.get("promptTokenCount", 0) + counts.get("toolUsePromptTokenCount", 0)),
-        int(counts.get("candidatesTokenCount", 0) + counts.get("thoughtsTokenCount", 0)),
-        read=int(counts.get("cachedContentTokenCount", 0)),
-        written=None,
-    )
-
-
-def _converse_usage(counts: Json) -> Usage:
-    details = counts.get("cacheDetails") or ()
-    return Usage(
-        uncached=int(counts["inputTokens"]),
-        cache_write=int(counts.get("cacheWriteInputTokens") or 0),
-        cache_read=int(counts.get("cacheReadInputTokens") or 0),
-        output=int(counts.get("outputTokens") or 0),
-        cache_reported=counts.get("cacheReadInputTokens") is not None,
-        writes_by_ttl={str(each["ttl"]): int(each["inputTokens"]) for each in details},
-    )
+    heard.usage = dialect.event_usage(reply) or heard.usage
