@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
 from acp import schema
@@ -12,17 +12,8 @@ from warmline.session.live import AnyEvent, Notice, SubagentEvent
 from warmline.session.transcript import fenced, user_text
 from warmline.text import dollars, one_line
 from warmline.tools.display import subject_of
+from warmline.tools.traits import traits_of
 from warmline.wire.messages import AssistantTurn, Delta, ToolCall
-
-_KINDS: dict[str, Literal["read", "edit", "search", "execute", "other"]] = {
-    "read": "read",
-    "edit": "edit",
-    "write": "edit",
-    "discover": "search",
-    "glob": "search",
-    "grep": "search",
-    "shell": "execute",
-}
 
 
 def updates_for(event: AnyEvent, workspace: Path, *, replaying: bool = False) -> Iterator[Any]:
@@ -107,7 +98,7 @@ def _call_updates(event: AnyEvent, workspace: Path, subagent: str | None) -> Ite
 
 
 def _announcement(call: ToolCall, workspace: Path, subagent: str | None) -> schema.ToolCallStart:
-    kind, subject = _KINDS.get(call.name, "other"), subject_of(call)
+    kind, subject = traits_of(call.name).kind, subject_of(call)
     file = schema.ToolCallLocation(path=str(workspace / subject))
     return schema.ToolCallStart(
         tool_call_id=call.id,

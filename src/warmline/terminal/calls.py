@@ -9,11 +9,11 @@ from warmline.session.events import ToolFinished, ToolStarted
 from warmline.terminal import painting
 from warmline.text import duration, one_line, plural
 from warmline.tools.display import cause_of, subject_of
+from warmline.tools.traits import traits_of
 from warmline.wire.messages import ToolCall
 
 _DIFF_LINES = 24
 _OUTPUT_LINES = 4
-_ONLY_LOOK = ("discover", "glob", "grep", "read")
 
 
 class _Call(Struct):
@@ -44,7 +44,7 @@ class Calls:
     def finish(self, event: ToolFinished, width: int, *, with_diff: bool) -> Iterator[Text]:
         call = self._open.pop(event.result.call_id, None)
         # What a subagent reads is its own affair. What it does is the user's too.
-        if call is None or (self._prefix and call.name in _ONLY_LOOK):
+        if call is None or (self._prefix and traits_of(call.name).read_only):
             return
         yield self._headline(call, event, width)
         result = event.result

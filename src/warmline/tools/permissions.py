@@ -14,14 +14,14 @@ from warmline.config.settings import PermissionRules
 from warmline.errors import InputError
 from warmline.tools.base import Action
 from warmline.tools.paths import shown
+from warmline.tools.traits import TRAITS
 
 _RULE = re.compile(r"([\w*?.-]+)(?:\((.+)\))?", re.DOTALL)
 # Quotes are ignored on purpose: splitting too often can only make a command harder to allow.
 _SEPARATORS = re.compile(r"[;&|\n()`{}]")
 _HARMLESS_REDIRECTIONS = re.compile(r"\d?>&\d(?=\s|$)|\d?> ?/dev/null(?=\s|$)")
-# The tools whose subject is a command line.
-_SHELLS = ("shell", "terminal")
-_BUILT_IN = (*_SHELLS, "agent", "edit", "glob", "grep", "job", "read", "web_fetch", "write")
+_SHELLS = [name for name, traits in TRAITS.items() if traits.takes_command]
+_EDITORS = {name for name, traits in TRAITS.items() if traits.kind == "edit"}
 _LEADING_WORDS = re.compile(r"^(?:(?:\w+=\S*|sudo|env|command|exec|time|then|do|else|if|!)\s+)+")
 
 
@@ -39,7 +39,7 @@ class _Rule(Struct, frozen=True):
     path_patterns: tuple[str, ...] = ()
 
     def covers(self, tool: str) -> bool:
-        return fnmatchcase(tool, self.tool) or {tool, self.tool} == {"edit", "write"}
+        return fnmatchcase(tool, self.tool) or {tool, self.tool} <= _EDITORS
 
     def holds(self, path: str) -> bool:
         return any(fnmatchcase(path, pattern) for pattern in self.path_patterns)
@@ -84,7 +84,7 @@ class Permissions:
         """While this process lives: the whole tool if no rule asks about it, or this very call."""
         whole = action.effect == "write" or action.approved_whole
         if whole and not self._restricting(self._ask, action):
-            tools = ("edit", "write") if action.effect == "write" else (action.tool,)
+            tools = _EDITORS if action.effect == "write" else (action.tool,)
             self.approved.update((tool, None) for tool in tools)
             return action.tool
         self.approved.add((action.tool, action.subject))
@@ -136,11 +136,11 @@ def misspellings(rules: PermissionRules) -> Iterator[str]:
     """A rule for a tool that does not exist protects nothing. Any name may be the catalog's."""
     for text in (*rules.allow, *rules.ask, *rules.deny):
         tool = text.strip().partition("(")[0]
-        if tool not in _BUILT_IN and re.fullmatch(r"\w+", tool):
+        if tool not in TRAITS and re.fullmatch(r"\w+", tool):
             from difflib import get_close_matches
 
             like = "shell" if tool.lower() == "bash" else tool.lower()
-            for meant in get_close_matches(like, _BUILT_IN, n=1, cutoff=0.75):
+            for meant in get_close_matches(like, TRAITS, n=1, cutoff=0.75):
                 yield f"The rule {text} names no built-in tool. Did you mean {meant}?"
 
 

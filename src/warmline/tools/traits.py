@@ -36,7 +36,7 @@ TRAITS = {
     "job": Traits("id", wait="job"),
     "read": Traits("path", "read", read_only=True, concurrent=True),
     "shell": Traits("command", "execute", takes_command=True),
-    "terminal": Traits(takes_command=True),
+    "terminal": Traits("text", takes_command=True),
     "use": Traits("name"),
     "web_fetch": Traits("url"),
     "write": Traits("path", "edit"),

@@ -15,6 +15,7 @@ from warmline.session.events import Note
 from warmline.session.recorder import Recorder
 from warmline.text import one_line, valid_text
 from warmline.tools.base import Action, ToolOutcome
+from warmline.tools.traits import traits_of
 from warmline.wire.messages import ToolCall
 from warmline.wire.prompt import digest
 
@@ -122,7 +123,7 @@ def touched_paths(action: Action, workspace: Path) -> list[Path]:
         return list(action.paths)
     words = (
         re.findall(r"(?<![\w./@+-])[\w./@+-]{1,200}", action.subject)
-        if action.tool in ("shell", "terminal")
+        if traits_of(action.tool).takes_command
         else []
     )
     return [Path(os.path.normpath(workspace / word)) for word in words[:_MOST_WORDS]]

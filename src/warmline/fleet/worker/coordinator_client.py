@@ -26,9 +26,9 @@ from warmline.fleet.messages import (
 from warmline.fleet.worker.worktree import Worktree
 from warmline.session.events import ToolFinished, ToolStarted
 from warmline.session.live import AnyEvent, Notice, SubagentEvent
+from warmline.tools.traits import traits_of
 from warmline.wire.failures import ProviderError
 
-_ONLY_LOOK = frozenset({"discover", "glob", "grep", "read"})
 _SLOW_DOWN = (429, 529)
 
 
@@ -71,7 +71,7 @@ class CoordinatorClient:
             case Notice(level="warning"):
                 self._warnings.append(event.text)
                 self._unsaved.set()
-            case ToolStarted() if event.name not in _ONLY_LOOK:
+            case ToolStarted() if not traits_of(event.name).read_only:
                 self._changing_calls.add(event.call_id)
                 self._unsaved.set()
             case ToolFinished() if event.result.call_id in self._changing_calls:
