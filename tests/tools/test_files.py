@@ -1,10 +1,12 @@
 import os
 import re
+from functools import partial
 
 import pytest
 
+from warmline.admission.bounding import MOST_CHARACTERS, bounded
 from warmline.tools.base import ToolError
-from warmline.tools.output import MOST_CHARACTERS, bound_output
+from warmline.tools.output import save_output
 
 LONG = "".join(f"line number {n}\n" for n in range(1, 101))
 BOM = b"\xef\xbb\xbf"
@@ -78,38 +80,17 @@ async def test_write_needs_a_read_and_keeps_the_form_of_the_file(bench):
     assert path.read_bytes() == BOM + b"b\r\n"
 
 
-async def test_reading_again_costs_only_what_changed(bench):
-    path = bench.put("f", LONG)
-    full = await bench.text("read", path="f")
-    assert "unchanged" in await bench.text("read", path="f")
-    assert await bench.text("read", path="f", offset=1) == full
-    path.write_text(LONG.replace("number 50", "fifty"))
-    assert "-line number 50\n+line fifty" in await bench.text("read", path="f")
-    del bench.views[:-1]
-    assert (await bench.text("read", path="f")).startswith("line number 1\n")
-
-
 async def test_only_every_tenth_line_is_numbered(bench):
     bench.put("f", LONG)
     page = await bench.text("read", path="f", offset=19, limit=3)
     assert page.startswith("line number 19\n20|line number 20\nline number 21\n[Lines 19-21 of")
 
 
-async def test_reading_after_a_write_an_edit_and_its_undoing(bench):
-    await bench.call("write", path="new/f", content=LONG)
-    assert "unchanged since" in await bench.text("read", path="new/f")
-    await bench.call("edit", path="new/f", old="number 50", new="fifty")
-    bench.put("new/f", LONG)
-    assert "unchanged from the last full text" in await bench.text("read", path="new/f")
-    await bench.call("edit", path="new/f", old="number 60", new="sixty")
-    assert "+line sixty" in await bench.text("read", path="new/f")
-
-
 async def test_output_is_cut_once_and_paging_gives_all_the_rest(bench):
     whole = "start\0\n" + "".join(f"row {n} {'x' * 50}\n" for n in range(3000)) + "y" * 5000 + "end"
-    folder = bench.context.output_folder
-    cut = bound_output(whole, folder)
-    assert cut.startswith("start") and cut.endswith("end") and bound_output(cut, folder) == cut
+    save = partial(save_output, bench.context.output_folder)
+    cut = bounded(whole, save)
+    assert cut.startswith("start") and cut.endswith("end") and bounded(cut, save) == cut
     spill = re.search(r"is in (\S+);", cut)[1]
     seen, offset = [], "1"
     while offset:

@@ -7,6 +7,7 @@ from typing import Self
 from msgspec.structs import replace
 
 from warmline.agent.agent import Agent
+from warmline.agent.execution.admitting import session_admission
 from warmline.agent.factory import Options, open_agent
 from warmline.agent.model.switching import break_warning
 from warmline.agent.notes.plans import is_plan
@@ -21,7 +22,6 @@ from warmline.session.events import Snapshot
 from warmline.session.live import Listener
 from warmline.session.store import fork_log
 from warmline.tools.base import ToolError
-from warmline.tools.output import bound_output
 from warmline.tools.shell import Shell
 from warmline.wire.messages import Image, Text
 
@@ -94,7 +94,10 @@ class SessionManager:
             outcome = await action.run()
         except ToolError as error:
             raise InputError(str(error)) from error
-        output = bound_output(outcome.text, context.output_folder)
+        runtime = agent.runtime
+        output = session_admission(agent.recorder, runtime.workspace, runtime.redact).output(
+            outcome.text
+        )
         told = agent.runtime.redact(f"The user ran `{command}`:\n{output}")
         agent.executor.close_open_calls("Warmline was stopped")
         agent.recorder.record(note("command", told, quotes=True))

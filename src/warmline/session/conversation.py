@@ -1,4 +1,4 @@
-"""The state of a session, folded from its events. Pure: the same log gives the same state."""
+"""The state of a session, derived from its events. Pure: the same log gives the same state."""
 
 from collections.abc import Iterable, Sequence
 
@@ -6,11 +6,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from warmline.cache.difference import Outline
+from warmline.cache.folding import FoldSetting
 from warmline.errors import InputError
 from warmline.session import events
 from warmline.session.events import FileView, LoggedEvent, RequestSent, Started
 from warmline.session.history import History
-from warmline.wire.messages import NoteText, Text, Turn
+from warmline.wire.messages import Text, Turn
 from warmline.wire.usage import Usage
 
 
@@ -57,6 +58,11 @@ class Conversation:
         self.topics: dict[str, str] = {}
         """The latest value of every note, whether or not it is still visible."""
         self.todos: tuple[events.TodoItem, ...] = ()
+        self.shortens = started.shortens
+        self.chosen_fold: FoldSetting | None = None
+        self.just_forked = False
+        """No step has been answered since a fork, so others may be keeping its prefix warm."""
+        self._events = 1
         self._digests: dict[str, str] = {}
         self._requests: dict[str, RequestSent] = {}
         self._left: _Left | None = None
@@ -86,7 +92,8 @@ class Conversation:
         return self._digests.get(path)
 
     def apply(self, event: LoggedEvent) -> None:
-        history = self.history
+        history, handle = self.history, self._events
+        self._events += 1
         match event:
             case RequestSent():
                 self._on_request(event)
@@ -95,12 +102,12 @@ class Conversation:
             case events.ToolStarted():
                 self.started_calls.add(event.call_id)
             case events.ToolFinished():
-                self._on_result(event)
+                self._on_result(handle, event)
             case events.UserMessage():
-                history.add_content(*event.content)
+                history.add_message(handle, event)
                 self.unanswered_messages += 1
             case events.Note():
-                self._on_note(event)
+                self._on_note(handle, event)
             case events.Unanswered():
                 history.add_reply((Text(event.text),), real=False)
             case events.Break():
@@ -114,10 +121,22 @@ class Conversation:
             case events.Summarised():
                 self.checkpoint = event
             case events.Compacted():
-                self._on_compaction()
+                assert self.checkpoint
+                history.replace_start(self.checkpoint.covers, self.checkpoint.text)
+                self._on_new_start()
+            case events.Folded():
+                history.fold(handle, event)
+                self._on_new_start()
+            case events.Unfolded():
+                history.unfold()
+                self._on_new_start()
+            case events.FoldChosen():
+                self.chosen_fold = event.fold
+                self.shortens |= event.fold != "off"
             case events.Detached():
                 self.running = []
                 self.todos = ()
+                self.chosen_fold, self.just_forked = None, True
             case events.Withdrawn():
                 history.withdraw(event.text)
                 self._left = self._last_cached = None
@@ -144,25 +163,18 @@ class Conversation:
             self.unanswered_messages = 0
             self._last_cached, self._left = self.cached, None
             self.steps += 1
+            self.just_forked = False
             self.started_calls = set()
             self.checkpoint = None
 
-    def _on_note(self, note: events.Note) -> None:
-        history = self.history
-        history.add_content(Text(note.text) if note.quotes else NoteText(note.text))
-        history.notes[note.topic] = self.topics[note.topic] = note.value
-        history.admit(note.admitted)
-        if note.listed:
-            history.add_listing(note.listed)
+    def _on_note(self, handle: int, note: events.Note) -> None:
+        self.history.add_note(handle, note)
+        self.topics[note.topic] = note.value
         if note.topic == "job":
             self._on_job_end(note.value)
 
-    def _on_result(self, finished: events.ToolFinished) -> None:
-        self.history.add_result(finished.result, finished.view)
-        if finished.admitted:
-            self.history.admit(finished.admitted)
-        if finished.tools:
-            self.history.add_tools(finished.tools)
+    def _on_result(self, handle: int, finished: events.ToolFinished) -> None:
+        self.history.add_result(handle, finished)
         if finished.todos is not None:
             self.todos = finished.todos
         if finished.view:
@@ -205,12 +217,13 @@ class Conversation:
             self.history.spell_out_tools()
         self.route = route
 
-    def _on_compaction(self) -> None:
-        assert self.checkpoint
-        self.history.replace_start(self.checkpoint.covers, self.checkpoint.text)
+    def _on_new_start(self) -> None:
+        """The history's first turns were replaced."""
         self.checkpoint = self._left = self._last_cached = None
         if self.route.capabilities.binds_reasoning:
             self.history.strip_reasoning()
+        if not self.route.capabilities.appends_tools:
+            self.history.spell_out_tools()
         self._restate_effort()
 
     def _restate_effort(self) -> None:

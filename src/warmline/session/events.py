@@ -4,6 +4,7 @@ from typing import Literal, TypeAlias
 
 from msgspec import Struct
 
+from warmline.cache.folding import FoldSetting
 from warmline.wire.messages import Image, Json, ReplyPart, Stop, Text, ToolResult, ToolSpec
 from warmline.wire.request import Capabilities, DialectName, Head
 from warmline.wire.usage import Usage
@@ -53,6 +54,14 @@ class FileView(Struct, frozen=True, omit_defaults=True):
     """Those lines, where the model got them in full and not as "unchanged" or as a diff."""
 
 
+class Unshortened(Struct, frozen=True):
+    """The full text of a result that holds pointers."""
+
+    text: str
+    reach: int
+    """How many steps back its farthest pointer goes."""
+
+
 class TodoItem(Struct, frozen=True):
     text: str
     status: Literal["pending", "in_progress", "completed"] = "pending"
@@ -71,6 +80,8 @@ class Started(Event, frozen=True, tag="started"):
     """How the model sees the repository."""
     overview_length: int = 0
     """How many characters that added to the project tier, after the instructions."""
+    shortens: bool = False
+    """Results are tidied, and repeated lines become pointers. Not so in the first release."""
 
 
 class UserMessage(Event, frozen=True, tag="user"):
@@ -147,6 +158,14 @@ class ToolFinished(Event, frozen=True, tag="tool_finished"):
     """Definitions that follow the result in the provider's own form."""
     todos: tuple[TodoItem, ...] | None = None
     """The whole to-do list, where the call set it."""
+    unshortened: Unshortened | None = None
+    """Takes the result's place if a declared break drops what it points to."""
+    recalled: int | None = None
+    """The handle whose text the result restores."""
+
+    @property
+    def full_text(self) -> str:
+        return self.unshortened.text if self.unshortened else self.result.text
 
 
 class Break(Event, frozen=True, tag="break"):
@@ -190,6 +209,28 @@ class Compacted(Event, frozen=True, tag="compacted"):
     """The latest checkpoint replaces the turns that it covers."""
 
 
+class Folded(Event, frozen=True, tag="folded"):
+    """`content` replaces the turns before `covers`. What earlier folds wrote stays before it."""
+
+    content: tuple[Text | Image, ...]
+    covers: int
+    calls: int
+    removed: int
+    """Estimated: how many tokens shorter the prompt is."""
+    admitted: tuple[str, ...] = ()
+    """Keys of the catalog entries that `content` carries over."""
+
+
+class Unfolded(Event, frozen=True, tag="unfolded"):
+    """The turns that were folded since the last compaction are back."""
+
+
+class FoldChosen(Event, frozen=True, tag="fold_chosen"):
+    """The user's choice for this session, in place of the role's `fold` setting."""
+
+    fold: FoldSetting
+
+
 class Snapshot(Event, frozen=True, tag="snapshot"):
     """The working tree at one end of a turn: a git tree in the project's store, or "" for none."""
 
@@ -223,6 +264,9 @@ LoggedEvent: TypeAlias = (
     | EffortChanged
     | Summarised
     | Compacted
+    | Folded
+    | Unfolded
+    | FoldChosen
     | Snapshot
     | Detached
     | Withdrawn

@@ -1,10 +1,11 @@
 """The turns that the model sees, and what they tell it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
+from msgspec import Struct
 from msgspec.structs import replace
 
-from warmline.session.events import FileView
+from warmline.session.events import FileView, Folded, Note, ToolFinished, UserMessage
 from warmline.wire.messages import (
     AssistantTurn,
     Image,
@@ -19,10 +20,22 @@ from warmline.wire.messages import (
 )
 
 
+class Addition(Struct, frozen=True):
+    """A message, a note or a result that the model can see."""
+
+    turn: int
+    handle: int
+    """The number of its event in the log."""
+    event: UserMessage | Note | ToolFinished | Folded
+    position: int = 0
+    """For a result: which call of the reply before it it answers. Call ids can be renumbered."""
+
+
 class History:
     """User turns and replies, strictly alternating. A turn that was sent never grows.
 
-    `replace_start`, `withdraw` and `strip_reasoning` serve declared breaks. All else appends.
+    `replace_start`, `fold`, `unfold`, `withdraw` and `strip_reasoning` serve declared breaks.
+    All else appends.
     """
 
     def __init__(self) -> None:
@@ -36,9 +49,11 @@ class History:
         self.open_calls: dict[str, ToolCall] = {}
         self.listed: dict[str, str] = {}
         """The version of each catalog entry, as the visible notes have it."""
-        self._listed_in: list[int] = []
+        self.additions: list[Addition] = []
+        """In order. A break replaces the list, so that whoever indexed it knows to start again."""
+        self._folded: list[tuple[list[Turn], list[Addition]]] = []
         self._admitted: dict[str, int] = {}
-        self._views: dict[str, list[tuple[int, FileView]]] = {}
+        self._views: dict[str, list[FileView]] = {}
         self._next_effort: str | None = None
 
     @property
@@ -51,13 +66,13 @@ class History:
         return self.awaits_reply and self.sent == len(self.turns)
 
     @property
-    def images(self) -> list[Image]:
-        return images_in(self.turns)
+    def is_folded(self) -> bool:
+        return bool(self._folded)
 
     @property
     def tools(self) -> list[ToolSpec]:
         """Those defined after the head."""
-        return [tool for turn in self.turns if isinstance(turn, UserTurn) for tool in turn.tools]
+        return list(_tools_in(self.turns))
 
     def shows(self, key: str) -> bool:
         """What was admitted under this key is still in the history."""
@@ -71,34 +86,31 @@ class History:
         return self.shows(key) and self._admitted[key] < self.accepted
 
     def visible_views(self, path: str) -> list[FileView]:
-        return [view for _, view in self._views.get(path, ())]
+        return list(self._views.get(path, ()))
 
-    def add_content(self, *parts: Text | Image | NoteText) -> None:
-        turn = self._open_turn()
-        self.turns[-1] = replace(turn, content=turn.content + parts)
+    def call_of(self, result: Addition) -> ToolCall:
+        reply = self.turns[result.turn - 1]
+        assert isinstance(reply, AssistantTurn)
+        return reply.calls[result.position]
 
-    def add_result(self, result: ToolResult, view: FileView | None) -> None:
-        turn = self._open_turn()
+    def add_message(self, handle: int, message: UserMessage) -> None:
+        self._add_content(*message.content)
+        self._add(Addition(len(self.turns) - 1, handle, message))
+
+    def add_note(self, handle: int, note: Note) -> None:
+        self._add_content(Text(note.text) if note.quotes else NoteText(note.text))
+        self.notes[note.topic] = note.value
+        self._add(Addition(len(self.turns) - 1, handle, note))
+
+    def add_result(self, handle: int, finished: ToolFinished) -> None:
+        turn, result = self._open_turn(), finished.result
         reply = self.turns[-2]
         assert isinstance(reply, AssistantTurn)
         order = [call.id for call in reply.calls]
         results = sorted((*turn.results, result), key=lambda each: order.index(each.call_id))
-        self.turns[-1] = replace(turn, results=tuple(results))
+        self.turns[-1] = replace(turn, results=tuple(results), tools=turn.tools + finished.tools)
         del self.open_calls[result.call_id]
-        if view:
-            self._views.setdefault(view.path, []).append((len(self.turns) - 1, view))
-
-    def add_tools(self, tools: tuple[ToolSpec, ...]) -> None:
-        turn = self._open_turn()
-        self.turns[-1] = replace(turn, tools=turn.tools + tools)
-
-    def admit(self, keys: Sequence[str]) -> None:
-        """The last turn shows these."""
-        self._admitted |= dict.fromkeys(keys, len(self.turns) - 1)
-
-    def add_listing(self, changes: Mapping[str, str]) -> None:
-        self.listed = {name: new for name, new in {**self.listed, **changes}.items() if new}
-        self._listed_in.append(len(self.turns) - 1)
+        self._add(Addition(len(self.turns) - 1, handle, finished, order.index(result.call_id)))
 
     def add_effort(self, effort: str) -> None:
         """It rides on the turn being put together, or else on the next one."""
@@ -115,9 +127,30 @@ class History:
 
     def replace_start(self, covers: int, text: str) -> None:
         """Put a summary in place of the first `covers` turns, which end before a reply."""
-        self.turns = [UserTurn(content=(Text(text),)), *self.turns[covers:]]
-        self.accepted = self.accepted - covers + 1 if self.accepted > covers else 0
-        self._after_break(range(covers, covers + len(self.turns)), shift=1 - covers)
+        self._folded = []
+        self._replace_start(covers, UserTurn(content=(Text(text),)), [])
+
+    def fold(self, handle: int, folded: Folded) -> None:
+        """A summary or an earlier fold stays at the start, and so do tools that were defined."""
+        turns = self.turns[: folded.covers]
+        additions = [each for each in self.additions if each.turn < folded.covers]
+        self._folded.append((turns, additions))
+        first = UserTurn(content=(*self._standing_text(), *folded.content), tools=_tools_in(turns))
+        folds = [each for each in additions if isinstance(each.event, Folded)]
+        self._replace_start(folded.covers, first, [*folds, Addition(0, handle, folded)])
+
+    def unfold(self) -> None:
+        """Reasoning goes: it belongs to another prefix now, and perhaps to another model."""
+        additions = self.additions
+        while self._folded:
+            turns, earlier = self._folded.pop()
+            shift = len(turns) - 1
+            later = [replace(each, turn=each.turn + shift) for each in additions if each.turn]
+            self.turns, additions = [*turns, *self.turns[1:]], [*earlier, *later]
+            self.accepted += shift
+        self.strip_reasoning()
+        self.drop_efforts()
+        self._after_break(additions)
 
     def withdraw(self, text: str) -> None:
         """Put `text` in place of all that followed the last real reply."""
@@ -127,7 +160,7 @@ class History:
         results = tuple(ToolResult(call.id, text, is_error=True) for call in calls)
         self.open_calls = {}
         self.turns.append(UserTurn(results, () if results else (NoteText(text),)))
-        self._after_break(range(self.accepted), shift=0)
+        self._after_break([each for each in self.additions if each.turn < self.accepted])
 
     def strip_reasoning(self) -> None:
         """Leave only what any model accepts after any prefix."""
@@ -163,18 +196,69 @@ class History:
         effort, self._next_effort = self._next_effort, None
         return replace(turn, effort=effort) if effort else turn
 
-    def _after_break(self, kept: range, shift: int) -> None:
+    def _add_content(self, *parts: Text | Image | NoteText) -> None:
+        turn = self._open_turn()
+        self.turns[-1] = replace(turn, content=turn.content + parts)
+
+    def _add(self, addition: Addition) -> None:
+        self.additions.append(addition)
+        event = addition.event
+        if not isinstance(event, UserMessage):
+            self._admitted |= dict.fromkeys(event.admitted, addition.turn)
+        if isinstance(event, ToolFinished) and event.view:
+            self._views.setdefault(event.view.path, []).append(event.view)
+        if isinstance(event, Note) and event.listed:
+            self.listed = {name: new for name, new in (self.listed | event.listed).items() if new}
+
+    def _standing_text(self) -> tuple[Text | Image | NoteText, ...]:
+        """The first turn, where a summary or a fold wrote it."""
+        first = self.turns[0]
+        assert isinstance(first, UserTurn)
+        is_original = any(
+            each.turn == 0 and not isinstance(each.event, Folded) for each in self.additions
+        )
+        return () if is_original else first.content
+
+    def _replace_start(self, covers: int, first: UserTurn, additions: list[Addition]) -> None:
+        kept = [each for each in self.additions if each.turn >= covers]
+        kept = [self._without_dead_pointers(each, covers) for each in kept]
+        self.turns = [first, *self.turns[covers:]]
+        self.accepted = self.accepted - covers + 1 if self.accepted > covers else 0
+        self._after_break([*additions, *(replace(e, turn=e.turn - covers + 1) for e in kept)])
+
+    def _without_dead_pointers(self, addition: Addition, covers: int) -> Addition:
+        """A result that points into the turns before `covers` gets its full text back."""
+        event, turn = addition.event, self.turns[addition.turn]
+        if not (isinstance(event, ToolFinished) and event.unshortened):
+            return addition
+        if addition.turn - 2 * event.unshortened.reach > covers:
+            return addition
+        assert isinstance(turn, UserTurn)
+        results = list(turn.results)
+        results[addition.position] = full = replace(
+            results[addition.position], text=event.full_text
+        )
+        self.turns[addition.turn] = replace(turn, results=tuple(results))
+        return replace(addition, event=replace(event, result=full, unshortened=None))
+
+    def _after_break(self, kept: list[Addition]) -> None:
+        """What the model knows is worked out again, from what it can still see."""
+        listings = _listings(self.additions)
         self.sent = 0
-        self.notes = {}
-        self._admitted = {key: at + shift for key, at in self._admitted.items() if at in kept}
-        # Each note of changes builds on all those before it.
-        if not all(index in kept for index in self._listed_in):
-            self.listed, self._listed_in = {}, []
-        self._listed_in = [index + shift for index in self._listed_in]
-        self._views = {
-            path: [(index + shift, view) for index, view in views if index in kept]
-            for path, views in self._views.items()
-        }
+        self.notes, self.listed, self.additions, self._admitted, self._views = {}, {}, [], {}, {}
+        for addition in kept:
+            self._add(addition)
+        # Each note of changes to the catalog builds on all those before it.
+        if listings != _listings(kept):
+            self.listed = {}
+
+
+def _listings(additions: Sequence[Addition]) -> list[int]:
+    return [each.handle for each in additions if isinstance(each.event, Note) and each.event.listed]
+
+
+def _tools_in(turns: Sequence[Turn]) -> tuple[ToolSpec, ...]:
+    return tuple(tool for turn in turns if isinstance(turn, UserTurn) for tool in turn.tools)
 
 
 def images_in(turns: Sequence[Turn]) -> list[Image]:

@@ -1,4 +1,4 @@
-"""The one way to change a session: log the event, fold it, then tell whoever listens."""
+"""The one way to change a session: log the event, apply it, then tell whoever listens."""
 
 from pathlib import Path
 

@@ -7,8 +7,8 @@ from typing import Literal, Protocol
 from msgspec import Struct
 
 from warmline.config.settings import SandboxSettings
-from warmline.session.events import FileView, TodoItem
-from warmline.wire.messages import Image, Json
+from warmline.session.events import FileView, TodoItem, ToolFinished
+from warmline.wire.messages import Image, Json, ToolCall, ToolResult
 from warmline.wire.request import ToolSpec
 
 
@@ -65,6 +65,21 @@ class ToolOutcome(Struct, frozen=True):
     admitted: tuple[str, ...] = ()
     tools: tuple[ToolSpec, ...] = ()
     todos: tuple[TodoItem, ...] | None = None
+    recalled: int | None = None
+
+    def answering(self, call: ToolCall) -> ToolFinished:
+        """The event to log, once admission has shaped it."""
+        return ToolFinished(
+            ToolResult(call.id, self.text, self.is_error, self.images),
+            view=self.view,
+            diff=self.diff,
+            job=self.job,
+            ended_job=self.ended_job,
+            admitted=self.admitted,
+            tools=self.tools,
+            todos=self.todos,
+            recalled=self.recalled,
+        )
 
 
 class Action(Struct, frozen=True):

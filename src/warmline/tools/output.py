@@ -1,33 +1,16 @@
-"""Bounds a result once, before it enters the history."""
+"""Keeps the whole of an output that was too long for the model."""
 
 import os
 from pathlib import Path
 
+from warmline.admission.bounding import LONGEST_LINE
 from warmline.storage import write_private
-from warmline.text import valid_text
-
-# About 8,000 tokens, which are then read again at every later step.
-MOST_CHARACTERS = 30_000
-LONGEST_LINE = 2_000
-# The end of a command's output says more than its start.
-_HEAD = 8_000
-_TAIL = 16_000
 
 
-def bound_output(text: str, folder: Path) -> str:
-    # With a NUL in it, `read` would take the saved whole for a binary file.
-    text = valid_text(text).replace("\0", "\\0")
-    if len(text) <= MOST_CHARACTERS:
-        return text if text.strip() else "(no output)"
+def save_output(folder: Path, text: str) -> str:
     path = folder / f"{os.urandom(5).hex()}.txt"
-    try:
-        write_private(path, _wrapped(text).encode())
-        rest = f"The whole is in {path}; read or grep it"
-    except OSError as error:
-        rest = f"The whole could not be saved: {error.strerror}"
-    cut = len(text) - _HEAD - _TAIL
-    notice = valid_text(f"[{cut:,} characters cut. {rest}.]")
-    return f"{text[:_HEAD]}\n\n{notice}\n\n{text[-_TAIL:]}"
+    write_private(path, _wrapped(text).encode())
+    return str(path)
 
 
 def _wrapped(text: str) -> str:

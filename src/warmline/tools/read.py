@@ -1,26 +1,23 @@
-"""The `read` tool. Reading a file again costs only what changed."""
+"""The `read` tool: a page of a text file, or an image."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from warmline.diffs import lines_of, unified_diff
+from warmline.admission.bounding import LONGEST_LINE, MOST_CHARACTERS
+from warmline.admission.numbering import numbered
+from warmline.diffs import lines_of
 from warmline.session.events import FileView
 from warmline.tools.arguments import parse_arguments
 from warmline.tools.base import Action, ToolContext, ToolError, ToolOutcome, tool_spec
 from warmline.tools.images import as_image
-from warmline.tools.output import LONGEST_LINE, MOST_CHARACTERS
 from warmline.tools.paths import file_digest, read_file, readable_path, shown
 from warmline.wire.messages import Json
 
 _DEFAULT_LINES = 2_000
 # Room for the closing line, so that a page is never cut a second time.
 _PAGE_CHARACTERS = MOST_CHARACTERS - 500
-# Numbering them all adds a tenth to a file, which is then read again at every later step.
-_NUMBER_EVERY = 10
-_FOR_FULL_TEXT = "Pass offset=1 for the full text."
 
 
 class _Arguments(Struct, forbid_unknown_fields=True):
@@ -33,8 +30,7 @@ class Read:
     spec = tool_spec(
         "read",
         "Read a text file or an image. Every tenth line starts with its number, as in `20|`. "
-        "offset is the first line, from 1; limit is how many. "
-        "Reading a file again gives only what changed, unless you pass offset.",
+        "offset is the first line, from 1; limit is how many.",
         required=1,
         path="string",
         offset="integer",
@@ -47,7 +43,7 @@ class Read:
         name = shown(path, context.workspace)
 
         async def run() -> ToolOutcome:
-            return _read(path, name, wanted, context.seen.visible_views(str(path)))
+            return _read(path, name, wanted)
 
         return Action("read", "read", name, run, paths=(path,))
 
@@ -58,7 +54,7 @@ def view_of_written(path: Path, content: bytes) -> FileView:
     return FileView(str(path), file_digest(content), (1, _DEFAULT_LINES), "\n".join(page))
 
 
-def _read(path: Path, name: str, wanted: _Arguments, earlier: Sequence[FileView]) -> ToolOutcome:
+def _read(path: Path, name: str, wanted: _Arguments) -> ToolOutcome:
     content = read_file(path, name)
     digest = file_digest(content)
     if image := as_image(content):
@@ -76,32 +72,9 @@ def _read(path: Path, name: str, wanted: _Arguments, earlier: Sequence[FileView]
     last = first + len(page) - 1
     more = f"\n[Lines {first}-{last} of {len(lines)}. Go on with offset={last + 1}.]"
     footer = more if last < len(lines) else ""
-    full = "\n".join(_numbered(number, line) for number, line in enumerate(page, first))
-    short = _short_answer(name, page, digest, window, earlier) if wanted.offset is None else None
-    if short and len(short) < len(full):
-        return ToolOutcome(short + footer, view=FileView(str(path), digest, window))
+    full = "\n".join(numbered(number, line) for number, line in enumerate(page, first))
     view = FileView(str(path), digest, window, "\n".join(page))
     return ToolOutcome((full if full.strip() else "(no text)") + footer, view=view)
-
-
-def _numbered(number: int, line: str) -> str:
-    return line if number % _NUMBER_EVERY else f"{number}|{line}"
-
-
-def _short_answer(
-    name: str, page: list[str], digest: str, window: tuple[int, int], earlier: Sequence[FileView]
-) -> str | None:
-    """Always against one full text, so that the model never has to add diffs together."""
-    views = [view for view in earlier if view.window == window]
-    base = next((view.text for view in reversed(views) if view.text is not None), None)
-    if base is None:
-        return None
-    # After an edit that something else undid, the file is not as the model last knew it.
-    if views[-1].digest == earlier[-1].digest == digest:
-        return f"{name} is unchanged since you last read or wrote it. {_FOR_FULL_TEXT}"
-    if diff := unified_diff(name, base.split("\n"), page):
-        return f"{name} differs from the last full text that you saw. {_FOR_FULL_TEXT}\n{diff}"
-    return f"These lines are unchanged from the last full text that you saw. {_FOR_FULL_TEXT}"
 
 
 def _page(lines: list[str], first: int, limit: int) -> list[str]:
@@ -110,7 +83,7 @@ def _page(lines: list[str], first: int, limit: int) -> list[str]:
     for number, line in enumerate(lines[first - 1 : first - 1 + limit], first):
         over = len(line) - LONGEST_LINE
         kept = f"{line[:LONGEST_LINE]}[{over:,} more characters]" if over > 0 else line
-        room -= len(_numbered(number, kept)) + 1
+        room -= len(numbered(number, kept)) + 1
         if room < 0:
             break
         page.append(kept)

@@ -5,10 +5,10 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from warmline.admission.bounding import MOST_CHARACTERS
 from warmline.search import Document
 from warmline.tools.arguments import parse_arguments
 from warmline.tools.base import Action, ToolContext, ToolOutcome, tool_spec
-from warmline.tools.output import MOST_CHARACTERS
 from warmline.wire.messages import Json
 from warmline.wire.prompt import digest
 from warmline.workspace.code_index import CodeIndex

@@ -2,8 +2,10 @@
 
 import asyncio
 from collections.abc import Callable, Coroutine
+from pathlib import Path
 from typing import Any
 
+from warmline.agent.execution.admitting import session_admission
 from warmline.agent.notes.state import note
 from warmline.errors import InputError
 from warmline.session.events import Replied
@@ -13,7 +15,6 @@ from warmline.text import one_line
 from warmline.tools.arguments import parse_arguments
 from warmline.tools.base import Action, ToolContext, ToolError, ToolOutcome
 from warmline.tools.jobs import JobArguments, JobTool, find_job
-from warmline.tools.output import bound_output
 from warmline.wire.messages import AssistantTurn, Json
 
 
@@ -23,7 +24,7 @@ class Background:
     spec = JobTool.spec
 
     def __init__(self, recorder: Recorder, redact: Callable[[str], str]) -> None:
-        self._redact = redact
+        self._admission = session_admission(recorder, Path(recorder.log.header.workspace), redact)
         self._recorder = recorder
         self._jobs_folder = recorder.project_folder / "jobs"
         self._titles: dict[str, str] = {}
@@ -65,8 +66,7 @@ class Background:
     def append_news(self) -> None:
         for name in list(self._recorder.conversation.running):
             if not self.is_running(name):
-                folder = self._recorder.project_folder / "output"
-                text = bound_output(self._redact(self._report(name)), folder)
+                text = self._admission.output(self._report(name))
                 self._recorder.record(note("job", text, name, quotes=True))
 
     async def wait_for_a_subagent(self) -> None:

@@ -6,8 +6,8 @@ from itertools import groupby
 from typing import Protocol
 
 import msgspec
-from msgspec.structs import replace
 
+from warmline.agent.execution.admitting import session_admission
 from warmline.agent.questions import Question
 from warmline.agent.runtime import Runtime
 from warmline.cache.waits import WaitKind
@@ -18,7 +18,6 @@ from warmline.session.log import LogWriteError
 from warmline.session.recorder import Recorder
 from warmline.text import one_line
 from warmline.tools.base import Action, Tool, ToolContext, ToolError, ToolOutcome
-from warmline.tools.output import bound_output
 from warmline.wire.messages import ToolCall, ToolResult
 
 # These run together; workers that touch one file are caught by the check for stale edits.
@@ -54,6 +53,7 @@ class Executor:
     ) -> None:
         self._runtime = runtime
         self._recorder = recorder
+        self._admission = session_admission(recorder, runtime.workspace, runtime.redact)
         self._tools = tools
         self._context = context
         self._awaiting = awaiting
@@ -91,21 +91,7 @@ class Executor:
             if self._runtime.strict:
                 raise
             outcome = ToolOutcome(f"{call.name} failed unexpectedly: {error!r}", is_error=True)
-        redact = self._runtime.redact
-        text = bound_output(redact(outcome.text), context.output_folder)
-        view = outcome.view
-        self._recorder.record(
-            ToolFinished(
-                ToolResult(call.id, text, outcome.is_error, outcome.images),
-                view=replace(view, text=redact(view.text)) if view and view.text else view,
-                diff=outcome.diff and redact(outcome.diff),
-                job=outcome.job,
-                ended_job=outcome.ended_job,
-                admitted=outcome.admitted,
-                tools=outcome.tools,
-                todos=outcome.todos,
-            )
-        )
+        self._recorder.record(self._admission.result(call, outcome.answering(call)))
 
     async def _carry_out(self, call: ToolCall, context: ToolContext, cut_off: bool) -> ToolOutcome:
         action = self._prepare(call, context, cut_off)

@@ -27,7 +27,9 @@ def new_start(runtime: Runtime, route: Route, effort: str | None) -> Started:
     project = "\n\n".join(filter(None, [instructions, runtime.redact(strategy.project_text())]))
     head = Head(_declared_tools(runtime), strategy.system_prompt(prompt("system")), project)
     overview_length = len(project) - len(instructions)
-    return Started(route, head, effort, strategy.name, overview_length, at=runtime.clock.now())
+    return Started(
+        route, head, effort, strategy.name, overview_length, shortens=True, at=runtime.clock.now()
+    )
 
 
 def _declared_tools(runtime: Runtime) -> tuple[ToolSpec, ...]:

@@ -5,10 +5,10 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
+from warmline.admission.bounding import MOST_CHARACTERS
 from warmline.diffs import lines_of
 from warmline.tools.base import ToolError
 from warmline.tools.images import as_image
-from warmline.tools.output import MOST_CHARACTERS
 from warmline.tools.paths import read_file
 from warmline.wire.messages import Image, Text
 

@@ -1,0 +1,85 @@
+"""The stages between a tool and the history: tidy, redact, bound, then point to repeated lines."""
+
+from collections.abc import Callable
+from itertools import takewhile
+
+from msgspec.structs import replace
+
+from warmline.admission.bounding import Save, bounded
+from warmline.admission.calls import OutputKind, arguments_of, output_kind
+from warmline.admission.repeats import VisibleLines
+from warmline.admission.rereads import only_changes
+from warmline.admission.tidying import tidied
+from warmline.session.conversation import Conversation
+from warmline.session.events import ToolFinished, Unshortened
+from warmline.wire.messages import ToolCall
+
+
+class Admission:
+    """Shapes each result of one conversation, once, before it is logged."""
+
+    def __init__(
+        self, conversation: Conversation, workspace: str, redact: Callable[[str], str], save: Save
+    ) -> None:
+        self._conversation = conversation
+        self._workspace = workspace
+        self._redact = redact
+        self._save = save
+        self._visible = VisibleLines(conversation.history, workspace)
+
+    def output(self, text: str, kind: OutputKind = "messages") -> str:
+        """The stages that need no history, which also serve a note that quotes a program."""
+        if self._conversation.shortens:
+            text = tidied(text, kind, self._workspace)
+        return bounded(self._redact(text), self._save)
+
+    def result(self, call: ToolCall, finished: ToolFinished) -> ToolFinished:
+        if finished.recalled is not None:
+            # It comes from the log, so it was admitted before, and it is promised word for word.
+            return finished
+        redact, view = self._redact, finished.view
+        finished = replace(
+            finished,
+            result=replace(
+                finished.result, text=self.output(finished.result.text, output_kind(call))
+            ),
+            view=replace(view, text=redact(view.text)) if view and view.text else view,
+            diff=finished.diff and redact(finished.diff),
+        )
+        if self._conversation.shortens:
+            return self._with_pointers(call, finished)
+        if view and call.name == "read" and arguments_of(call).get("offset") is None:
+            name = view.path.removeprefix(f"{self._workspace}/")
+            return only_changes(finished, name, self._conversation.visible_views(view.path))
+        return finished
+
+    def _with_pointers(self, call: ToolCall, finished: ToolFinished) -> ToolFinished:
+        # A skill is to be followed, and a failed change shows the lines that the next must quote.
+        failed_change = finished.result.is_error and call.name in ("edit", "write")
+        if finished.admitted or failed_change or self._asks_for_full_text(call):
+            return finished
+        if not (shortened := self._visible.shortened(call, finished)):
+            return finished
+        text, reach = shortened
+        unshortened = Unshortened(finished.result.text, reach)
+        return replace(
+            finished, result=replace(finished.result, text=text), unshortened=unshortened
+        )
+
+    def _asks_for_full_text(self, call: ToolCall) -> bool:
+        """The latest step that made calls made this one too, and got a pointer."""
+        history = self._conversation.history
+        this_turn = len(history.turns) - history.awaits_reply
+        results = (
+            each
+            for each in reversed(history.additions)
+            if isinstance(each.event, ToolFinished) and each.turn < this_turn
+        )
+        if not (latest := next(results, None)):
+            return False
+        for each in (latest, *takewhile(lambda each: each.turn == latest.turn, results)):
+            if isinstance(each.event, ToolFinished) and each.event.unshortened:
+                made = history.call_of(each)
+                if made.name == call.name and arguments_of(made) == arguments_of(call):
+                    return True
+        return False

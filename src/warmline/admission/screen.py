@@ -1,0 +1,61 @@
+"""Plays a command's output as a terminal would, and keeps the text that would be left."""
+
+import re
+
+_COLOUR = re.compile(r"\x1b\[[0-9;:]*m")
+_CONTROL = re.compile(
+    r"\x1b\[(?P<count>\d{0,6})[0-9;?]*[ -/]*(?P<command>[@-~])"
+    r"|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)|\x1b[()][0-9A-B]|\x1b[78=>]|[\r\n\b]"
+)
+
+
+def without_colours(text: str) -> str:
+    return _COLOUR.sub("", text)
+
+
+def rendered(text: str) -> str:
+    """A progress line that was redrawn leaves its last state. Clearing the screen loses nothing."""
+    text = without_colours(text).replace("\r\n", "\n")
+    if not any(control in text for control in "\x1b\r\b"):
+        return text
+    screen, position = _Screen(), 0
+    for control in _CONTROL.finditer(text):
+        screen.write(text[position : control.start()])
+        screen.obey(control["command"] or control[0], int(control["count"] or 0))
+        position = control.end()
+    screen.write(text[position:])
+    return "\n".join(screen.lines)
+
+
+class _Screen:
+    def __init__(self) -> None:
+        self.lines = [""]
+        self._row = self._column = 0
+
+    def write(self, text: str) -> None:
+        if text:
+            line, end = self.lines[self._row], self._column + len(text)
+            self.lines[self._row] = line[: self._column].ljust(self._column) + text + line[end:]
+            self._column = end
+
+    def obey(self, command: str, count: int) -> None:
+        """`command` is a control character, or the last letter of an ANSI sequence."""
+        match command:
+            case "\n":
+                self._row, self._column = self._row + 1, 0
+                if self._row == len(self.lines):
+                    self.lines.append("")
+            case "\r":
+                self._column = 0
+            case "\b" | "D":
+                self._column = max(self._column - (count or 1), 0)
+            case "G":
+                self._column = min(max(count - 1, 0), len(self.lines[self._row]))
+            case "A" | "F":
+                self._row, self._column = max(self._row - (count or 1), 0), 0
+            case "B" | "E":
+                self._row = min(self._row + (count or 1), len(self.lines) - 1)
+            case "K":
+                self.lines[self._row] = "" if count else self.lines[self._row][: self._column]
+            case "J" if not count:
+                self.lines[self._row :] = [self.lines[self._row][: self._column]]
