@@ -1,0 +1,89 @@
+"""Reads files and finds programs in places where a repository or a command can plant things.
+
+Warmline itself runs outside the sandbox, so every file that it reads from a repository, and every
+program that it starts for itself, goes through here.
+"""
+
+import os
+import shutil
+import stat
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from warmline.errors import InputError
+
+# Far above any settings, instruction or skill file.
+MOST_BYTES = 1_000_000
+_SYSTEM_FOLDERS = ("/bin", "/usr/bin", "/usr/local/bin")
+
+
+class RefusedFileError(InputError):
+    """A file that exists, and may not or cannot be read. The message names it and the cause."""
+
+    def __init__(self, path: Path, reason: str) -> None:
+        super().__init__(f"{path} {reason}.")
+        self.reason = reason
+
+
+def read_untrusted(
+    path: Path,
+    *,
+    inside: Path | None = None,
+    may_read: Callable[[Path], bool] | None = None,
+    limit: int = MOST_BYTES,
+    cut: bool = False,
+) -> bytes | None:
+    """A regular file's content, or None if there is no such file. Never blocks.
+
+    Raises `RefusedFileError` for a folder, device or pipe, for a link that leaves `inside`, for a
+    file that `may_read` denies under either of its names, and for one over `limit` bytes. With
+    `cut`, a longer file gives its first `limit` bytes instead.
+    """
+    try:
+        real = Path(os.path.realpath(path))
+        # Before opening, since to open some devices is already to use them.
+        found = real.stat()
+        if inside and not real.is_relative_to(os.path.realpath(inside)):
+            raise RefusedFileError(path, f"leads outside {inside}")
+        if may_read and not (may_read(real) and may_read(path)):
+            raise RefusedFileError(path, "is kept from being read by a permission rule")
+        if not stat.S_ISREG(found.st_mode):
+            raise RefusedFileError(path, "is not a regular file")
+        with os.fdopen(os.open(real, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW), "rb") as file:
+            # A running command can put a link in a folder's place between the check and the use.
+            if not stat.S_ISREG(os.fstat(file.fileno()).st_mode) or real.resolve() != real:
+                raise RefusedFileError(path, "was replaced while it was being read")
+            content = file.read(limit + 1)
+    except (FileNotFoundError, NotADirectoryError, ValueError):
+        return None
+    except OSError as error:
+        raise RefusedFileError(path, f"cannot be read: {error.strerror}") from error
+    if len(content) > limit and not cut:
+        raise RefusedFileError(path, f"is over {limit:,} bytes")
+    return content[:limit]
+
+
+def trusted_path(environ: Mapping[str, str], workspace: Path) -> str:
+    """`PATH` without the folders that commands install into, such as an active `.venv/bin`.
+
+    The sandbox keeps the folders that remain read-only.
+    """
+    home = Path(environ.get("HOME") or "/")
+    # Every checkout above counts, since a command can make a subfolder look like the top.
+    checkouts = [up for up in workspace.parents if up != home and (up / ".git").exists()]
+    caches = [home / ".cache", home / ".npm", *filter(None, [environ.get("XDG_CACHE_HOME")])]
+    planted = [os.path.realpath(folder) for folder in (workspace, *checkouts, *caches)]
+
+    def is_trusted(folder: str) -> bool:
+        names = (Path(folder), Path(os.path.realpath(folder)))
+        is_planted = any(name.is_relative_to(top) for name in names for top in planted)
+        return folder in _SYSTEM_FOLDERS or (names[0].is_absolute() and not is_planted)
+
+    folders = filter(is_trusted, environ.get("PATH", os.defpath).split(os.pathsep))
+    # An empty PATH would mean the current folder.
+    return os.pathsep.join(folders) or os.devnull
+
+
+def find_program(name: str, environ: Mapping[str, str], workspace: Path) -> str | None:
+    """The path of a program that no sandboxed command can have put there."""
+    return shutil.which(name, path=trusted_path(environ, workspace))
