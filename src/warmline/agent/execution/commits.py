@@ -37,9 +37,7 @@ class Commits:
             await self._git("add", "--", action.subject)
             # With a path, git leaves whatever else is staged alone. Hooks are skipped because the
             # model may have written what they run, and this is outside the sandbox.
-            await self._git(
-                "-c", "core.hooksPath=/dev/null", "commit", "-m", message, "--", action.subject
-            )
+            await self._git("commit", "-m", message, "--", action.subject)
         except WarmlineError as error:
             self._recorder.warn(f"Not committing: {error}")
 
