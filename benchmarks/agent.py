@@ -19,7 +19,8 @@ import httpx2
 import msgspec
 
 from warmline.agent.agent import Agent
-from warmline.agent.factory import Options, open_agent
+from warmline.agent.factory import open_agent
+from warmline.agent.options import Options, Services
 from warmline.session import events
 from warmline.wire.messages import Text, ToolCall, ToolResult
 
@@ -97,20 +98,25 @@ def start_up(server, url, environ, workspace) -> None:
 
 def add_steps(agent: Agent, count: int, result_size: int) -> None:
     """Four events a step, as a real one logs."""
-    record = agent.recorder.record
+    record = agent.parts.recorder.record
     for _ in range(count):
         call = ToolCall(os.urandom(8).hex(), "read", '{"path":"src/module.py"}')
         text = (f'    value = lookup("{call.id}", default=None)\n' * result_size)[:result_size]
-        record(events.RequestSent("step", 0, MODEL, {}, agent.conversation.steps * 3, ("a",) * 3))
+        record(
+            events.RequestSent("step", 0, MODEL, {}, agent.parts.conversation.steps * 3, ("a",) * 3)
+        )
         record(events.Replied("step", (Text("Reading the next file."), call), "tool_calls", None))
         record(events.ToolStarted(call.id, "read", "src/module.py"))
         record(events.ToolFinished(ToolResult(call.id, text)))
-    agent.conversation.ancestor = None
+    agent.parts.conversation.ancestor = None
 
 
-async def step(options: Options) -> None:
-    async with open_agent(options, lambda _: None) as agent, httpx2.AsyncClient() as client:
-        agent.recorder.record(events.UserMessage((Text("Read everything."),)))
+async def step(options: Options, services: Services) -> None:
+    async with (
+        open_agent(options, lambda _: None, services) as agent,
+        httpx2.AsyncClient() as client,
+    ):
+        agent.parts.recorder.record(events.UserMessage((Text("Read everything."),)))
         add_steps(agent, 200, 3700)
         await agent.turn()
         bare, ours = [], []
@@ -118,7 +124,7 @@ async def step(options: Options) -> None:
             started = time.perf_counter()
             await agent.turn(Text("Go on."))
             ours.append(time.perf_counter() - started)
-            body = msgspec.json.decode(encoded := agent.client.prepare().body)
+            body = msgspec.json.decode(encoded := agent.parts.client.prepare().body)
             started = time.perf_counter()
             await client.post(options.base_url, json=body)
             bare.append(time.perf_counter() - started)
@@ -127,18 +133,18 @@ async def step(options: Options) -> None:
     print(f"a step at {size}: {ours_ms:.1f} ms, bare {bare_ms:.1f} ms: {ours_ms / bare_ms:.2f}x")
 
 
-async def resume(choices) -> None:
+async def resume(choices, services: Services) -> None:
     for count in (2_500, 5_000, 10_000, 20_000):
-        async with open_agent(Options(**choices), lambda _: None) as agent:
-            agent.recorder.record(events.UserMessage((Text("Read everything."),)))
+        async with open_agent(Options(**choices), lambda _: None, services) as agent:
+            agent.parts.recorder.record(events.UserMessage((Text("Read everything."),)))
             add_steps(agent, count // 4, 400)
         times = []
         for _ in range(7):
             started = time.process_time()
             async with open_agent(
-                Options(**choices, resume=agent.recorder.id), lambda _: None
+                Options(**choices, resume=agent.id), lambda _: None, services
             ) as again:
-                again.client.prepare()
+                again.parts.client.prepare()
                 times.append(time.process_time() - started)
         took = statistics.median(times)
         print(
@@ -154,9 +160,10 @@ def main() -> None:
         environ = {"PATH": os.environ["PATH"], "HOME": scratch, "ANTHROPIC_API_KEY": "dummy"}
         start_up(server, url, environ, workspace)
         environ["WARMLINE_HOME"] = f"{scratch}/home"
-        choices = {"model": MODEL, "base_url": url, "workspace": workspace, "environ": environ}
-        asyncio.run(step(Options(**choices)))
-        asyncio.run(resume(choices))
+        choices = {"model": MODEL, "base_url": url, "workspace": workspace}
+        services = Services(environ=environ)
+        asyncio.run(step(Options(**choices), services))
+        asyncio.run(resume(choices, services))
 
 
 if __name__ == "__main__":

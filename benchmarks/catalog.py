@@ -18,7 +18,8 @@ from msgspec.structs import replace
 
 from tests.support.agents import CLAUDE, breaks
 from tests.support.catalogs import NO_DOWNLOADS, discover, listing_server, use
-from warmline.agent.factory import Options, open_agent
+from warmline.agent.factory import open_agent
+from warmline.agent.options import Options, Services
 from warmline.cache.markers import marked_turns
 from warmline.cache.price_list import tariff_for
 from warmline.cache.rules import rules_for
@@ -83,7 +84,7 @@ def settings(tools: list[dict], folder: Path) -> str:
 
 def warmline_steps(agent, task: dict):
     """One search for each of the task's steps, and one by name for each tool that those miss."""
-    entries, history = agent.runtime.catalog.entries, agent.conversation.history
+    entries, history = agent.parts.runtime.catalog.entries, agent.parts.conversation.history
     yield Answer(calls=[discover(step).calls[0] for step in task["steps"]])
     for name in needed(task):
         if not history.shows(entries[name].key("card")):
@@ -98,11 +99,11 @@ async def run_warmline(tasks: list[dict], scratch: Path):
     environ |= {"ANTHROPIC_API_KEY": "dummy", "WARMLINE_STRICT_CACHE": "1"}
     ends, routed, shown = [], [], []
     with LabProvider([]) as lab:
-        choices = {"model": CLAUDE, "base_url": lab.url, "approve_all": True, "environ": environ}
+        choices = {"model": CLAUDE, "base_url": lab.url, "approve_all": True}
         async with open_agent(
-            Options(workspace=scratch / "work", **choices), shown.append
+            Options(workspace=scratch / "work", **choices), shown.append, Services(environ=environ)
         ) as agent:
-            catalog = agent.runtime.catalog
+            catalog = agent.parts.runtime.catalog
             await catalog.list_servers(patience=None)
             for task in tasks:
                 steps = warmline_steps(agent, task)
@@ -114,9 +115,9 @@ async def run_warmline(tasks: list[dict], scratch: Path):
             specs = {name: each.spec for name, each in catalog.entries.items() if each.group}
     failed = [e.result.text for e in shown if isinstance(e, ToolFinished) and e.result.is_error]
     assert not failed, failed
-    own = tuple(t for t in agent.conversation.head.tools if t.name not in ("discover", "use"))
+    own = tuple(t for t in agent.parts.conversation.head.tools if t.name not in ("discover", "use"))
     offered = [[specs[name] for name in names if name in specs] for names in routed]
-    return (lab.exchanges, ends), replace(agent.conversation.head, tools=own), specs, offered
+    return (lab.exchanges, ends), replace(agent.parts.conversation.head, tools=own), specs, offered
 
 
 def run_declared(tasks: list[dict], head, specs: dict, offered: list[list]):

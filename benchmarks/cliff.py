@@ -10,7 +10,8 @@ from pathlib import Path
 
 from tests.support.agents import CLAUDE, call, until
 from tests.support.waits import HELD, hold, pass_time, release
-from warmline.agent.factory import Options, open_agent
+from warmline.agent.factory import open_agent
+from warmline.agent.options import Options, Services
 from warmline.lab.clock import ManualClock
 from warmline.lab.provider import LabProvider
 from warmline.lab.script import Answer, Exchange
@@ -55,17 +56,19 @@ async def run(policy: str, minutes: int) -> tuple[float, str]:
             base_url=lab.url,
             role="worker",
             approve_all=True,
+        )
+        services = Services(
             clock=clock,
             environ=environ | {"ANTHROPIC_API_KEY": "dummy", "WARMLINE_STRICT_CACHE": "1"},
         )
-        async with open_agent(options, shown.append) as agent:
+        async with open_agent(options, shown.append, services) as agent:
             turn = asyncio.create_task(agent.turn(Text(CONTEXT)))
             for number, seconds in enumerate(waits):
                 await until(lambda n=number: sum(isinstance(e, ToolStarted) for e in shown) > n)
                 await pass_time(clock, agent, seconds)
                 await release(workspace)
             await turn
-            spent = agent.ledger.spent()
+            spent = agent.parts.ledger.spent()
     if any(isinstance(event, Compacted) for event in shown):
         return spent, "handoff"
     rewritten = any(each.usage.cache_write > 300_000 for each in lab.exchanges[1:])

@@ -23,7 +23,8 @@ import msgspec
 
 from tests.support.agents import CLAUDE
 from tests.support.projects import Project, read_tree
-from warmline.agent.factory import Options, open_agent
+from warmline.agent.factory import open_agent
+from warmline.agent.options import Options
 from warmline.config.places import Home
 from warmline.lab.provider import LabProvider
 from warmline.session.store import project_folder
@@ -265,7 +266,7 @@ async def usual_head_in(folder):
     with LabProvider([]) as lab:
         options = Options(workspace=folder, model=CLAUDE, base_url=lab.url)
         async with open_agent(options, lambda _: None) as agent:
-            return agent.conversation.head
+            return agent.parts.conversation.head
 
 
 async def main(scratch, packages):

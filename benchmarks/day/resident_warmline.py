@@ -12,7 +12,8 @@ from typing import Any
 
 import click
 
-from warmline.agent.factory import Options, open_agent
+from warmline.agent.factory import open_agent
+from warmline.agent.options import Options, Services
 from warmline.cli.flags import agent_flags
 from warmline.wire.messages import Text
 
@@ -40,13 +41,13 @@ class FollowingClock:
         (self._folder / "next-due").replace(self._folder / "due")
 
 
-async def serve(options: Options) -> None:
-    async with open_agent(options, lambda _: None) as agent:
+async def serve(options: Options, services: Services) -> None:
+    async with open_agent(options, lambda _: None, services) as agent:
         while line := await asyncio.to_thread(sys.stdin.readline):
             order = json.loads(line)
             if order["type"] == "compact":
-                await agent.keeper.stop()
-                await agent.checkpoints.compact("/compact")
+                await agent.parts.keeper.stop()
+                await agent.parts.checkpoints.compact("/compact")
                 print(json.dumps({"type": "response", "command": "compact"}), flush=True)
             else:
                 await agent.turn(Text(order["message"]))
@@ -57,7 +58,7 @@ async def serve(options: Options) -> None:
 @agent_flags
 def main(**choices: Any) -> None:
     clock = FollowingClock(Path(os.environ["DAY_CLOCK"]))
-    asyncio.run(serve(Options(**choices, kind="interactive", clock=clock)))
+    asyncio.run(serve(Options(**choices, kind="interactive"), Services(clock=clock)))
 
 
 if __name__ == "__main__":

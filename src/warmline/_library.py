@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Literal
 
 from warmline.agent.agent import Agent
-from warmline.agent.factory import Options, open_agent
+from warmline.agent.factory import open_agent
+from warmline.agent.options import Options, Services
 from warmline.agent.result import Result
 from warmline.errors import InputError
 from warmline.session.events import ToolFinished, ToolStarted
@@ -29,7 +30,7 @@ class Session:
 
     @property
     def id(self) -> str:
-        return self._agent.recorder.id
+        return self._agent.id
 
     async def run(self, prompt: str) -> AsyncIterator[Event]:
         """Work on a prompt. The last event is a `Result`; a failure raises `WarmlineError`.
@@ -90,10 +91,10 @@ async def open_session(
         base_url=base_url,
         resume=resume,
         mode=mode,
-        tools=[FunctionTool(function) for function in tools],
         approve_all=approve_all,
     )
-    async with open_agent(options, listen) as agent:
+    services = Services(tools=[FunctionTool(function) for function in tools])
+    async with open_agent(options, listen, services) as agent:
         session = Session(agent, events)
         try:
             yield session

@@ -188,7 +188,7 @@ async def test_a_jobs_end_arrives_once_as_a_note(bench):
     async with bench.agent() as agent:
         await agent.turn(Text("go"))
         await release(bench.workspace)
-        await until(lambda: not agent.background.is_running("1"))
+        await until(lambda: not agent.parts.background.is_running("1"))
         await agent.turn(Text("and?"))
         assert "exited with code 0" in bench.added_last()
         await agent.turn(Text("and?"))

@@ -218,7 +218,7 @@ async def tamper(bench, **choices):
     bench.lab.script = [Answer("one"), Answer("two")]
     async with bench.agent(**choices) as agent:
         await agent.turn(Text("task"))
-        agent.conversation.history.turns[0] = UserTurn(content=(Text("rewritten"),))
+        agent.parts.conversation.history.turns[0] = UserTurn(content=(Text("rewritten"),))
         return agent.result(await agent.turn(Text("again")))
 
 

@@ -222,7 +222,7 @@ async def test_plan_mode_changes_nothing_even_with_yes(bench, settings):
 )
 async def test_a_git_pointer_that_a_command_writes_opens_no_other_repository(bench, pointer):
     async with bench.agent() as agent:
-        if reason := why_unavailable(agent.tool_context()):
+        if reason := why_unavailable(agent.parts.tool_context()):
             pytest.skip(reason)
     other = Path.home() / "other"
     subprocess.run(["git", "init", "-q", other], check=True)
@@ -273,5 +273,5 @@ async def test_calls_that_report_no_usage_still_count_against_the_limit(bench):
             await agent.turn(Text("task"))
         with pytest.raises(LimitReachedError):
             await agent.turn()
-        statement = agent.ledger.statement()
+        statement = agent.statement()
     assert (statement.calls_without_usage, statement.dollars_are) == (1, "unknown")

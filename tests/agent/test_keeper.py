@@ -56,9 +56,9 @@ async def test_a_long_command_keeps_its_cache(timed_bench, model, minutes, count
         for ping in pings(bench)
     )
     assert bench.last.usage.cache_read == first.usage.prompt
-    assert len(agent.conversation.history.turns) == 4
+    assert len(agent.parts.conversation.history.turns) == 4
     if count:
-        line = agent.ledger.statement().lines[1]
+        line = agent.statement().lines[1]
         assert (line.name, line.calls) == ("keep-alives", count)
         assert line.dollars == pytest.approx(count * first.usage.prompt * 0.1e-6)
 
@@ -220,7 +220,7 @@ class TestCheckpoints:
             await agent.turn(Text(PROMPT))
             self.before = bench.last
             await pass_time(bench.clock, agent, minutes * MINUTE)
-            self.written = agent.conversation.checkpoint
+            self.written = agent.parts.conversation.checkpoint
             if come_back:
                 assert await agent.turn(Text("The second one.")) == "done"
 

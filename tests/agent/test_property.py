@@ -115,19 +115,19 @@ class Life:
 
     async def checkpoint(self):
         """Written now, and swapped in by the next turn, which finds the cache cold."""
-        if self.agent.checkpoints.possible:
-            await self.agent.keeper.stop()
-            assert await self.agent.checkpoints.write()
+        if self.agent.parts.checkpoints.possible:
+            await self.agent.parts.keeper.stop()
+            assert await self.agent.parts.checkpoints.write()
             await self.random.choice([self.resume, self.mode])()
             self.bench.clock.advance(86400)
             await self.turn()
 
     async def resume(self):
-        await self.open(resume=self.agent.recorder.id)
+        await self.open(resume=self.agent.id)
 
     async def crash(self):
         """The process dies at any byte of a turn's log. Nothing is sent before it is logged."""
-        path = self.agent.recorder.log.path
+        path = self.agent.parts.recorder.log.path
         start = path.stat().st_size
         await self.turn()
         await self.stack.aclose()
@@ -135,7 +135,7 @@ class Life:
         await self.open(resume=path.stem)
 
     async def fork(self):
-        path = self.agent.recorder.log.path
+        path = self.agent.parts.recorder.log.path
         log = fork_log(path, *read_log(path), self.bench.clock.now())
         log.close()
         await self.open(resume=log.header.id)

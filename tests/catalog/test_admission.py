@@ -51,7 +51,7 @@ def many_tools(count):
 
 async def compact(bench, agent):
     bench.lab.script = [Answer("## Goal\nGo on.")]
-    await agent.checkpoints.compact("asked")
+    await agent.parts.checkpoints.compact("asked")
 
 
 async def test_the_head_is_the_same_and_the_first_request_barely_grows(bench, tmp_path):
@@ -59,8 +59,8 @@ async def test_the_head_is_the_same_and_the_first_request_barely_grows(bench, tm
         tools = listing_server("s", tmp_path / f"{count}.json", many_tools(count))
         bench.settings(NO_DOWNLOADS + tools * bool(count))
         async with bench.agent() as agent:
-            await agent.runtime.catalog.list_servers(patience=None)
-            assert sum(bool(e.group) for e in agent.runtime.catalog.entries.values()) == count
+            await agent.parts.runtime.catalog.list_servers(patience=None)
+            assert sum(bool(e.group) for e in agent.parts.runtime.catalog.entries.values()) == count
         await bench.turn("Chart the weather of the city number 300")
     heads = [json.dumps([each.json["tools"], each.json["system"]]) for each in bench.lab.exchanges]
     assert len(set(heads)) == 1
@@ -281,7 +281,7 @@ async def test_the_teams_entries_are_found_and_loaded_but_never_launched(bench, 
     bench.settings(NO_DOWNLOADS + f'database = "{postgres_url}"')
     bench.lab.script = [discover("night"), use("oncall"), use("pager__ack"), Answer("done")]
     async with bench.agent() as agent:
-        await until(lambda: "oncall" in agent.runtime.catalog.entries)
+        await until(lambda: "oncall" in agent.parts.runtime.catalog.entries)
         await agent.turn(Text("go"))
     found, loaded, described = results(bench)
     assert found.startswith("oncall (skill): Answer a page at night")

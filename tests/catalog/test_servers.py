@@ -103,7 +103,7 @@ async def test_a_server_that_floods_changes_and_dies(bench, monkeypatch):
         assert bench.shown(ToolFinished)[-1].result.images[0].media_type == "image/png"
 
         await say(bench, agent, use("x__evolve"))
-        await until(lambda: "x__fresh" in agent.runtime.catalog.entries)
+        await until(lambda: "x__fresh" in agent.parts.runtime.catalog.entries)
         assert "nothing named 'x__flood'" in await say(bench, agent, use("x__flood"))
         assert (
             "New in the catalog:\nx__*: fresh\nGone (1): x__flood"
@@ -133,7 +133,7 @@ async def test_streamable_http_with_a_header_and_a_call_that_hangs(bench, tmp_pa
                 assert await say(bench, agent, use("far__header", name="x-who")) == "me"
                 # Only now, since a busy machine needs longer than this to connect.
                 with monkeypatch.context() as patch:
-                    far = agent.runtime.catalog.servers["far"]
+                    far = agent.parts.runtime.catalog.servers["far"]
                     patch.setattr(far, "_settings", replace(remote, timeout=0.2))
                     assert "did not answer in 0.2s" in await say(bench, agent, use("far__hang"))
                 assert await say(bench, agent, use("far__add", a=1, b=1)) == "2"
@@ -159,7 +159,7 @@ async def test_a_late_server_costs_a_note_and_broken_ones_a_message(bench, tmp_p
     async with bench.agent() as agent:
         assert "late is still starting" in await say(bench, agent, discover("repeat"))
         gate.touch()
-        await until(lambda: "late__echo" in agent.runtime.catalog.entries)
+        await until(lambda: "late__echo" in agent.parts.runtime.catalog.entries)
         await say(bench, agent)
         assert "late__*: echo, reload" in bench.added_last()
         assert "no-such-program" in await say(bench, agent, use("absent__x"))
@@ -168,7 +168,7 @@ async def test_a_late_server_costs_a_note_and_broken_ones_a_message(bench, tmp_p
 
         file.write_text(json.dumps([tool("echo", "Repeat the words.", text="string")]))
         await say(bench, agent, use("late__reload"))
-        await until(lambda: "late__reload" not in agent.runtime.catalog.entries)
+        await until(lambda: "late__reload" not in agent.parts.runtime.catalog.entries)
         await say(bench, agent)
         assert "look again before use (1): late__echo" in notes(bench, "catalog news")[-1]
     assert any("absent could not start" in notice.text for notice in bench.shown(Notice))
@@ -185,7 +185,7 @@ async def test_a_server_that_was_down_is_tried_again_by_the_next_search(bench, t
         assert "s could not start" in await say(bench, agent, discover("repeat"))
         program.symlink_to(sys.executable)
         await say(bench, agent, discover("repeat"))
-        await until(lambda: "s__echo" in agent.runtime.catalog.entries)
+        await until(lambda: "s__echo" in agent.parts.runtime.catalog.entries)
     assert breaks(bench.lab.exchanges) == []
 
 
@@ -195,7 +195,7 @@ async def test_a_server_that_connects_during_a_search_is_not_passed_over_in_sile
     monkeypatch.setattr(discover_module, "_SERVER_PATIENCE_SECONDS", 0)
     bench.settings(NO_DOWNLOADS + listing_server("s", tmp_path / "tools.json", [ECHO]))
     async with bench.agent() as agent:
-        catalog = agent.runtime.catalog
+        catalog = agent.parts.runtime.catalog
 
         async def slow_search(*arguments):
             await until(lambda: "s__echo" in catalog.entries)

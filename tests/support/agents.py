@@ -10,7 +10,8 @@ from contextlib import asynccontextmanager
 from itertools import pairwise
 from pathlib import Path
 
-from warmline.agent.factory import Options, open_agent
+from warmline.agent.factory import open_agent
+from warmline.agent.options import Options, Services
 from warmline.lab.script import Answer, ScriptedCall
 from warmline.wire.messages import Text
 
@@ -24,6 +25,12 @@ WARMLINE = str(Path(sys.executable).with_name("warmline"))
 
 def call(name, /, **arguments):
     return Answer(calls=[ScriptedCall(name, arguments)])
+
+
+def split(**given):
+    """Keyword arguments as the options and the services that they name."""
+    services = {name: given.pop(name) for name in Services.__struct_fields__ if name in given}
+    return Options(**given), Services(**services)
 
 
 class Bench:
@@ -46,8 +53,8 @@ class Bench:
     @asynccontextmanager
     async def agent(self, model=CLAUDE, **choices):
         defaults = {"workspace": self.workspace, "approve_all": True, "clock": self.clock}
-        options = Options(model=model, base_url=self.base_url(model), **defaults | choices)
-        async with open_agent(options, self.events.append) as agent:
+        options, services = split(model=model, base_url=self.base_url(model), **defaults | choices)
+        async with open_agent(options, self.events.append, services) as agent:
             yield agent
 
     async def turn(self, prompt, steps=(), model=CLAUDE, **choices):

@@ -21,7 +21,7 @@ async def pass_time(clock, agent, seconds, others=0):
     """Stop at each moment that the keeper asked for. `others` counts the clock's other sleepers."""
     end = clock.now() + seconds
     while True:
-        await until(lambda: len(clock.sleepers) > others or not agent.keeper.is_active)
+        await until(lambda: len(clock.sleepers) > others or not agent.parts.keeper.is_active)
         if clock.now() >= end:
             return
         clock.advance_to(min([end, *clock.sleepers]))

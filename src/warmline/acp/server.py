@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from warmline.acp.prompts import message_of
 from warmline.acp.session import EditorSession
-from warmline.agent.factory import Options
+from warmline.agent.options import Options
 from warmline.config.catalog import McpServer
 from warmline.errors import InputError, WarmlineError
 
@@ -96,7 +96,7 @@ class Server:
         with _as_request_error():
             if mode_id not in ("build", "plan"):
                 raise InputError(f"There is no mode {mode_id!r}. Use build or plan.")
-            agent = self._session(session_id).sitting.agent
+            agent = self._session(session_id).sessions.agent
             agent.set_mode("plan" if mode_id == "plan" else "build")
         return schema.SetSessionModeResponse()
 
@@ -128,7 +128,7 @@ class Server:
 
 def _modes(session: EditorSession) -> schema.SessionModeState:
     return schema.SessionModeState(
-        current_mode_id=session.sitting.agent.notes.mode, available_modes=_MODES
+        current_mode_id=session.sessions.agent.status().mode, available_modes=_MODES
     )
 
 

@@ -9,10 +9,9 @@ from msgspec.structs import replace
 from warmline.acp import updates
 from warmline.acp.aliases import session_behind, set_alias
 from warmline.acp.editor import Editor
-from warmline.agent.factory import Options
 from warmline.agent.notes import plans
+from warmline.agent.options import Options, Services
 from warmline.agent.questions import Answer, Question
-from warmline.agent.rewind.points import rewind_points
 from warmline.agent.session_manager import SessionManager
 from warmline.config.places import Home
 from warmline.errors import InputError
@@ -31,13 +30,14 @@ _COMMANDS = {
 
 class EditorSession:
     def __init__(self, client: Client, options: Options) -> None:
-        self._home = Home.find(options.environ)
+        services = Services(ask=self._ask)
+        self._home = Home.find(services.environ)
         self._workspace = options.workspace
         self._turn: asyncio.Task[Stop] | None = None
         self.editor = Editor(client, options.resume or "", options.workspace)
         resume = options.resume and session_behind(self._home, options.resume)
-        self.sitting = SessionManager(
-            replace(options, kind="interactive", ask=self._ask, resume=resume), self._show
+        self.sessions = SessionManager(
+            replace(options, kind="interactive", resume=resume), self._show, services
         )
 
     @property
@@ -45,15 +45,15 @@ class EditorSession:
         return self.editor.session_id
 
     async def open(self) -> None:
-        await self.sitting.__aenter__()
-        agent = self.sitting.agent
+        await self.sessions.__aenter__()
+        agent = self.sessions.agent
         if self.id:
-            set_alias(self._home, self.id, agent.recorder.id)
-            for event in agent.recorder.log.events:
+            set_alias(self._home, self.id, agent.id)
+            for event in agent.events:
                 self._show(event, replaying=True)
             await self.editor.flush()
         else:
-            self.editor.session_id = agent.recorder.id
+            self.editor.session_id = agent.id
         commands = [
             schema.AvailableCommand(name=name, description=one_line(summary, 200))
             for name, summary in (agent.skills() | _COMMANDS).items()
@@ -64,8 +64,8 @@ class EditorSession:
         self.cancel()
         if self._turn:
             await asyncio.gather(self._turn, return_exceptions=True)
-        await self.sitting.__aexit__()
-        if not self.sitting.agent.recorder.log.path.exists():
+        await self.sessions.__aexit__()
+        if not self.sessions.agent.status().has_history:
             set_alias(self._home, self.id, None)
         await self.editor.close()
 
@@ -86,7 +86,7 @@ class EditorSession:
 
     async def _join(self, turn: asyncio.Task[Stop], content: list[Text | Image]) -> bool:
         """False if the turn ended without the message. A command always waits for its own."""
-        message, queued = tuple(content), self.sitting.agent.queued
+        message, queued = tuple(content), self.sessions.agent.queued
         is_command = self._command_in(content)[0] is not None
         if not is_command:
             queued.append(message)
@@ -98,7 +98,7 @@ class EditorSession:
 
     def _command_in(self, content: list[Text | Image]) -> tuple[str | None, str]:
         word, *rest = content[0].text.split() if isinstance(content[0], Text) else [""]
-        is_known = word[:1] == "/" and word[1:] in self.sitting.agent.skills() | _COMMANDS
+        is_known = word[:1] == "/" and word[1:] in self.sessions.agent.skills() | _COMMANDS
         return word[1:] if is_known else None, " ".join(rest)
 
     async def _work(self, content: list[Text | Image]) -> Stop:
@@ -106,53 +106,55 @@ class EditorSession:
             case "rewind", count:
                 self.editor.send(updates.said(await self._rewind(count or "1")))
             case "compact", _:
-                self.editor.send(updates.said(await self.sitting.compact(self._agreed)))
+                self.editor.send(updates.said(await self.sessions.compact(self._agreed)))
             case str(skill), _:
-                return await self._converse(*content, self.sitting.skill_prompt(skill))
+                return await self._converse(*content, self.sessions.skill_prompt(skill))
             case _:
                 return await self._converse(*content)
         return "end_turn"
 
     async def _converse(self, *content: Text | Image) -> Stop:
-        ending = await self.sitting.turn(*content)
+        ending = await self.sessions.turn(*content)
         await self._report_usage()
         if ending in _STOPS:
             return _STOPS[ending]
-        if self.sitting.has_plan and (await self._ask(plans.QUESTION)).choice == "yes":
-            self.sitting.agent.set_mode("build")
+        if self.sessions.has_plan and (await self._ask(plans.QUESTION)).choice == "yes":
+            self.sessions.agent.set_mode("build")
             self.editor.send(schema.CurrentModeUpdate(current_mode_id="build"))
             return await self._converse(Text(plans.GO_AHEAD))
         return "end_turn"
 
     async def _report_usage(self) -> None:
-        agent = self.sitting.agent
-        if not ((cached := agent.conversation.cached) and cached.usage):
+        agent = self.sessions.agent
+        status = agent.status()
+        if status.used_tokens is None:
             return
-        # In a thread, as the price list takes a second to load.
-        await asyncio.to_thread(agent.client.rates, 0)
-        spent = agent.ledger.statement().total.dollars
+        await agent.load_prices()
+        spent = agent.statement().total.dollars
         self.editor.send(
             schema.UsageUpdate(
-                used=cached.usage.prompt,
-                size=agent.client.rules.context_window,
+                used=status.used_tokens,
+                size=status.context_window,
                 cost=None if spent is None else schema.Cost(amount=spent, currency="USD"),
             )
         )
 
     async def _rewind(self, count: str) -> str:
-        points = rewind_points(self.sitting.agent.recorder.log.events)
+        points = self.sessions.rewind_points()
         if not (count.isdecimal() and 0 < int(count) <= len(points)):
             raise InputError(
                 f"/rewind takes a number of turns, and this session has {len(points)} to undo."
             )
         point = points[-int(count)]
-        files = await self.sitting.files_to_rewind(point)
+        files = await self.sessions.files_to_rewind(point)
         edited = ", ".join(files.also_edited) if files else ""
         if edited and not await self._agreed(f"Overwrite your own edits to {edited}?"):
             return "Nothing was rewound."
-        await self.sitting.rewind(point, files)
-        set_alias(self._home, self.id, self.sitting.agent.recorder.id)
-        self.editor.send(schema.CurrentModeUpdate(current_mode_id=self.sitting.agent.notes.mode))
+        await self.sessions.rewind(point, files)
+        set_alias(self._home, self.id, self.sessions.agent.id)
+        self.editor.send(
+            schema.CurrentModeUpdate(current_mode_id=self.sessions.agent.status().mode)
+        )
         restored = plural(len(files.paths) if files else 0, "file")
         said = f"Rewound {plural(int(count), 'turn')} and {restored}."
         if files and files.beyond_reach:

@@ -1,216 +1,183 @@
-"""The loop: send the history, run the calls that come back, and repeat until none do."""
+"""`Agent`: all that a front end may do with an open session. The loop itself is in `loop.py`."""
 
 import asyncio
+from collections.abc import Sequence
 from typing import Literal
 
-from warmline.agent.compaction.checkpoints import Checkpoints
-from warmline.agent.compaction.overflow import OverflowHandler
-from warmline.agent.costs.budget import Budget, LimitReachedError
-from warmline.agent.costs.ledger import Ledger
-from warmline.agent.execution.background import Background
-from warmline.agent.execution.commits import Commits
-from warmline.agent.execution.executor import Executor, Observer
-from warmline.agent.execution.hooks import Hooks
-from warmline.agent.execution.subagents import Subagents
-from warmline.agent.execution.toolbox import session_tools, tool_context
-from warmline.agent.model import switching
-from warmline.agent.model.client import ModelClient
-from warmline.agent.notes.catalog_notes import CatalogNotes
-from warmline.agent.notes.state import StateNotes
-from warmline.agent.result import ENDINGS, Ending, Result
-from warmline.agent.runtime import Runtime
-from warmline.agent.scope import AgentScope
-from warmline.agent.waits.handoffs import Handoffs
-from warmline.agent.waits.keeper import Keeper
-from warmline.errors import InputError
-from warmline.session.events import Replied, UserMessage
-from warmline.session.log import SessionLog
-from warmline.session.recorder import Recorder
-from warmline.text import valid_text
-from warmline.tools.base import ToolContext
-from warmline.wire.failures import ProviderError
-from warmline.wire.messages import AssistantTurn, Image, Text
+from msgspec.structs import replace
 
-# A hook that is never satisfied must not keep the model at work for ever.
-_MOST_OBJECTIONS = 3
+from warmline.agent.costs.ledger import Statement
+from warmline.agent.loop import Loop, Message
+from warmline.agent.model import routes, switching
+from warmline.agent.notes.mentions import with_mentions
+from warmline.agent.parts import Parts
+from warmline.agent.result import ENDINGS, Ending, Result
+from warmline.agent.shared_prefix import SharedPrefix
+from warmline.agent.status import NextRequest, Status, current_status, next_request
+from warmline.cache.rules import providers
+from warmline.errors import InputError
+from warmline.session.events import LoggedEvent, Replied, UserMessage
+from warmline.session.store import fork_log
+from warmline.tools.base import ToolOutcome
+from warmline.tools.shell import Shell
+from warmline.wire.messages import AssistantTurn, Image, Text
 
 
 class Agent:
-    """One session at work. A subagent is another of these, with a place under its parent."""
+    def __init__(self, parts: Parts) -> None:
+        self.parts = parts
+        """For this package and its tests. A front end that needs more gets a method here."""
+        self.prefix = SharedPrefix(parts)
+        self._loop = Loop(parts)
 
-    def __init__(self, runtime: Runtime, log: SessionLog, place: AgentScope) -> None:
-        self.runtime = runtime
-        self.place = place
-        self.recorder = recorder = Recorder(log, runtime.clock)
-        self.conversation = recorder.conversation
-        self.role = runtime.settings.role(place.role, place.kind)
-        self.ledger = Ledger(
-            f"{place.role} {recorder.id}", self.conversation.route, runtime.tariff, runtime.rules
-        )
-        recorder.listeners.append(self.ledger.add)
-        self.budget = place.budget or Budget(runtime.settings.limits.dollars, self.ledger)
-        self.client = ModelClient(runtime, recorder, self.budget)
-        self.notes = StateNotes(runtime, recorder, place.role, place.briefing(self.role))
-        self.admission = CatalogNotes(runtime, recorder)
-        self.background = Background(recorder, runtime.redact)
-        self.checkpoints = Checkpoints(recorder, self.client, self.background.describe)
-        self.keeper = Keeper(
-            runtime, recorder, self.client, self.checkpoints, place.role, self.role
-        )
-        self.handoffs = Handoffs(
-            recorder,
-            self.client,
-            self.checkpoints,
-            self.keeper,
-            self.background,
-            self.role.checkpoint,
-            runtime.ask,
-        )
-        self.subagents = Subagents(self)
-        self._hooks = Hooks(runtime, recorder, is_subagent=place.kind == "subagent")
-        observers: list[Observer] = [self.notes, self.admission, self._hooks]
-        if runtime.settings.auto_commit:
-            observers.append(Commits(runtime, recorder))
-        tools = session_tools(runtime, recorder, self.subagents, self.background)
-        self.executor = Executor(
-            runtime,
-            recorder,
-            tools,
-            self.tool_context,
-            self.keeper.awaiting,
-            observers,
-            self.admission.hold,
-            place.role if place.kind == "subagent" else None,
-        )
-        self.queued: list[tuple[Text | Image, ...]] = []
-        """Messages typed during a turn. They join the history at its next step."""
-        self.last_words = ""
-        self._working = False
+    # Looking at the session
 
     @property
-    def read_only(self) -> bool:
-        return self.notes.mode == "plan" or self.role.read_only or self.place.read_only
+    def id(self) -> str:
+        return self.parts.recorder.id
 
-    async def turn(self, *content: Text | Image) -> Ending:
-        """Work on a message or, given none, carry on from where the session was cut off."""
-        self._require_idle()
-        if content:
-            self._hear(content)
-        elif not self.conversation.history.awaits_reply:
-            raise InputError("This session has nothing left to finish. Give it a prompt.")
-        self._working = True
-        try:
-            return await self._work()
-        except BaseException as error:
-            await self.background.cancel_subagents()
-            interrupted = isinstance(error, asyncio.CancelledError)
-            self.executor.close_open_calls(
-                "the user interrupted" if interrupted else "the run failed"
-            )
-            self.background.append_news()
-            raise
-        finally:
-            self._working = False
-            self.keeper.awaiting("user")
+    @property
+    def events(self) -> Sequence[LoggedEvent]:
+        return self.parts.recorder.log.events
 
-    async def _work(self) -> Ending:
-        steps = self.runtime.settings.limits.steps
-        objections = 0
-        for _ in range(steps):
-            replied = await self._step()
-            reply = AssistantTurn(replied.parts)
-            self.last_words = reply.text
-            if reply.calls:
-                self.keeper.awaiting("tool")
-                await self.executor.run(reply.calls, cut_off=replied.stop in ENDINGS)
-            elif self.background.has_subagents:
-                self.keeper.awaiting("subagent")
-                await self.background.wait_for_a_subagent()
-            elif self.queued:
-                continue
-            elif objections < _MOST_OBJECTIONS and await self._hooks.object_to_ending(reply.text):
-                objections += 1
-            else:
-                return ENDINGS.get(replied.stop, "done")
-        raise LimitReachedError(
-            f"Stopped at the limit of {steps} steps. Go on with --continue, or raise --max-steps."
-        )
+    @property
+    def last_words(self) -> str:
+        return self._loop.last_words
 
-    async def _step(self) -> Replied:
-        await self.handoffs.consider()
-        await self.keeper.end_wait()
-        while self.queued:
-            self._hear(self.queued.pop(0))
-        await self.admission.suggest()
-        fitting = OverflowHandler(self.recorder, self.client, self.checkpoints)
-        while True:
-            self.background.append_news()
-            self.notes.append_changes()
-            self.admission.append_changes()
-            outgoing = self.client.prepare()
-            if await fitting.make_room(outgoing):
-                continue
-            try:
-                async with self.place.in_turn(self.client.rules) as on_start:
-                    self.keeper.begin_wait(outgoing.tokens)
-                    return await self.client.send(outgoing, on_start)
-            except ProviderError as error:
-                await self.keeper.stop()
-                await fitting.mend(error, outgoing)
+    def status(self) -> Status:
+        return current_status(self.parts)
 
-    def set_mode(self, mode: Literal["build", "plan"]) -> None:
-        self.notes.mode = mode
+    def next_request(self) -> NextRequest:
+        return next_request(self.parts)
 
-    def set_effort(self, effort: str) -> None:
-        self._require_idle()
-        switching.switch_effort(self.recorder, self.client, effort)
-
-    def set_model(self, model: str, base_url: str | None = None) -> None:
-        self._require_idle()
-        switching.switch_route(
-            self.runtime, self.recorder, self.client, self.place, model, base_url
-        )
+    def ended_jobs(self) -> list[str]:
+        """How each job ended, of those that the model has not heard about yet."""
+        return self.parts.background.ended_jobs()
 
     def skills(self) -> dict[str, str]:
-        """Each one's description, by name."""
-        return {name: skill.description for name, skill in self.runtime.catalog.skills().items()}
+        """Each skill's description, by name."""
+        skills = self.parts.runtime.catalog.skills()
+        return {name: skill.description for name, skill in skills.items()}
 
     def skill_text(self, name: str) -> str:
-        if not (skill := self.runtime.catalog.skills().get(name)):
+        if not (skill := self.parts.runtime.catalog.skills().get(name)):
             raise InputError(f"There is no skill named {name!r}.")
         return skill.text()
 
+    # Costs
+
+    async def load_prices(self) -> None:
+        """Load the price list in a thread. The first price would otherwise block for a second."""
+        await asyncio.to_thread(self.parts.client.rates, 0)
+
+    def statement(self) -> Statement:
+        return self.parts.ledger.statement()
+
+    def cold_price(self, tokens: int) -> float | None:
+        """The dollars that writing this many tokens to the cache would cost."""
+        rates = self.parts.client.rates(tokens)
+        return tokens * rates.write_for(self.parts.conversation.route.ttl) if rates else None
+
     def result(self, ending: Ending, error: str | None = None) -> Result:
-        statement = self.ledger.statement()
-        return Result(
-            self.recorder.id, self.last_words, statement.total.usage, ending, statement, error
+        statement = self.statement()
+        return Result(self.id, self.last_words, statement.total.usage, ending, statement, error)
+
+    # Working
+
+    async def turn(self, *content: Text | Image) -> Ending:
+        """Work on a message or, given none, carry on from where the session was cut off."""
+        return await self._loop.turn(*content)
+
+    async def finish_task(self, prompt: str) -> Ending:
+        """Do whatever is left of a session's one turn: all of it, the rest of it, or nothing."""
+        log, conversation = self.parts.recorder.log, self.parts.conversation
+        own = log.events[log.header.inherited :]
+        if not any(isinstance(event, UserMessage) for event in own):
+            return await self.turn(Text(prompt))
+        if conversation.history.awaits_reply or conversation.history.open_calls:
+            return await self.turn()
+        if any(name.startswith("agent-") for name in conversation.running):
+            # The turn was waiting for a subagent, which died with its process.
+            self.parts.background.append_news()
+            return await self.turn()
+        last = [each for each in own if isinstance(each, Replied) and each.purpose == "step"][-1]
+        self._loop.last_words = AssistantTurn(last.parts).text
+        return ENDINGS.get(last.stop, "done")
+
+    @property
+    def queued(self) -> list[Message]:
+        """Messages typed during a turn. They join the history at its next step."""
+        return self._loop.queued
+
+    def with_mentions(self, typed: str) -> list[Text | Image]:
+        """A typed message, with the files that it mentions attached."""
+        runtime = self.parts.runtime
+        return with_mentions(typed, runtime.workspace, runtime.permissions.may_read)
+
+    async def ask_aside(self, question: str) -> str:
+        """Answer a question in a read-only fork, so that it stays out of the history."""
+        return (await self.parts.subagents.ask_aside(question)).text
+
+    async def run_check(self, command: str, timeout: float) -> ToolOutcome:
+        """Run a command that judges the work. It runs the model's code, so it is sandboxed."""
+        context = replace(self.parts.tool_context(), read_only=False)
+        outcome = await Shell().prepare({"command": command, "timeout": timeout}, context).run()
+        return replace(outcome, text=self.parts.runtime.redact(outcome.text))
+
+    def warn(self, text: str) -> None:
+        """Show a warning, once for each text."""
+        self.parts.recorder.warn(text)
+
+    # Switching
+
+    def set_mode(self, mode: Literal["build", "plan"]) -> None:
+        self.parts.notes.mode = mode
+
+    def effort_warning(self, effort: str) -> str | None:
+        """Check an effort, and say what switching to it would cost if that is worth a question."""
+        conversation, client = self.parts.conversation, self.parts.client
+        routes.check_effort(client.rules, conversation.route.model, effort)
+        if not switching.effort_breaks(conversation, client, effort):
+            return None
+        return switching.break_warning(client, "Switching effort", client.prepare().tokens)
+
+    def set_effort(self, effort: str) -> None:
+        self._loop.require_idle()
+        switching.switch_effort(self.parts.recorder, self.parts.client, effort)
+
+    def model_choices(self, usual: Sequence[str]) -> list[str]:
+        """The model in use, those of the settings, then any of `usual` whose key is set."""
+        runtime, current = self.parts.runtime, self.parts.conversation.route.model
+        settings = runtime.settings
+        configured = [name for name in settings.models if name.partition("/")[0] in providers()]
+        keyed = [name for name in usual if runtime.environ.get(routes.key_variable(runtime, name))]
+        return list(dict.fromkeys([current, settings.model or current, *configured, *keyed]))
+
+    def model_warning(self, model: str) -> str | None:
+        """Check a model's key, and say what switching would cost if that is worth a question."""
+        client = self.parts.client
+        routes.key_for(self.parts.runtime, model)
+        return switching.break_warning(client, "Switching model", client.prepare().tokens, model)
+
+    def set_model(self, model: str, base_url: str | None = None) -> None:
+        self._loop.require_idle()
+        parts = self.parts
+        switching.switch_route(
+            parts.runtime, parts.recorder, parts.client, parts.scope, model, base_url
         )
 
+    # Forking and ending
+
+    def fork(self, events: int | None = None) -> str:
+        """Copy the log, or its first events, into a new session. Returns that session's id."""
+        log, now = self.parts.recorder.log, self.parts.runtime.clock.now()
+        copy = fork_log(log.path, log.header, log.events[:events], now)
+        copy.close()
+        return copy.header.id
+
+    async def stop_keepalives(self) -> None:
+        """Stop spending on the cache, so that a statement taken next is final."""
+        await self.parts.keeper.stop()
+
     async def close(self) -> None:
-        try:
-            await self.background.cancel_subagents()
-            # Only a person can leave a wait unanswered. Any other run has simply ended.
-            if self.place.kind == "interactive":
-                await self.keeper.end_wait(returned=False)
-            await self.keeper.stop()
-        finally:
-            self.recorder.log.close()
-
-    def _require_idle(self) -> None:
-        if self._working:
-            raise InputError("A turn is under way. Interrupt it, or wait for it to end.")
-        self.executor.close_open_calls("Warmline was stopped")
-
-    def _hear(self, content: tuple[Text | Image, ...]) -> None:
-        self.notes.append_changes()
-        message = UserMessage(tuple(map(self._redacted, content)))
-        self.admission.before_message(message)
-        self.recorder.record(message)
-
-    def _redacted(self, part: Text | Image) -> Text | Image:
-        if isinstance(part, Image):
-            return part
-        return Text(self.runtime.redact(valid_text(part.text)))
-
-    def tool_context(self) -> ToolContext:
-        return tool_context(self.runtime, self.recorder, read_only=self.read_only)
+        await self._loop.close()

@@ -1,5 +1,6 @@
 """Checks a set-up: settings, key, programs, sandbox and, on request, whether the route caches."""
 
+import os
 import shutil
 from collections.abc import Iterator
 from typing import Literal
@@ -8,7 +9,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from warmline.agent.agent import Agent
-from warmline.agent.factory import Options, open_agent
+from warmline.agent.factory import open_agent
+from warmline.agent.options import Options
 from warmline.errors import WarmlineError
 from warmline.session.live import AnyEvent, Notice
 from warmline.tools import sandbox
@@ -24,7 +26,7 @@ class Check(Struct, frozen=True):
 
 
 async def examine(options: Options, *, probe: bool) -> list[Check]:
-    checks = list(_programs(options.environ.get("PATH")))
+    checks = list(_programs(os.environ.get("PATH")))
 
     def listen(event: AnyEvent) -> None:
         if isinstance(event, Notice) and event.level == "warning":
@@ -37,7 +39,7 @@ async def examine(options: Options, *, probe: bool) -> list[Check]:
                 if probe:
                     checks.append(await _cache(agent))
             finally:
-                agent.recorder.log.path.unlink()
+                agent.parts.recorder.log.path.unlink()
     except WarmlineError as error:
         checks.append(Check("settings", "failed", str(error)))
     return checks
@@ -54,11 +56,11 @@ def _programs(path: str | None) -> Iterator[Check]:
 
 
 def _session(agent: Agent) -> Iterator[Check]:
-    route = agent.conversation.route
+    route = agent.parts.conversation.route
     yield Check("settings", "ok", f"{route.model} at {route.base_url}")
-    if agent.runtime.tariff(route.model) is None:
+    if agent.parts.runtime.tariff(route.model) is None:
         yield Check("prices", "warning", f'Unpriced. Set `prices` under [models."{route.model}"].')
-    if reason := sandbox.why_unavailable(agent.tool_context()):
+    if reason := sandbox.why_unavailable(agent.parts.tool_context()):
         yield Check("sandbox", "warning", f"Commands run without one: {reason}.")
     else:
         yield Check("sandbox", "ok", "bubblewrap")
@@ -67,13 +69,13 @@ def _session(agent: Agent) -> Iterator[Check]:
 async def _cache(agent: Agent) -> Check:
     """Two requests, of which the second extends the first."""
     # Padded past the shortest prompt that the route caches; each repeat is at least two tokens.
-    short = max(agent.client.rules.min_tokens - agent.client.head_tokens // 2, 0)
+    short = max(agent.parts.client.rules.min_tokens - agent.parts.client.head_tokens // 2, 0)
     try:
         await agent.turn(Text(_PROBE + " Padding follows." * (short // 2)))
         await agent.turn(Text(_PROBE))
     except WarmlineError as error:
         return Check("cache", "failed", str(error))
-    usage = agent.conversation.cached.usage if agent.conversation.cached else None
+    usage = agent.parts.conversation.cached.usage if agent.parts.conversation.cached else None
     if usage is None or not usage.cache_reported:
         return Check("cache", "warning", "Unknown: the server reports no cache usage.")
     read = f"The second request read {usage.cache_read:,} of {usage.prompt:,} tokens from it."

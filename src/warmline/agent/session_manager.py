@@ -1,4 +1,4 @@
-"""A person's time with the agent, which may pass through several sessions."""
+"""Holds the current session, and replaces it on resume, clear, fork and rewind."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -7,20 +7,19 @@ from typing import Self
 from msgspec.structs import replace
 
 from warmline.agent.agent import Agent
-from warmline.agent.execution.admitting import session_admission
-from warmline.agent.factory import Options, open_agent
+from warmline.agent.factory import open_agent
 from warmline.agent.model.switching import break_warning
 from warmline.agent.notes.plans import is_plan
 from warmline.agent.notes.state import note
+from warmline.agent.options import Options, Services
 from warmline.agent.result import Ending
-from warmline.agent.rewind.points import FileRewind, RewindPoint, file_rewind
+from warmline.agent.rewind.points import FileRewind, RewindPoint, file_rewind, rewind_points
 from warmline.agent.rewind.snapshots import Snapshots
-from warmline.config.places import git_folders, repository_root
+from warmline.config.places import Home, git_folders, repository_root
 from warmline.config.settings import SandboxSettings
 from warmline.errors import InputError, WarmlineError
 from warmline.session.events import Snapshot
 from warmline.session.live import Listener
-from warmline.session.store import fork_log
 from warmline.tools.base import ToolError
 from warmline.tools.shell import Shell
 from warmline.wire.messages import Image, Text
@@ -32,12 +31,14 @@ _COMMAND_SECONDS = 86_400
 class SessionManager:
     agent: Agent
 
-    def __init__(self, options: Options, listener: Listener) -> None:
+    def __init__(self, options: Options, listener: Listener, services: Services) -> None:
+        self.home = Home.find(services.environ)
+        self._services = services
         self._options = options
         self._listener = listener
         self._stack = AsyncExitStack()
         self._approved: set[tuple[str, str | None]] = set()
-        """An answer of "always" lasts for the sitting, not the session."""
+        """An answer of "always" lasts until the user leaves, across sessions."""
         self._root = repository_root(options.workspace.resolve())
 
     async def __aenter__(self) -> Self:
@@ -49,7 +50,7 @@ class SessionManager:
 
     async def turn(self, *content: Text | Image) -> Ending:
         """A turn that can be rewound."""
-        self.agent.executor.close_open_calls("Warmline was stopped")
+        self.agent.parts.executor.close_open_calls("Warmline was stopped")
         await self._snapshot(before_turn=True)
         try:
             return await self.agent.turn(*content)
@@ -58,7 +59,7 @@ class SessionManager:
 
     @property
     def has_plan(self) -> bool:
-        return self.agent.notes.mode == "plan" and is_plan(self.agent.last_words)
+        return self.agent.parts.notes.mode == "plan" and is_plan(self.agent.last_words)
 
     def skill_prompt(self, name: str) -> Text:
         return Text(f"Follow the skill {name}:\n\n{self.agent.skill_text(name)}")
@@ -66,7 +67,7 @@ class SessionManager:
     async def compact(self, agreed: Callable[[str], Awaitable[bool]]) -> str:
         """Says what came of it. `agreed` is given the price, if that is worth a question."""
         agent = self._summarisable_agent()
-        client, checkpoints = agent.client, agent.checkpoints
+        client, checkpoints = agent.parts.client, agent.parts.checkpoints
         rewritten = checkpoints.tokens_after() - client.head_tokens
         warning = break_warning(client, "Compacting", rewritten, also=checkpoints.writing_price())
         if warning and not await agreed(warning):
@@ -79,13 +80,13 @@ class SessionManager:
     async def checkpoint(self) -> bool:
         agent = self._summarisable_agent()
         async with _keeper_paused(agent):
-            return await agent.checkpoints.write()
+            return await agent.parts.checkpoints.write()
 
     async def run_command(self, command: str) -> str:
         """The user's own command, so outside the sandbox and the rules. The model is told of it."""
         agent = self.agent
         context = replace(
-            agent.tool_context(), sandbox=SandboxSettings(enabled=False), warn=lambda _: None
+            agent.parts.tool_context(), sandbox=SandboxSettings(enabled=False), warn=lambda _: None
         )
         if not command.strip():
             raise InputError("Put a command after the !.")
@@ -94,25 +95,22 @@ class SessionManager:
             outcome = await action.run()
         except ToolError as error:
             raise InputError(str(error)) from error
-        runtime = agent.runtime
-        output = session_admission(agent.recorder, runtime.workspace, runtime.redact).output(
-            outcome.text
-        )
-        told = agent.runtime.redact(f"The user ran `{command}`:\n{output}")
-        agent.executor.close_open_calls("Warmline was stopped")
-        agent.recorder.record(note("command", told, quotes=True))
+        output = agent.parts.admission.output(outcome.text)
+        told = agent.parts.runtime.redact(f"The user ran `{command}`:\n{output}")
+        agent.parts.executor.close_open_calls("Warmline was stopped")
+        agent.parts.recorder.record(note("command", told, quotes=True))
         return output.rstrip()
 
     async def resume(self, session: str) -> None:
-        if session != self.agent.recorder.id:
-            await self._open(replace(self._unchosen, resume=session))
+        if session != self.agent.id:
+            await self._open(replace(self._carried_options, resume=session))
 
     async def clear(self) -> None:
-        conversation = self.agent.conversation
+        conversation = self.agent.parts.conversation
         route = conversation.route
         await self._open(
             replace(
-                self._unchosen,
+                self._carried_options,
                 model=route.model,
                 base_url=route.base_url,
                 effort=conversation.effort,
@@ -121,14 +119,16 @@ class SessionManager:
 
     async def fork(self, events: int | None = None) -> None:
         """Go on in a copy of the log, or of its start. The original stays as it is."""
-        log = self.agent.recorder.log
-        copy = fork_log(log.path, log.header, log.events[:events], self._options.clock.now())
-        copy.close()
-        await self.resume(copy.header.id)
+        await self.resume(self.agent.fork(events))
+
+    def rewind_points(self) -> list[RewindPoint]:
+        return rewind_points(self.agent.parts.recorder.log.events)
 
     async def files_to_rewind(self, point: RewindPoint) -> FileRewind | None:
         """None where there are no snapshots, as outside a git repository."""
-        return await file_rewind(self._snapshots, self.agent.recorder.log.events[point.events :])
+        return await file_rewind(
+            self._snapshots, self.agent.parts.recorder.log.events[point.events :]
+        )
 
     async def rewind(self, point: RewindPoint, files: FileRewind | None) -> None:
         if files:
@@ -137,13 +137,13 @@ class SessionManager:
 
     async def diff(self) -> str | None:
         """All that changed since the session's first turn; None without snapshots."""
-        logged = self.agent.recorder.log.events
+        logged = self.agent.parts.recorder.log.events
         first = next((e.tree for e in logged if isinstance(e, Snapshot) and e.tree), None)
         return first and await self._snapshots.diff(first, await self._snapshots.take())
 
     @property
-    def _unchosen(self) -> Options:
-        """The flags that chose the first session say nothing about the next."""
+    def _carried_options(self) -> Options:
+        """The options for a later session: without the flags that chose the first one."""
         return replace(
             self._options,
             resume=None,
@@ -156,25 +156,25 @@ class SessionManager:
 
     @property
     def _snapshots(self) -> Snapshots:
-        recorder = self.agent.recorder
+        recorder = self.agent.parts.recorder
         store = recorder.project_folder / "snapshots"
-        return Snapshots(self._root, store, recorder.id, self._options.environ)
+        return Snapshots(self._root, store, recorder.id, self._services.environ)
 
     def _summarisable_agent(self) -> Agent:
-        if not self.agent.checkpoints.possible:
+        if not self.agent.parts.checkpoints.possible:
             raise InputError("There is nothing to summarise yet.")
-        self.agent.executor.close_open_calls("Warmline was stopped")
+        self.agent.parts.executor.close_open_calls("Warmline was stopped")
         return self.agent
 
     async def _open(self, options: Options) -> None:
         """The old session is closed only once the new one has opened."""
         stack = AsyncExitStack()
-        agent = await stack.enter_async_context(open_agent(options, self._listener))
+        agent = await stack.enter_async_context(open_agent(options, self._listener, self._services))
         stack.callback(_discard_if_unused, agent)
-        agent.runtime.permissions.approved = self._approved
+        agent.parts.runtime.permissions.approved = self._approved
         await self._stack.aclose()
         self._stack, self.agent = stack, agent
-        agent.keeper.pick_up()
+        agent.parts.keeper.pick_up()
 
     async def _snapshot(self, *, before_turn: bool) -> None:
         tree = ""
@@ -183,20 +183,20 @@ class SessionManager:
             try:
                 tree = await self._snapshots.take()
             except WarmlineError as error:
-                self.agent.recorder.warn(f"Files cannot be rewound to this turn: {error}")
-        self.agent.recorder.record(Snapshot(tree, before_turn))
+                self.agent.parts.recorder.warn(f"Files cannot be rewound to this turn: {error}")
+        self.agent.parts.recorder.record(Snapshot(tree, before_turn))
 
 
 @asynccontextmanager
 async def _keeper_paused(agent: Agent) -> AsyncIterator[None]:
-    await agent.keeper.stop()
+    await agent.parts.keeper.stop()
     try:
         yield
     finally:
-        agent.keeper.pick_up()
+        agent.parts.keeper.pick_up()
 
 
 def _discard_if_unused(agent: Agent) -> None:
     """Opening the agent and leaving again must not become the session that --continue finds."""
-    if not agent.conversation.history.turns:
-        agent.recorder.log.path.unlink(missing_ok=True)
+    if not agent.parts.conversation.history.turns:
+        agent.parts.recorder.log.path.unlink(missing_ok=True)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import click
 
-from warmline.agent.factory import Options
+from warmline.agent.options import Options, Services
 from warmline.agent.questions import Answer, Question
 from warmline.cli.headless import run_headless
 from warmline.cli.progress import JsonLines, Progress
@@ -41,12 +41,12 @@ def run_demo(*, as_json: bool) -> None:
             model="anthropic/claude-sonnet-5-5",
             base_url=lab.url,
             kind="interactive",
-            ask=partial(_approve, clock),
-            environ=_environment(scratch),
-            clock=clock,
+        )
+        services = Services(
+            ask=partial(_approve, clock), environ=_environment(scratch), clock=clock
         )
         display = JsonLines() if as_json else Progress(simulated=True)
-        run_headless(options, [Text(demo.PROMPT)], display)
+        run_headless(options, [Text(demo.PROMPT)], display, services)
     _tell("\nTo use a real model, set its API key and run, in your own repository:\n  warmline")
 
 

@@ -6,7 +6,8 @@ import sys
 from collections.abc import Sequence
 
 from warmline.agent.agent import Agent
-from warmline.agent.factory import Options, open_agent
+from warmline.agent.factory import open_agent
+from warmline.agent.options import Options, Services
 from warmline.agent.result import Ending
 from warmline.cli.progress import JsonLines, Progress
 from warmline.errors import WarmlineError
@@ -20,23 +21,29 @@ _FAILURES = {
 
 
 def run_headless(
-    options: Options, content: Sequence[Text | Image], display: JsonLines | Progress
+    options: Options,
+    content: Sequence[Text | Image],
+    display: JsonLines | Progress,
+    services: Services | None = None,
 ) -> None:
     try:
-        asyncio.run(_run(options, content, display))
+        asyncio.run(_run(options, content, display, services))
     except asyncio.CancelledError:
         sys.exit(130)
 
 
 async def _run(
-    options: Options, content: Sequence[Text | Image], display: JsonLines | Progress
+    options: Options,
+    content: Sequence[Text | Image],
+    display: JsonLines | Progress,
+    services: Services | None,
 ) -> None:
     task = asyncio.current_task()
     assert task
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, task.cancel)
-    async with open_agent(options, display.show) as agent:
-        if agent.notes.mode == "plan" and options.mode is None:
+    async with open_agent(options, display.show, services) as agent:
+        if agent.status().mode == "plan" and options.mode is None:
             display.show(Notice("Still in plan mode; pass --mode build to leave it.", "info"))
         try:
             ending = await agent.turn(*content)
@@ -54,7 +61,7 @@ async def _run(
 async def _finish(
     agent: Agent, display: JsonLines | Progress, ending: Ending, error: str | None = None
 ) -> None:
-    await agent.keeper.stop()
-    for job in filter(agent.background.is_running, agent.conversation.running):
+    await agent.stop_keepalives()
+    for job in agent.status().jobs:
         display.show(Notice(f"Job {job} is still running. End it with `warmline jobs kill {job}`."))
     display.finish(agent.result(ending, error))

@@ -35,7 +35,7 @@ def command(
         return
     import asyncio
 
-    from warmline.agent.factory import Options
+    from warmline.agent.options import Options
     from warmline.terminal.app import run_terminal
 
     try:

@@ -1,6 +1,7 @@
 """The interactive loop: takes a line, and hands it to the agent or to a command."""
 
 import asyncio
+import os
 import signal
 import time
 from collections.abc import Coroutine
@@ -11,9 +12,8 @@ from msgspec.structs import replace
 from prompt_toolkit.formatted_text import StyleAndTextTuples
 from prompt_toolkit.history import FileHistory
 
-from warmline.agent.factory import Options
 from warmline.agent.notes import plans
-from warmline.agent.notes.mentions import with_mentions
+from warmline.agent.options import Options, Services
 from warmline.agent.questions import Answer, Question
 from warmline.agent.session_manager import SessionManager
 from warmline.config.load import load_settings
@@ -23,7 +23,9 @@ from warmline.session.store import project_folder
 from warmline.storage import write_private
 from warmline.terminal import reports, setup
 from warmline.terminal.approvals import answer_to
-from warmline.terminal.commands import SAFE_WHILE_WORKING, TAKE_TEXT, Commands
+from warmline.terminal.commands.base import CommandContext, all_commands
+from warmline.terminal.commands.general import toggle_mode
+from warmline.terminal.commands.sessions import recap
 from warmline.terminal.completion import InputCompleter
 from warmline.terminal.models import choose_first_model
 from warmline.terminal.screen import Screen
@@ -37,7 +39,7 @@ _ENDINGS = {"refused": "The model declined.", "cut_off": "The reply hit the outp
 
 
 async def run_terminal(options: Options, prompt: str | None, *, pick: bool) -> None:
-    home = Home.find(options.environ)
+    home = Home.find(os.environ)
     history = project_folder(home, options.workspace) / "history"
     if not history.exists():
         write_private(history, b"")
@@ -54,9 +56,7 @@ async def run_terminal(options: Options, prompt: str | None, *, pick: bool) -> N
             if not (picked := await setup.pick_session(screen, home, options.workspace)):
                 return
             options = replace(options, resume=picked)
-        has_model = (
-            options.model or load_settings(home, root, options.environ, lambda _: None).model
-        )
+        has_model = options.model or load_settings(home, root, os.environ, lambda _: None).model
         if not (has_model or options.resumes):
             await choose_first_model(screen, home)
         await Terminal(screen, options).run(prompt)
@@ -66,11 +66,11 @@ class Terminal:
     def __init__(self, screen: Screen, options: Options) -> None:
         self._screen = screen
         self._view = View(screen)
-        self._sitting = SessionManager(
-            replace(options, kind="interactive", ask=self._ask), self._view.show
+        self._sessions = SessionManager(
+            replace(options, kind="interactive"), self._view.show, Services(ask=self._ask)
         )
-        self._commands = Commands(self._sitting, screen, self._view)
-        self._completer = InputCompleter(options.workspace, self._commands.summaries)
+        self._context = CommandContext(self._sessions, screen, self._view, self._converse)
+        self._completer = InputCompleter(options.workspace, self._context.summaries)
         self._status = StatusLine()
         self._waiting: list[str] = []
         """Lines that must wait until the work under way has ended."""
@@ -86,11 +86,11 @@ class Terminal:
         # Opening can take a while, as when a large repository is first mapped.
         typed_early = [prompt] if prompt else []
         self._screen.on_line = typed_early.append
-        async with self._sitting:
+        async with self._sessions:
             self._connect()
-            self._screen.print(reports.welcome(self._sitting.agent))
-            if self._sitting.agent.conversation.history.turns:
-                self._commands.recap()
+            self._screen.print(reports.welcome(self._sessions.agent))
+            if self._sessions.agent.status().has_history:
+                recap(self._context)
             watching = asyncio.create_task(self._watch_in_background())
             for line in typed_early:
                 self._on_line(line)
@@ -104,7 +104,7 @@ class Terminal:
                 watching.cancel()
                 self._interrupt()
                 await asyncio.gather(watching, *self._tasks, return_exceptions=True)
-                if farewell := "\n".join(reports.farewell(self._sitting.agent)):
+                if farewell := "\n".join(reports.farewell(self._sessions.agent)):
                     self._view.say(farewell)
 
     def _connect(self) -> None:
@@ -112,25 +112,25 @@ class Terminal:
         screen.on_line = self._on_line
         screen.on_interrupt = self._interrupt
         screen.on_leave = self._leave
-        screen.on_toggle_mode = self._commands.toggle_mode
+        screen.on_toggle_mode = lambda: toggle_mode(self._sessions.agent)
         screen.completer = self._completer
         screen.activity = self._activity
-        screen.status = lambda: self._status.render(self._sitting.agent, screen.width)
+        screen.status = lambda: self._status.render(self._sessions.agent, screen.width)
 
     async def _watch_in_background(self) -> None:
-        await asyncio.to_thread(self._sitting.agent.client.rates, 0)
+        await self._sessions.agent.load_prices()
         self._status.prices_loaded = True
         while True:
             await asyncio.sleep(1)
-            for ending in self._sitting.agent.background.ended_jobs():
+            for ending in self._sessions.agent.ended_jobs():
                 self._view.say_once(ending)
 
     def _on_line(self, line: str) -> None:
-        name = line[1:].partition(" ")[0] if line[0] == "/" else None
-        if self._tasks and name in SAFE_WHILE_WORKING:
+        command = all_commands().get(line[1:].partition(" ")[0]) if line[0] == "/" else None
+        if self._tasks and command and command.while_working:
             self._start(self._handle(line))
         elif self._in_turn and line[0] not in "/!":
-            self._sitting.agent.queued.append(tuple(self._content(line)))
+            self._sessions.agent.queued.append(tuple(self._content(line)))
         else:
             self._waiting.append(line)
             self._wake.set()
@@ -185,7 +185,7 @@ class Terminal:
         self._view.echo(f"!{command}")
         self._own_command = command
         try:
-            lines = (await self._sitting.run_command(command)).split("\n")
+            lines = (await self._sessions.run_command(command)).split("\n")
         finally:
             self._own_command = ""
         if (hidden := len(lines) - _MOST_OUTPUT_LINES) > 0:
@@ -193,7 +193,7 @@ class Terminal:
         self._view.say("\n".join(lines[-_MOST_OUTPUT_LINES:]) or "(no output)", "")
 
     async def _command(self, word: str, text: str) -> None:
-        agent, names = self._sitting.agent, self._commands.summaries()
+        names = self._context.summaries()
         word = "exit" if word == "quit" else word
         matches = [word] if word in names else [name for name in names if name.startswith(word)]
         if len(matches) != 1:
@@ -202,40 +202,37 @@ class Terminal:
             raise InputError(f"There is no command /{one_line(word)}. {hint}")
         [name] = matches
         line = f"/{name} {text}".strip()
-        if name not in self._commands.by_name:
-            await self._converse([*self._content(line), self._sitting.skill_prompt(name)])
-        elif name == "plan" and text:
-            agent.set_mode("plan")
-            await self._converse(self._content(text))
-        elif text and name not in TAKE_TEXT:
+        if not (command := all_commands().get(name)):
+            await self._converse([*self._content(line), self._sessions.skill_prompt(name)])
+        elif text and not command.takes_text:
             raise InputError(f"/{name} takes nothing after it.")
         else:
-            self._view.echo(line)
-            await self._commands.by_name[name](text)
+            if command.echoed:
+                self._view.echo(line)
+            await command.run(self._context, text)
 
     async def _converse(self, content: list[Text | Image]) -> None:
-        agent = self._sitting.agent
+        agent = self._sessions.agent
         self._in_turn = True
         try:
-            ending = await self._sitting.turn(*content)
+            ending = await self._sessions.turn(*content)
             # Typed in the turn's last moments, after the agent had looked.
             while agent.queued:
-                ending = await self._sitting.turn(*agent.queued.pop(0))
+                ending = await self._sessions.turn(*agent.queued.pop(0))
         finally:
             self._in_turn = False
             self._give_back([part[0].text for part in agent.queued if isinstance(part[0], Text)])
             agent.queued.clear()
         if ending in _ENDINGS:
             self._view.say(_ENDINGS[ending], "yellow")
-        elif self._sitting.has_plan:
+        elif self._sessions.has_plan:
             options = ["Yes, switch to build mode", "No, keep planning"]
             if await self._screen.choose(plans.QUESTION.title, options) == 0:
                 agent.set_mode("build")
                 await self._converse([Text(plans.GO_AHEAD)])
 
     def _content(self, line: str) -> list[Text | Image]:
-        runtime = self._sitting.agent.runtime
-        return with_mentions(line, runtime.workspace, runtime.permissions.may_read)
+        return self._sessions.agent.with_mentions(line)
 
     async def _ask(self, question: Question) -> Answer:
         if answer := await answer_to(question, self._screen, self._view):
@@ -254,5 +251,5 @@ class Terminal:
             lines.append(("class:quiet", f"{doing}… {seconds:.0f}s (Esc to interrupt)"))
         elif self._view.doing == "Summarising":
             lines.append(("class:quiet", "Writing a checkpoint while the cache is warm…"))
-        lines += pending(self._sitting.agent, self._waiting, width)
+        lines += pending(self._sessions.agent, self._waiting, width)
         return [(style, f"\n{text}") for style, text, *_ in lines] or [("", " ")]

@@ -2,8 +2,7 @@
 
 from pathlib import Path
 
-from warmline.agent.model.routes import key_variable
-from warmline.agent.runtime import Runtime
+from warmline.agent.agent import Agent
 from warmline.cache.rules import providers, split_model
 from warmline.config.places import Home
 from warmline.errors import InputError
@@ -53,13 +52,10 @@ async def choose_first_model(screen: Screen, home: Home) -> None:
     screen.print(plain(f"Saved in {home.settings_file}.", "dim"))
 
 
-async def pick_model(screen: Screen, runtime: Runtime, current: str) -> str:
+async def pick_model(screen: Screen, agent: Agent) -> str:
     """Offers those of the settings, and the usual ones whose key is set."""
-    settings = runtime.settings
-    configured = [name for name in settings.models if name.partition("/")[0] in providers()]
-    usual = [model for models in _HOSTED.values() for model in models]
-    with_key = [model for model in usual if runtime.environ.get(key_variable(runtime, model))]
-    models = list(dict.fromkeys([current, settings.model or current, *configured, *with_key]))
+    models = agent.model_choices([model for models in _HOSTED.values() for model in models])
+    current = models[0]
     choice = await screen.choose("Which model?", [f"{current} (in use)", *models[1:], "Another"])
     if choice == len(models):
         return await screen.ask("Which one, as PROVIDER/NAME?") or current

@@ -1,4 +1,4 @@
-"""What Warmline says of itself: on arriving, on leaving, and for /help, /cache and /context."""
+"""The text shown on arriving, on resuming and on leaving, and by /help, /cache and /context."""
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -8,11 +8,9 @@ from rich.text import Text
 
 from warmline.agent.agent import Agent
 from warmline.cache.kinds import KINDS
-from warmline.session.breakdown import window_shares
 from warmline.session.events import UserMessage
 from warmline.terminal.ledger import describe_loss
 from warmline.terminal.painting import plain
-from warmline.terminal.status import rewarming_price
 from warmline.text import dollars, duration, one_line, plural
 
 _KEYS = {
@@ -32,37 +30,38 @@ _TIERS = "The stable tier is the tools and system prompt; the project tier is AG
 
 
 def welcome(agent: Agent) -> Text:
-    folder, home = agent.runtime.workspace, Path.home()
-    place = Path("~", folder.relative_to(home)) if folder.is_relative_to(home) else folder
+    status = agent.status()
+    folder, home = status.workspace, Path.home()
+    shown = Path("~", folder.relative_to(home)) if folder.is_relative_to(home) else folder
     return Text.assemble(
         ("\nWarmline", "bold cyan"),
-        plain(f" · {agent.conversation.route.model} · {place}\n"),
+        plain(f" · {status.route.model} · {shown}\n"),
         ("/ for commands, @ for files, ! for your shell, Shift-Tab to plan first", "dim"),
     )
 
 
 def resumed(agent: Agent) -> str:
     """For a cold session this loads the price list, which takes a second."""
-    logged = agent.recorder.log.events
-    messages = plural(sum(isinstance(event, UserMessage) for event in logged), "message")
-    said = f"Resumed session {agent.recorder.id}, of {messages}."
-    if agent.client.is_warm or not agent.conversation.steps:
+    status = agent.status()
+    messages = plural(sum(isinstance(event, UserMessage) for event in agent.events), "message")
+    said = f"Resumed session {agent.id}, of {messages}."
+    if status.is_warm or not status.steps:
         return said
-    way_out = "You will be offered its checkpoint." if agent.conversation.checkpoint else ""
+    way_out = "You will be offered its checkpoint." if status.has_checkpoint else ""
     return f"{said}\n{_cold(agent)} {way_out or '/clear starts afresh.'}"
 
 
 def farewell(agent: Agent) -> Iterator[str]:
-    statement = agent.ledger.statement()
+    statement = agent.statement()
     if calls := statement.total.calls:
         rate, spent = statement.hit_rate, statement.total.dollars
         hits = "unknown" if rate is None else f"{rate:.0%}"
         cost = "" if spent is None else f"{dollars(spent)} "
         yield f"{plural(calls, 'call')} · hits {hits} · {cost}{statement.dollars_are}"
-    for job in agent.background.describe(running=True):
+    for job in agent.status().jobs.values():
         yield f"{job} is still running; see `warmline jobs`."
-    if agent.conversation.history.turns:
-        yield f"Go on with `warmline --resume {agent.recorder.id}`."
+    if agent.status().has_history:
+        yield f"Go on with `warmline --resume {agent.id}`."
 
 
 def help_page(commands: Mapping[str, str]) -> Table:
@@ -77,16 +76,16 @@ def help_page(commands: Mapping[str, str]) -> Table:
 
 
 def cache_report(agent: Agent) -> str:
-    client = agent.client
-    lines = ["The cache is warm." if client.is_warm else _cold(agent)]
-    if client.is_warm and (until := client.warm_until):
-        lines = [f"The cache is warm for another {duration(until - agent.runtime.clock.now())}."]
-    if client.is_warm and (plan := agent.keeper.outlook()):
+    status = agent.status()
+    lines = ["The cache is warm." if status.is_warm else _cold(agent)]
+    if status.is_warm and status.warm_seconds is not None:
+        lines = [f"The cache is warm for another {duration(status.warm_seconds)}."]
+    if status.is_warm and (plan := status.at_expiry):
         action = {"keepalive": "a keep-alive", "checkpoint": "a checkpoint"}.get(
             plan.action, "nothing"
         )
         lines.append(f"The keeper plans {action}: {plan.reason}.")
-    losses = agent.ledger.statement().losses
+    losses = agent.statement().losses
     for loss in losses:
         lines += ["", describe_loss(loss)]
         if advice := _ADVICE.get(loss.kind):
@@ -96,15 +95,16 @@ def cache_report(agent: Agent) -> str:
 
 
 def context_report(agent: Agent) -> str:
-    tokens, window = agent.client.prepare().tokens, agent.client.rules.context_window
+    request = agent.next_request()
+    tokens, window = request.tokens, agent.status().context_window
     rows = [
         f"{name:<20}{round(share * tokens):>9,}  {'█' * round(share * _BAR_WIDTH)}"
-        for name, share in window_shares(agent.conversation).items()
+        for name, share in request.shares.items()
     ]
     return "\n".join([f"About {tokens:,} of {window:,} tokens, estimated:", *rows, _TIERS])
 
 
 def _cold(agent: Agent) -> str:
-    tokens = agent.client.prepare().tokens
-    price = dollars(rewarming_price(agent, tokens))
+    tokens = agent.next_request().tokens
+    price = dollars(agent.cold_price(tokens))
     return f"The cache is cold: the next message sends about {tokens:,} tokens in full, {price}."

@@ -1,4 +1,4 @@
-"""The standing facts: what is pending, and the status line with the cache's countdown."""
+"""The status line with the cache's countdown, and the lines that show what is pending."""
 
 import time
 
@@ -15,8 +15,9 @@ _MOST_TODOS = 6
 
 def pending(agent: Agent, waiting: list[str], width: int) -> StyleAndTextTuples:
     """The lines above the input: running jobs, open to-dos, and what was typed ahead."""
-    lines = [("class:quiet", f"running: {job}") for job in agent.background.describe(running=True)]
-    todos = agent.conversation.todos
+    status = agent.status()
+    lines = [("class:quiet", f"running: {job}") for job in status.jobs.values()]
+    todos = status.todos
     if left := [item for item in todos if item.status != "completed"]:
         lines.append(("class:quiet", f"{len(todos) - len(left)} of {len(todos)} done"))
         marks = {"pending": "[ ]", "in_progress": "[>]"}
@@ -24,11 +25,6 @@ def pending(agent: Agent, waiting: list[str], width: int) -> StyleAndTextTuples:
     queued = [parts[0].text for parts in agent.queued if isinstance(parts[0], Text)]
     lines += [("class:alert", f"queued: {text}") for text in queued + waiting]
     return [(style, one_line(text, width - 1)) for style, text in lines]
-
-
-def rewarming_price(agent: Agent, tokens: int) -> float | None:
-    rates = agent.client.rates(tokens)
-    return tokens * rates.write_for(agent.conversation.route.ttl) if rates else None
 
 
 def _short(tokens: int) -> str:
@@ -47,8 +43,9 @@ class StatusLine:
         if time.monotonic() > self._stale_at:
             self._stale_at = time.monotonic() + _REFRESH_SECONDS
             self._facts = self._gather(agent)
-        mode = "plan mode · " if agent.notes.mode == "plan" else ""
-        model = agent.conversation.route.model.partition("/")[2]
+        status = agent.status()
+        mode = "plan mode · " if status.mode == "plan" else ""
+        model = status.route.model.partition("/")[2]
         line = " · ".join([model, *self._facts])
         if len(mode + line) >= width:
             line = " · ".join(self._facts)
@@ -58,22 +55,21 @@ class StatusLine:
         ]
 
     def _gather(self, agent: Agent) -> list[str]:
-        cached = agent.conversation.cached
-        if not (cached and cached.usage):
+        status = agent.status()
+        if (used := status.used_tokens) is None:
             return ["/help for commands"]
-        used = cached.usage.prompt
-        facts = [f"{_short(used)}/{_short(agent.client.rules.context_window)}"]
-        if self.prices_loaded and (statement := agent.ledger.statement()).total.calls:
+        facts = [f"{_short(used)}/{_short(status.context_window)}"]
+        if self.prices_loaded and (statement := agent.statement()).total.calls:
             rate = statement.hit_rate
             facts += [
                 "hits unknown" if rate is None else f"hits {rate:.0%}",
                 dollars(statement.total.dollars),
             ]
-        if not agent.client.is_warm:
-            price = rewarming_price(agent, used) if self.prices_loaded else None
+        if not status.is_warm:
+            price = agent.cold_price(used) if self.prices_loaded else None
             return [*facts, f"cache cold, {dollars(price)} to go on" if price else "cache cold"]
-        if until := agent.client.warm_until:
-            minutes, seconds = divmod(max(int(until - agent.runtime.clock.now()), 0), 60)
-            plan = agent.keeper.outlook()
+        if status.warm_seconds is not None:
+            minutes, seconds = divmod(int(status.warm_seconds), 60)
+            plan = status.at_expiry
             facts.append(f"cache {minutes}:{seconds:02}{_PLANS[plan.action] if plan else ''}")
         return facts

@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections.abc import Sequence
 
 from prompt_toolkit.formatted_text import StyleAndTextTuples
 from rich.text import Text
@@ -89,7 +90,7 @@ class View:
             self._screen.print(painting.markdown(text))
             self._after_prose = True
 
-    def recap(self, logged: list[events.LoggedEvent]) -> None:
+    def recap(self, logged: Sequence[events.LoggedEvent]) -> None:
         """The last few exchanges of a session that is being resumed."""
         starts = [i for i, event in enumerate(logged) if isinstance(event, events.UserMessage)]
         for event in logged[starts[-_RECAP_TURNS:][0] :] if starts else ():

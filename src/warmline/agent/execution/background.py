@@ -1,11 +1,10 @@
 """Jobs and subagents that run beside the conversation. Their ends arrive as notes."""
 
 import asyncio
-from collections.abc import Callable, Coroutine
-from pathlib import Path
+from collections.abc import Coroutine
 from typing import Any
 
-from warmline.agent.execution.admitting import session_admission
+from warmline.admission.pipeline import Admission
 from warmline.agent.notes.state import note
 from warmline.errors import InputError
 from warmline.session.events import Replied
@@ -23,8 +22,8 @@ class Background:
 
     spec = JobTool.spec
 
-    def __init__(self, recorder: Recorder, redact: Callable[[str], str]) -> None:
-        self._admission = session_admission(recorder, Path(recorder.log.header.workspace), redact)
+    def __init__(self, recorder: Recorder, admission: Admission) -> None:
+        self._admission = admission
         self._recorder = recorder
         self._jobs_folder = recorder.project_folder / "jobs"
         self._titles: dict[str, str] = {}
@@ -38,15 +37,14 @@ class Background:
         self._titles[name] = f"Subagent {name} ({one_line(title, 60)})"
         self._subagents[name] = asyncio.create_task(work)
 
-    def describe(self, *, running: bool = False) -> list[str]:
-        """What the model believes to be running or, of those, the ones that really are."""
-        names = [
-            n for n in self._recorder.conversation.running if not running or self.is_running(n)
-        ]
-        return [
-            job.title if (job := find_job(self._jobs_folder, n)) else self._titles.get(n, n)
-            for n in names
-        ]
+    def describe(self) -> list[str]:
+        """The titles of what the model believes to be running."""
+        return [self._title(name) for name in self._recorder.conversation.running]
+
+    def running(self) -> dict[str, str]:
+        """The titles of what really is running, by name."""
+        names = filter(self.is_running, self._recorder.conversation.running)
+        return {name: self._title(name) for name in names}
 
     def is_running(self, name: str) -> bool:
         if name in self._subagents:
@@ -98,6 +96,10 @@ class Background:
             return ToolOutcome(self._report(name), ended_job=name)
 
         return Action("job", "read", f"{wanted.action} {name}", run)
+
+    def _title(self, name: str) -> str:
+        job = find_job(self._jobs_folder, name)
+        return job.title if job else self._titles.get(name, name)
 
     def _report(self, name: str) -> str:
         if task := self._subagents.get(name):

@@ -7,7 +7,7 @@ from typing import Protocol
 
 import msgspec
 
-from warmline.agent.execution.admitting import session_admission
+from warmline.admission.pipeline import Admission
 from warmline.agent.questions import Question
 from warmline.agent.runtime import Runtime
 from warmline.cache.waits import WaitKind
@@ -44,6 +44,7 @@ class Executor:
         self,
         runtime: Runtime,
         recorder: Recorder,
+        admission: Admission,
         tools: Mapping[str, Tool],
         context: Callable[[], ToolContext],
         awaiting: Callable[[WaitKind], None],
@@ -53,7 +54,7 @@ class Executor:
     ) -> None:
         self._runtime = runtime
         self._recorder = recorder
-        self._admission = session_admission(recorder, runtime.workspace, runtime.redact)
+        self._admission = admission
         self._tools = tools
         self._context = context
         self._awaiting = awaiting

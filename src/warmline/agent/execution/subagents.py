@@ -1,29 +1,42 @@
 """The `agent` tool. A subagent starts from its parent's head, or forks its whole history."""
 
 import asyncio
-from typing import TYPE_CHECKING, Annotated
+from collections.abc import Callable
+from typing import Annotated, Protocol
 
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
+from warmline.agent.execution.background import Background
 from warmline.agent.model.lifetimes import longest_ttl, role_ttl
+from warmline.agent.result import Ending
+from warmline.agent.runtime import Runtime
 from warmline.agent.scope import AgentScope, Siblings
 from warmline.catalog.entries import Entry
 from warmline.config.settings import KINDS
 from warmline.errors import WarmlineError
 from warmline.session import events
-from warmline.session.live import SubagentEvent
 from warmline.session.log import SessionLog
+from warmline.session.recorder import Recorder
 from warmline.session.store import create_log
 from warmline.tools.arguments import parse_arguments
 from warmline.tools.base import Action, ToolContext, ToolError, ToolOutcome, tool_spec
 from warmline.wire.messages import Json, Text, ToolResult
 
-if TYPE_CHECKING:
-    from warmline.agent.agent import Agent
-
 _FORKED = "The result of this call goes to the agent that you were forked from."
 _READY = "(Forked, and waiting for my own task.)"
+
+
+class Subagent(Protocol):
+    """A child's loop, as far as its parent uses it."""
+
+    recorder: Recorder
+    background: Background
+    last_words: str
+
+    async def turn(self, *content: Text) -> Ending: ...
+
+    async def close(self) -> None: ...
 
 
 class _Arguments(Struct, forbid_unknown_fields=True):
@@ -48,15 +61,26 @@ class Subagents:
         background="boolean",
     )
 
-    def __init__(self, parent: "Agent") -> None:
-        self._parent = parent
-        self._slots = asyncio.Semaphore(parent.runtime.settings.limits.parallel_agents)
+    def __init__(
+        self,
+        runtime: Runtime,
+        recorder: Recorder,
+        scope: AgentScope,
+        background: Background,
+        spawn: Callable[[SessionLog, AgentScope], Subagent],
+    ) -> None:
+        self._runtime = runtime
+        self._recorder = recorder
+        self._scope = scope
+        self._background = background
+        self._spawn = spawn
+        self._slots = asyncio.Semaphore(runtime.settings.limits.parallel_agents)
         self._siblings: dict[tuple[int, bool], Siblings] = {}
 
     def prepare(self, arguments: Json, context: ToolContext) -> Action:
         wanted = parse_arguments(arguments, _Arguments)
-        settings = self._parent.runtime.settings
-        if self._parent.place.depth >= settings.limits.agent_depth:
+        settings = self._runtime.settings
+        if self._scope.depth >= settings.limits.agent_depth:
             raise ToolError("Subagents may not nest any deeper. Do this task yourself.")
         roles = [role for role in settings.roles if role not in KINDS]
         if wanted.role not in roles and not self._definition(wanted.role):
@@ -67,11 +91,11 @@ class Subagents:
 
         async def run() -> ToolOutcome:
             # Made now, even if it must queue, so that a fork inherits this very moment.
-            child = self._spawn(wanted)
+            child = self._new_child(wanted, read_only=context.read_only)
             if not wanted.background:
                 return await self._report(child, wanted.task)
             name = f"agent-{child.recorder.id}"
-            self._parent.background.adopt(
+            self._background.adopt(
                 name, f"{wanted.role}: {wanted.task}", self._report(child, wanted.task)
             )
             return ToolOutcome(f"Started {name}. A note will bring its report.", job=name)
@@ -81,40 +105,40 @@ class Subagents:
     async def ask_aside(self, question: str) -> ToolOutcome:
         """A question answered by a read-only fork, of which the parent's history learns nothing."""
         task = f"A side question from the user. Answer it briefly, and do nothing else:\n{question}"
-        wanted = _Arguments(task, "explore", fork=self._parent.conversation.steps > 0)
+        wanted = _Arguments(task, "explore", fork=self._recorder.conversation.steps > 0)
         self._siblings = {}
-        return await self._report(self._spawn(wanted), task)
+        return await self._report(self._new_child(wanted, read_only=True), task)
 
     def _definition(self, role: str) -> Entry | None:
-        entry = self._parent.runtime.catalog.entries.get(role)
+        entry = self._runtime.catalog.entries.get(role)
         return entry if entry and entry.kind == "agent" else None
 
-    def _spawn(self, wanted: _Arguments) -> "Agent":
-        parent = self._parent
-        step = parent.conversation.steps
+    def _new_child(self, wanted: _Arguments, *, read_only: bool) -> Subagent:
+        step = self._recorder.conversation.steps
         self._siblings = {key: each for key, each in self._siblings.items() if key[0] == step}
         siblings = self._siblings.setdefault((step, wanted.fork), Siblings())
-        depth = parent.place.depth + 1
-        place = AgentScope(
-            wanted.role, "subagent", depth, parent.read_only, parent.budget, siblings
+        scope = replace(
+            self._scope,
+            role=wanted.role,
+            kind="subagent",
+            depth=self._scope.depth + 1,
+            read_only=read_only,
+            siblings=siblings,
+            duties="",
         )
         if defined := self._definition(wanted.role):
-            read_only = place.read_only or defined.read_only
-            place = replace(place, duties=defined.text(), read_only=read_only)
-        log = self._forked_log(place) if wanted.fork else self._fresh_log(place)
-        child = type(parent)(parent.runtime, log, place)
+            read_only = scope.read_only or defined.read_only
+            scope = replace(scope, duties=defined.text(), read_only=read_only)
+        log = self._forked_log(scope) if wanted.fork else self._fresh_log(scope)
+        child = self._spawn(log, scope)
         if wanted.fork:
-            close_the_parents_turn(child)
-        parent.ledger.subagents.append(child.ledger)
-        child.recorder.listeners.append(
-            lambda event: parent.recorder.show(SubagentEvent(child.recorder.id, place.role, event))
-        )
+            detach_from_parent(child.recorder)
         return child
 
-    def _fresh_log(self, place: AgentScope) -> SessionLog:
-        runtime, conversation = self._parent.runtime, self._parent.conversation
+    def _fresh_log(self, scope: AgentScope) -> SessionLog:
+        runtime, conversation = self._runtime, self._recorder.conversation
         route = conversation.route
-        ttl = role_ttl(runtime, route.model, place.role, place.kind)
+        ttl = role_ttl(runtime, route.model, scope.role, scope.kind)
         # A longer lifetime may not follow a shorter one.
         head_ttl = longest_ttl(runtime.rules(route.model), [route.head_ttl, ttl])
         route = replace(route, ttl=ttl, head_ttl=head_ttl)
@@ -122,33 +146,32 @@ class Subagents:
         opening: list[events.LoggedEvent] = [replace(started, at=runtime.clock.now())]
         if conversation.effort and conversation.effort != conversation.base_effort:
             opening.append(events.EffortChanged(conversation.effort, appended=True))
-        return self._log(opening, place, inherited=0)
+        return self._log(opening, scope, inherited=0)
 
-    def _forked_log(self, place: AgentScope) -> SessionLog:
+    def _forked_log(self, scope: AgentScope) -> SessionLog:
         """Up to the parent's last reply. The route comes along, and with it the lifetime."""
-        logged = self._parent.recorder.log.events
+        logged = self._recorder.log.events
         end = 1 + max(
             index
             for index, event in enumerate(logged)
             if isinstance(event, events.Replied) and event.purpose == "step"
         )
-        return self._log(logged[:end], place, inherited=end)
+        return self._log(logged[:end], scope, inherited=end)
 
     def _log(
-        self, opening: list[events.LoggedEvent], place: AgentScope, inherited: int
+        self, opening: list[events.LoggedEvent], scope: AgentScope, inherited: int
     ) -> SessionLog:
-        parent = self._parent
         return create_log(
-            parent.recorder.project_folder / "subagents",
+            self._recorder.project_folder / "subagents",
             opening,
-            workspace=parent.runtime.workspace,
-            role=place.role,
-            now=parent.runtime.clock.now(),
-            parent=parent.recorder.id,
+            workspace=self._runtime.workspace,
+            role=scope.role,
+            now=self._runtime.clock.now(),
+            parent=self._recorder.id,
             inherited=inherited,
         )
 
-    async def _report(self, child: "Agent", task: str) -> ToolOutcome:
+    async def _report(self, child: Subagent, task: str) -> ToolOutcome:
         try:
             async with self._slots:
                 ending = await child.turn(Text(task))
@@ -157,16 +180,16 @@ class Subagents:
             return ToolOutcome(f"The subagent failed: {error}{partial}", is_error=True)
         finally:
             await child.close()
-        left = [f"{job} is still running." for job in child.background.describe(running=True)]
+        left = [f"{job} is still running." for job in child.background.running().values()]
         for text in left:
-            self._parent.recorder.warn(f"A subagent has ended, but its {text}")
+            self._recorder.warn(f"A subagent has ended, but its {text}")
         return ToolOutcome("\n".join([child.last_words, *left]), is_error=ending != "done")
 
 
-def close_the_parents_turn(child: "Agent") -> None:
-    """In the same words for every sibling, so that they share the prefix up to their tasks."""
-    for call_id in list(child.conversation.history.open_calls):
-        child.recorder.record(events.ToolFinished(ToolResult(call_id, _FORKED)))
-    if child.conversation.history.awaits_reply:
-        child.recorder.record(events.Unanswered(_READY))
-    child.recorder.record(events.Detached())
+def detach_from_parent(recorder: Recorder) -> None:
+    """End the turn that a fork inherited, in words that keep its siblings' prefix identical."""
+    for call_id in list(recorder.conversation.history.open_calls):
+        recorder.record(events.ToolFinished(ToolResult(call_id, _FORKED)))
+    if recorder.conversation.history.awaits_reply:
+        recorder.record(events.Unanswered(_READY))
+    recorder.record(events.Detached())

@@ -15,7 +15,7 @@ def command(**choices: Any) -> None:
     import asyncio
 
     from warmline.acp.server import serve
-    from warmline.agent.factory import Options
+    from warmline.agent.options import Options
 
     if choices["continue_latest"]:
         raise click.UsageError("The editor chooses the session, so --continue does not apply.")

@@ -25,7 +25,7 @@ def command(model: str | None, base_url: str | None, probe: bool, as_json: bool)
     import msgspec
 
     from warmline.agent.doctor import examine
-    from warmline.agent.factory import Options
+    from warmline.agent.options import Options
 
     checks = asyncio.run(examine(Options(model=model, base_url=base_url), probe=probe))
     if as_json:

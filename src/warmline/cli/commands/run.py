@@ -41,7 +41,7 @@ def command(
     from warmline.transport.http import load_certificates
 
     load_certificates()
-    from warmline.agent.factory import Options
+    from warmline.agent.options import Options
     from warmline.cli.headless import run_headless
     from warmline.cli.progress import JsonLines, Progress
 

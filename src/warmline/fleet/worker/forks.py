@@ -8,14 +8,12 @@ from msgspec.structs import replace
 
 from warmline.agent.agent import Agent
 from warmline.agent.costs.budget import LimitReachedError
-from warmline.agent.model.lifetimes import role_ttl
-from warmline.agent.result import ENDINGS, Ending
+from warmline.agent.result import Ending
 from warmline.fleet.messages import Order, Start
 from warmline.fleet.worker.worktree import Worktree
 from warmline.session import events
 from warmline.session.log import SessionLog, parse_log
 from warmline.session.store import create_log
-from warmline.wire.messages import AssistantTurn, Text
 
 
 def restore_log(start: Start, order: Order, worktree: Worktree) -> Path:
@@ -49,33 +47,13 @@ def _moved(event: events.LoggedEvent, order: Order, worktree: Worktree) -> event
     return replace(event, view=replace(event.view, path=path))
 
 
-def join_prefix(agent: Agent, order: Order) -> None:
-    """Give a new fork its own cache key and lifetime, which cannot outlast the prefix's."""
-    route, place = agent.conversation.route, agent.place
-    own = role_ttl(agent.runtime, route.model, place.role, place.kind)
-    ttl = min(own, route.ttl, key=lambda ttl: agent.client.rules.seconds(ttl) or 0)
-    agent.recorder.record(events.RouteChanged(replace(route, ttl=ttl, key_suffix=order.key_suffix)))
-
-
 async def take_turn(agent: Agent, prompt: str) -> Ending:
     """Do whatever is left of the session's one turn, which may be nothing."""
-    log, history = agent.recorder.log, agent.conversation.history
-    own = log.events[log.header.inherited :]
     try:
-        if not any(isinstance(event, events.UserMessage) for event in own):
-            return await agent.turn(Text(prompt))
-        if history.awaits_reply or history.open_calls:
-            return await agent.turn()
-        if any(name.startswith("agent-") for name in agent.conversation.running):
-            # The turn was waiting for a subagent, which died with its worker.
-            agent.background.append_news()
-            return await agent.turn()
+        return await agent.finish_task(prompt)
     except LimitReachedError as error:
         # Its advice is for `warmline run`.
         reached = str(error).partition(". ")[0]
         raise LimitReachedError(f"{reached}, which [limits] sets for each task.") from error
     finally:
-        await agent.keeper.stop()
-    last = [each for each in own if isinstance(each, events.Replied) and each.purpose == "step"][-1]
-    agent.last_words = AssistantTurn(last.parts).text
-    return ENDINGS.get(last.stop, "done")
+        await agent.stop_keepalives()

@@ -9,18 +9,18 @@ import msgspec
 from msgspec.structs import replace
 
 from warmline.agent.agent import Agent
-from warmline.agent.factory import Options, open_agent
+from warmline.agent.factory import open_agent
+from warmline.agent.options import Options, Services
 from warmline.errors import InputError, WarmlineError
 from warmline.fleet.git_environ import unlocated
 from warmline.fleet.messages import Ask, Order, OrderOutcome
 from warmline.fleet.tasks import Task
 from warmline.fleet.worker.cleanup import end_jobs
 from warmline.fleet.worker.coordinator_client import CoordinatorClient, FleetLimitError
-from warmline.fleet.worker.forks import join_prefix, restore_log, take_turn
+from warmline.fleet.worker.forks import restore_log, take_turn
 from warmline.fleet.worker.shared_prefix import REFUSALS_OF_ALL, make_prefix, send_pings
 from warmline.fleet.worker.worktree import Worktree
 from warmline.session.log import LogWriteError
-from warmline.tools.shell import Shell
 from warmline.wire.failures import ProviderError
 
 _FAILURES = {"refused": "The model declined.", "cut_off": "The reply hit the output limit."}
@@ -52,13 +52,13 @@ async def _carry_out(order: Order, ask: Ask) -> OrderOutcome:
     # With it, a command could start processes on the cluster, outside the sandbox.
     environ.pop("RAY_AUTH_TOKEN", None)
     worktree = Worktree(order, environ)
-    link = CoordinatorClient(ask, worktree)
-    start = await link.begin()
-    async with worktree.made(start.work, link.fetch_commit):
+    coordinator = CoordinatorClient(ask, worktree)
+    start = await coordinator.begin()
+    async with worktree.made(start.work, coordinator.fetch_commit):
         if start.log:
             log = restore_log(start, order, worktree)
             if not start.forks:
-                link.note_restored(log)
+                coordinator.note_restored(log)
         options = Options(
             workspace=worktree.path,
             continue_latest=bool(start.log),
@@ -68,24 +68,26 @@ async def _carry_out(order: Order, ask: Ask) -> OrderOutcome:
             base_url=order.base_url,
             role=order.task.role if order.task else "explore",
             approve_all=order.approve_all,
+        )
+        services = Services(
             settings=order.settings,
             environ=environ,
-            gate=partial(link.gate, priced=order.counts_dollars),
+            gate=partial(coordinator.gate, priced=order.counts_dollars),
             protected=[Path(name) for name in (source.checkout, source.git_folder) if name],
         )
-        async with open_agent(options, link.listen) as agent:
+        async with open_agent(options, coordinator.listen, services) as agent:
             if order.task is None:
-                async with link.saving():
+                async with coordinator.saving():
                     await make_prefix(agent, order)
-                await send_pings(agent, link)
+                await send_pings(agent, coordinator)
                 return OrderOutcome("done")
             if start.forks:
-                join_prefix(agent, order)
-            async with link.saving():
+                agent.prefix.join(order.key_suffix)
+            async with coordinator.saving():
                 outcome = await _attempt(agent, order.task)
             await end_jobs(worktree.project_folder)
             # Before the acceptance command, so that what it leaves behind stays off the branch.
-            await link.save(with_files=True)
+            await coordinator.save(with_files=True)
             if outcome.status == "done" and order.task.accept:
                 return await _judge(agent, order.task, outcome)
             return outcome
@@ -105,11 +107,9 @@ async def _attempt(agent: Agent, task: Task) -> OrderOutcome:
 
 
 async def _judge(agent: Agent, task: Task, outcome: OrderOutcome) -> OrderOutcome:
-    """It runs code that the model wrote, so it gets the same sandbox, and no keys."""
-    context = replace(agent.tool_context(), read_only=False)
-    arguments = {"command": task.accept, "timeout": task.accept_timeout}
-    verdict = await Shell().prepare(arguments, context).run()
+    """Run the task's acceptance command."""
+    assert task.accept
+    verdict = await agent.run_check(task.accept, task.accept_timeout)
     if not verdict.is_error:
         return replace(outcome, status="accepted")
-    output = agent.runtime.redact(verdict.text)
-    return replace(outcome, status="rejected", reason=output[-_MOST_CHARACTERS:])
+    return replace(outcome, status="rejected", reason=verdict.text[-_MOST_CHARACTERS:])

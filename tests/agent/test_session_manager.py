@@ -2,9 +2,8 @@ import subprocess
 
 import pytest
 
-from tests.support.agents import CLAUDE, call, extends
+from tests.support.agents import CLAUDE, call, extends, split
 from warmline.agent import questions
-from warmline.agent.factory import Options
 from warmline.agent.notes.plans import is_plan
 from warmline.agent.rewind.points import rewind_points
 from warmline.agent.session_manager import SessionManager
@@ -12,12 +11,11 @@ from warmline.lab.script import Answer
 from warmline.wire.messages import Text
 
 
-def sit(bench, **choices):
+def manager(bench, **choices):
     route = {"model": CLAUDE, "base_url": bench.lab.url}
     choices = {"approve_all": True, "kind": "interactive"} | choices
-    return SessionManager(
-        Options(workspace=bench.workspace, **route, **choices), bench.events.append
-    )
+    options, services = split(workspace=bench.workspace, **route, **choices)
+    return SessionManager(options, bench.events.append, services)
 
 
 def git_state(folder):
@@ -38,17 +36,17 @@ async def test_rewind_undoes_the_agents_changes_alone_and_reads_the_old_prefix(b
         Answer("three"),
     ]
     original, untouched = (repo / "app.py").read_text(), git_state(repo)
-    async with sit(bench) as sitting:
-        await sitting.turn(Text("first"))
-        await sitting.turn(Text("second"), Text("<file>attached</file>"))
-        assert "+new" in await sitting.diff()
+    async with manager(bench) as sessions:
+        await sessions.turn(Text("first"))
+        await sessions.turn(Text("second"), Text("<file>attached</file>"))
+        assert "+new" in await sessions.diff()
         (repo / "app.py").write_text("the user's edit")
         (repo / "mine.txt").write_text("the user's file")
-        _, point = rewind_points(sitting.agent.recorder.log.events)
-        files = await sitting.files_to_rewind(point)
+        _, point = rewind_points(sessions.agent.parts.recorder.log.events)
+        files = await sessions.files_to_rewind(point)
         assert (point.prompt, files.also_edited) == ("second", ["app.py"])
-        await sitting.rewind(point, files)
-        await sitting.turn(Text("instead"))
+        await sessions.rewind(point, files)
+        await sessions.turn(Text("instead"))
     assert {path.name for path in repo.iterdir()} == {
         ".git",
         ".gitattributes",
@@ -68,10 +66,10 @@ async def test_rewind_undoes_the_agents_changes_alone_and_reads_the_old_prefix(b
 
 async def test_a_side_question_reads_the_cache_and_leaves_the_history_alone(bench):
     bench.lab.script = [Answer("one"), Answer("an aside"), Answer("two")]
-    async with sit(bench) as sitting:
-        await sitting.turn(Text("first"))
-        assert (await sitting.agent.subagents.ask_aside("why so?")).text == "an aside"
-        await sitting.turn(Text("second"))
+    async with manager(bench) as sessions:
+        await sessions.turn(Text("first"))
+        assert (await sessions.agent.parts.subagents.ask_aside("why so?")).text == "an aside"
+        await sessions.turn(Text("second"))
     first, aside, second = bench.lab.exchanges
     assert extends(first, aside)
     assert b"why so?" not in second.body
@@ -84,11 +82,11 @@ async def test_rewind_spares_ignored_files_and_names_those_it_cannot_restore(ben
     subprocess.run(["git", "init", "-q", "vendor"], cwd=repo, check=True)
     unignore = call("shell", command="echo '*.log' > .gitignore")
     bench.lab.script = [unignore, call("write", path="a.log", content="1"), Answer("done")]
-    async with sit(bench) as sitting:
-        await sitting.turn(Text("first"))
-        [point] = rewind_points(sitting.agent.recorder.log.events)
-        files = await sitting.files_to_rewind(point)
-        await sitting.rewind(point, files)
+    async with manager(bench) as sessions:
+        await sessions.turn(Text("first"))
+        [point] = rewind_points(sessions.agent.parts.recorder.log.events)
+        files = await sessions.files_to_rewind(point)
+        await sessions.rewind(point, files)
     assert files.beyond_reach == ["a.log"]
     assert (repo / "local.env").read_text() == "precious"
     assert (repo / ".gitignore").read_text() == "local.env\n*.log\n"
@@ -105,10 +103,10 @@ async def test_an_answer_of_always_outlives_the_session(bench):
         *(call("write", path="x", content="1"), Answer("one")),
         *(call("edit", path="app.py", old="value_1 = 1\n", new=""), Answer("two")),
     ]
-    async with sit(bench, approve_all=False, ask=ask) as sitting:
-        await sitting.turn(Text("first"))
-        await sitting.clear()
-        await sitting.turn(Text("second"))
+    async with manager(bench, approve_all=False, ask=ask) as sessions:
+        await sessions.turn(Text("first"))
+        await sessions.clear()
+        await sessions.turn(Text("second"))
     assert asked == ["write x"]
     assert "value_1 = 1\n" not in (bench.workspace / "app.py").read_text()
 

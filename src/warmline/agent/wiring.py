@@ -1,0 +1,97 @@
+"""Builds the components of one agent or subagent, and connects them."""
+
+from msgspec.structs import replace
+
+from warmline.agent.compaction.checkpoints import Checkpoints
+from warmline.agent.costs.budget import Budget
+from warmline.agent.costs.ledger import Ledger
+from warmline.agent.execution.admitting import session_admission
+from warmline.agent.execution.background import Background
+from warmline.agent.execution.commits import Commits
+from warmline.agent.execution.executor import Executor, Observer
+from warmline.agent.execution.hooks import Hooks
+from warmline.agent.execution.subagents import Subagents
+from warmline.agent.execution.toolbox import session_tools, tool_context
+from warmline.agent.loop import Loop
+from warmline.agent.model.client import ModelClient
+from warmline.agent.notes.catalog_notes import CatalogNotes
+from warmline.agent.notes.state import StateNotes
+from warmline.agent.parts import Parts
+from warmline.agent.runtime import Runtime
+from warmline.agent.scope import AgentScope
+from warmline.agent.waits.handoffs import Handoffs
+from warmline.agent.waits.keeper import Keeper
+from warmline.session.live import SubagentEvent
+from warmline.session.log import SessionLog
+from warmline.session.recorder import Recorder
+from warmline.tools.base import ToolContext
+
+
+def build_parts(runtime: Runtime, log: SessionLog, scope: AgentScope) -> Parts:
+    recorder = Recorder(log, runtime.clock)
+    role = runtime.settings.role(scope.role, scope.kind)
+    is_subagent = scope.kind == "subagent"
+
+    route = recorder.conversation.route
+    ledger = Ledger(f"{scope.role} {recorder.id}", route, runtime.tariff, runtime.rules)
+    recorder.listeners.append(ledger.add)
+    budget = scope.budget or Budget(runtime.settings.limits.dollars, ledger)
+    scope = replace(scope, budget=budget)
+    client = ModelClient(runtime, recorder, budget)
+
+    notes = StateNotes(runtime, recorder, scope.role, scope.briefing(role))
+    catalog_notes = CatalogNotes(runtime, recorder)
+    admission = session_admission(recorder, runtime.workspace, runtime.redact)
+    background = Background(recorder, admission)
+    checkpoints = Checkpoints(recorder, client, background.describe)
+    keeper = Keeper(runtime, recorder, client, checkpoints, scope.role, role)
+    handoffs = Handoffs(
+        recorder, client, checkpoints, keeper, background, role.checkpoint, runtime.ask
+    )
+
+    def spawn(child_log: SessionLog, child_scope: AgentScope) -> Loop:
+        child = build_parts(runtime, child_log, child_scope)
+        ledger.subagents.append(child.ledger)
+        child.recorder.listeners.append(
+            lambda event: recorder.show(SubagentEvent(child.recorder.id, child_scope.role, event))
+        )
+        return Loop(child)
+
+    def current_context() -> ToolContext:
+        read_only = notes.mode == "plan" or role.read_only or scope.read_only
+        return tool_context(runtime, recorder, read_only=read_only)
+
+    subagents = Subagents(runtime, recorder, scope, background, spawn)
+    hooks = Hooks(runtime, recorder, is_subagent=is_subagent)
+    observers: list[Observer] = [notes, catalog_notes, hooks]
+    if runtime.settings.auto_commit:
+        observers.append(Commits(runtime, recorder))
+    executor = Executor(
+        runtime,
+        recorder,
+        admission,
+        session_tools(runtime, recorder, subagents, background),
+        current_context,
+        keeper.awaiting,
+        observers,
+        catalog_notes.hold,
+        scope.role if is_subagent else None,
+    )
+    return Parts(
+        runtime=runtime,
+        scope=scope,
+        recorder=recorder,
+        admission=admission,
+        ledger=ledger,
+        client=client,
+        notes=notes,
+        catalog_notes=catalog_notes,
+        background=background,
+        checkpoints=checkpoints,
+        keeper=keeper,
+        handoffs=handoffs,
+        subagents=subagents,
+        hooks=hooks,
+        executor=executor,
+        tool_context=current_context,
+    )
