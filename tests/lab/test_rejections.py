@@ -65,8 +65,14 @@ OUTPUT = {"type": "function_call_output", "call_id": "a", "output": "x"}
 SEALED = {"type": "reasoning", "id": "rs", "summary": [], "encrypted_content": "sealed-1"}
 UPDATE = {"type": "configuration_update", "reasoning": {"effort": "low"}}
 BREAKPOINT = {"type": "input_text", "text": "Hi", "prompt_cache_breakpoint": {"mode": "explicit"}}
-CALLS = {"role": "assistant", "tool_calls": [{"id": "a", "function": {"arguments": "{}"}}]}
-CUT_CALLS = {"role": "assistant", "tool_calls": [{"id": "a", "function": {"arguments": "{"}}]}
+CALLS = {
+    "role": "assistant",
+    "tool_calls": [{"id": "a", "function": {"name": "read", "arguments": "{}"}}],
+}
+CUT_CALLS = {
+    "role": "assistant",
+    "tool_calls": [{"id": "a", "function": {"name": "read", "arguments": "{"}}],
+}
 TOOL = {"role": "tool", "tool_call_id": "a", "content": "x"}
 TOOLS = [{"type": "function", "function": {"name": "read"}}]
 

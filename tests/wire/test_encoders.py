@@ -48,6 +48,14 @@ PINNED = {
 }
 
 
+def as_released(name):
+    """The capabilities that the first release froze into its sessions."""
+    now = rules_for(PINNED[name]).capabilities
+    fields = Capabilities.__struct_fields__
+    then = Capabilities(*(getattr(now, field) for field in fields[: fields.index("betas") + 1]))
+    return replace(then, system_notes=True) if name == "anthropic" else then
+
+
 def sdk_type(model):
     anthropic = BetaMessages if rules_for(model).betas else Messages
     return {"anthropic": anthropic, "responses": Responses, "chat": Chat}[dialect_of(model)]
@@ -104,7 +112,10 @@ def test_the_recovery_from_unbound_reasoning_has_its_field_and_its_beta():
 @pytest.mark.parametrize("name", PINNED)
 def test_the_bytes_are_those_that_stored_sessions_sent(name):
     """Do not regenerate these files. Put a new shape behind a new field of `Capabilities`."""
-    assert encoded(PINNED[name]) + b"\n" == (GOLDEN / f"{name}.json").read_bytes()
+    assert (
+        encoded(PINNED[name], capabilities=as_released(name)) + b"\n"
+        == (GOLDEN / f"{name}.json").read_bytes()
+    )
 
 
 @pytest.mark.parametrize("name", PINNED)
@@ -141,7 +152,8 @@ def test_an_empty_result_is_not_sent_as_empty_text(model):
 @pytest.mark.parametrize(
     ("model", "role"),
     [
-        ("anthropic/claude-sonnet-5-5", "system"),
+        ("anthropic/claude-sonnet-5-6", "system"),
+        ("anthropic/claude-sonnet-5-5", "user"),
         ("anthropic/claude-sonnet-5", "user"),
         ("openai/gpt-6.1-sol", "developer"),
         ("vllm/local", "user"),
@@ -182,7 +194,7 @@ def test_a_path_names_its_dialect(path, dialect):
 
 @pytest.mark.parametrize("name", ["anthropic", "responses"])
 def test_appended_tools_fit_the_official_types_and_keep_their_bytes(name):
-    request = rich_request(PINNED[name])
+    request = rich_request(PINNED[name], capabilities=as_released(name))
     added = (ToolSpec("time__now", "The time.", {"type": "object", "properties": {}}),)
     turns = [
         replace(turn, tools=added) if index in (2, 6) else turn

@@ -24,7 +24,7 @@ from warmline.wire.failures import http_failure
         (404, {}, "not_found"),
         (400, {"code": "model_not_found"}, "not_found"),
         (413, {}, "too_large"),
-        (500, {"message": "image input is not supported"}, "too_large"),
+        (500, {"message": "image input is not supported"}, "no_images"),
         (400, {"message": "Prompt is too long: 9 tokens > 8 maximum"}, "overflow"),
         (400, {"code": "context_length_exceeded"}, "overflow"),
         (400, {"message": "This model's maximum context length is 8"}, "overflow"),

@@ -323,10 +323,10 @@ def test_an_error_inside_a_stream(dialect, event, kind):
         b"data: [1]\n\n",
         b'data: {"choices": "\xff"}\n\n',
         b'data: {"a":' + b"[" * 100_000 + b"\n\n",
-        stream(delta(tool_calls=[{"id": 7, "function": {"name": "read"}}]), STOP),
+        stream(delta(tool_calls=[{"id": 7, "function": "read"}]), STOP),
         stream(STOP | {"usage": {"prompt_cache_hit_tokens": 0.5}}),
     ],
-    ids=["html", "array", "bytes", "nesting", "numeric-id", "fractional-count"],
+    ids=["html", "array", "bytes", "nesting", "bare-function", "fractional-count"],
 )
 def test_nonsense_is_the_servers_failure_and_never_reaches_the_log(body):
     with pytest.raises(ProviderError, match="not in this dialect"):

@@ -3,11 +3,16 @@
 That library takes half a second to load, so it is imported on first use.
 """
 
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import lru_cache
+from typing import TYPE_CHECKING
 
 from warmline.cache.prices import Prices, Rates, Tariff
-from warmline.cache.rules import Rules
+from warmline.cache.rules import Rules, standard_name
+
+if TYPE_CHECKING:
+    from genai_prices.types import ModelInfo
 
 _MILLION = 1_000_000
 # Time-of-day prices change on the hour or the half hour.
@@ -22,12 +27,18 @@ def tariff_for(model: str, rules: Rules, at: float, *, fast: bool = False) -> Ta
     if rules.prices:
         tiers = {0: rules.prices}
     elif rules.price_list:
-        tiers = _listed(rules.price_list, model.partition("/")[2], at - at % PRICE_PERIOD, fast)
+        tiers = _listed(rules.price_list, model, at - at % PRICE_PERIOD, fast)
     else:
         return None
     if not tiers:
         return None
     return Tariff(tuple((start, _rates(prices, rules)) for start, prices in tiers.items()))
+
+
+def listed_window(model: str, rules: Rules) -> int | None:
+    """The context window in genai-prices, where neither the table nor the user states one."""
+    listed = rules.window_is_assumed and rules.price_list and _find(rules.price_list, model)
+    return listed.context_window if listed else None
 
 
 def load_price_list() -> None:
@@ -52,14 +63,22 @@ def _rates(prices: Prices, rules: Rules) -> Rates:
     )
 
 
-@lru_cache(maxsize=4096)
-def _listed(provider: str, name: str, at: float, fast: bool) -> dict[int, Prices]:
+@lru_cache(maxsize=1024)
+def _find(price_list: str, model: str) -> "ModelInfo | None":
     from genai_prices.data_snapshot import get_snapshot
+
+    for spelling in (model, standard_name(model)):
+        with suppress(LookupError):
+            name = spelling.partition("/")[2]
+            return get_snapshot().find_provider_model(name, None, price_list, None)[1]
+    return None
+
+
+@lru_cache(maxsize=4096)
+def _listed(price_list: str, name: str, at: float, fast: bool) -> dict[int, Prices]:
     from genai_prices.types import TieredPrices
 
-    try:
-        _, model = get_snapshot().find_provider_model(name, None, provider, None)
-    except LookupError:
+    if (model := _find(price_list, name)) is None:
         return {}
     listed = model.get_prices(datetime.fromtimestamp(at, UTC), {"speed": "fast"} if fast else None)
 

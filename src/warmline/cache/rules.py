@@ -10,6 +10,7 @@ from typing import Annotated, Literal
 
 import msgspec
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from warmline.cache.prices import Prices
 from warmline.errors import InputError
@@ -20,6 +21,11 @@ from warmline.wire.request import Capabilities, DialectName
 CLOSING_TOKENS = 64
 _UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600}
 _WILDCARDS = re.compile(r"\[.*?\]|[*?]")
+# As in us.anthropic.claude-opus-4-6-v1:0, vertex_ai/claude-haiku-4-5@20251001 or sonnet-5.
+_CLAUDE = (
+    r"(?:claude[-_]?|(?<![^/])(?=(?:opus|sonnet|haiku)\b))(?!.*claude|.*distill)"
+    r"(?P<rest>.*?)(?:-v\d+(?::\d+)?|@\w+)?$"
+)
 _Count = Annotated[int, Meta(gt=0)]
 _Lifetime = Annotated[str, Meta(pattern=r"^[1-9]\d*[smh]$")]
 
@@ -57,16 +63,38 @@ class Rules(Capabilities, frozen=True, forbid_unknown_fields=True):
     efforts: tuple[str, ...] = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
     default_effort: str | None = None
     context_window: _Count = 128_000
+    window_is_assumed: bool = True
+    """False once the table or the user has stated `context_window`."""
+    window_path: str | None = None
+    """Where a server that is run locally, such as Ollama, tells the window of a loaded model."""
     max_output: _Count | None = None
     max_images: _Count = 100
     max_request_bytes: _Count = 32_000_000
+    takes_betas: bool = True
+    """False turns off every feature that needs a beta header, for a gateway that refuses them."""
+    summarises_reasoning: bool = False
+    """The route shows reasoning only when it is asked to."""
+    signs_reasoning: bool = False
+    """Reasoning without its signature is refused."""
+    call_id_pattern: str | None = None
+    """Call ids that mean something to this server, and are kept although others refuse them."""
+    stall_seconds: Annotated[float, Meta(ge=0.1, le=86_400)] = 240
+    """How long a stream may hold nothing but pings."""
+    normal_stops: tuple[str, ...] = ()
+    """This server's own stop reasons for a reply that ended well."""
     price_list: str | None = None
     """The provider's id in genai-prices."""
     prices: Prices | None = None
 
     @property
     def capabilities(self) -> Capabilities:
-        return Capabilities(*(getattr(self, name) for name in Capabilities.__struct_fields__))
+        stated = Capabilities(*(getattr(self, name) for name in Capabilities.__struct_fields__))
+        return stated if self.takes_betas else stated.without_betas()
+
+    def session_capabilities(self, *, watched: bool) -> Capabilities:
+        """For a new session, which asks for reasoning text if a person watches it."""
+        shows = self.shows_reasoning or (watched and self.summarises_reasoning)
+        return replace(self.capabilities, shows_reasoning=shows)
 
     @property
     def default_ttl(self) -> str | None:
@@ -128,12 +156,25 @@ def split_model(model: str) -> tuple[str, str]:
 def rules_for(model: str, overrides: Mapping[str, Json] | None = None) -> Rules:
     """Every entry that matches `PROVIDER/NAME`, in order, then the user's `[models]` table."""
     facts: Json = {}
+    standard = standard_name(model)
     for entry in _table().rules:
-        if any(_matches(model, pattern) for pattern in entry.match):
+        if any(_matches(standard, pattern) for pattern in entry.match):
             facts |= entry.facts
     for key in (model.partition("/")[2], model):
         facts |= (overrides or {}).get(key, {})
-    return msgspec.convert(facts, Rules)
+    return msgspec.convert({"window_is_assumed": "context_window" not in facts} | facts, Rules)
+
+
+def standard_name(model: str) -> str:
+    """`PROVIDER/NAME` as the table spells it. Clouds and gateways each have their own spelling."""
+    provider, _, name = model.lower().partition("/")
+    if provider == "openrouter":
+        return f"{provider}/{name.removeprefix('~')}"
+    if provider in ("anthropic", "openai", "chat") and (claude := re.search(_CLAUDE, name)):
+        name = "claude-" + claude["rest"].replace(".", "-")
+        # Some gateways put the version first, as the vendor did up to Claude 3.7.
+        name = re.sub(r"^claude-([4-9](?:-\d)?)-([a-z]+)", r"claude-\2-\1", name)
+    return f"{provider}/{name}"
 
 
 def _matches(model: str, pattern: str) -> bool:

@@ -36,7 +36,10 @@ class Limits(Section, frozen=True):
     """Model calls in one turn."""
     dollars: _Dollars | None = None
     """What one run may spend, with its subagents, keep-alives and summaries."""
-    retries: Annotated[int, Meta(ge=0)] = 4
+    retries: Annotated[int, Meta(ge=0)] | None = None
+    """Of one request. Unset, four, and as many as `overload_seconds` has room for."""
+    overload_seconds: Annotated[float, Meta(ge=0, le=86_400)] = 600
+    """How long one request may wait for an overloaded server or a rate limit."""
     keepalive_dollars: _Dollars = 2.0
     """What the keep-alives of one wait may spend."""
     agent_depth: Annotated[int, Meta(ge=0)] = 2

@@ -1,4 +1,4 @@
-"""What the lab's model says, and what the lab saw."""
+"""The steps of a lab script, and the record of each request that the lab received."""
 
 from collections.abc import Callable, Sequence
 from typing import Annotated, Literal, TypeAlias
@@ -21,6 +21,8 @@ class ScriptedCall(Struct, frozen=True, forbid_unknown_fields=True):
     namespace: str | None = None
     custom: bool = False
     """A call of a tool that takes free text. Only the Responses API has these, and namespaces."""
+    id: str | None = None
+    """In place of a new one that is well formed."""
 
     @property
     def text(self) -> str:
@@ -37,13 +39,17 @@ class Answer(Struct, frozen=True, forbid_unknown_fields=True):
     """How long the reply takes on the lab's clock, after its first event."""
     prefill: Annotated[float, Meta(ge=0)] = 0
     """Seconds before its first event. Until then, what the request writes cannot be read."""
+    stop_reason: str | None = None
+    """The API's word for why the reply stopped, sent as it stands."""
+    signed: bool = True
+    """False leaves out the reasoning's signature or encrypted content, as some gateways do."""
 
 
 class Fault(Struct, frozen=True, forbid_unknown_fields=True):
     status: Annotated[int, Meta(ge=400, le=599)] = 500
     message: str = "scripted failure"
     headers: dict[_HeaderName, _HeaderValue] = {}
-    stream: Literal["error", "cut", "hang"] | None = None
+    stream: Literal["error", "cut", "hang", "pings"] | None = None
     """Fail in this way after HTTP 200 and some output."""
 
 

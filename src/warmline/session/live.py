@@ -16,6 +16,16 @@ class Notice(Struct, frozen=True, tag="notice", tag_field="type"):
     level: Literal["info", "warning"] = "warning"
 
 
+class Retrying(Notice, frozen=True, kw_only=True, tag="retrying"):
+    """A request failed, and is sent again after a wait. What had streamed of its reply is void."""
+
+    reason: str
+    seconds: float
+    until: float
+    """When the wait ends, in seconds since the epoch."""
+    attempt: int
+
+
 class SubagentEvent(Struct, frozen=True, tag="subagent", tag_field="type"):
     session: str
     role: str

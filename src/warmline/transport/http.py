@@ -62,11 +62,9 @@ class HttpTransport:
             async with self._client.stream("POST", url, headers=headers, content=body) as response:
                 if not response.is_success:
                     failure = http_failure(response.status_code, await response.aread())
-                    failure.retry_after = requested_wait(response.headers)
+                    if (wait := requested_wait(response.headers)) is not None:
+                        failure.retry_after = wait
                     raise failure
-                if "json" in response.headers.get("content-type", ""):
-                    parser.load(await response.aread())
-                    return
                 async for chunk in response.aiter_bytes():
                     for delta in parser.feed(chunk):
                         on_delta(delta)

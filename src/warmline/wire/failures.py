@@ -1,11 +1,12 @@
 """Providers' errors, sorted by what a caller can do about them."""
 
+import re
 from typing import Any, Literal, TypeAlias
 
 import msgspec
 
 from warmline.errors import WarmlineError
-from warmline.text import one_line
+from warmline.text import decode_text, one_line
 
 FailureKind: TypeAlias = Literal[
     "transient",
@@ -16,12 +17,26 @@ FailureKind: TypeAlias = Literal[
     "overflow",
     "too_large",
     "reasoning_bound",
+    "no_images",
     "rejected",
+    "bad_reply",
+    "not_api",
 ]
 
 # Searched for in the lower-cased error, in this order. Statuses alone do not tell these apart.
+# An ellipsis stands for any text. The overflows are as pi-ai 1.10.0 and litellm 1.115.1 list them.
 _PHRASES: dict[FailureKind, tuple[str, ...]] = {
     "reasoning_bound": ("bound to a different conversation",),
+    "no_images": (
+        "image input is not supported",
+        "support image input",
+        "unknown variant `image_url`",
+        "image_url is only supported by certain models",
+        "does not support image",
+        "does not support vision",
+        "does not support multimodal",
+        "not a multimodal model",
+    ),
     "overflow": (
         "prompt is too long",
         "context_length_exceeded",
@@ -31,6 +46,25 @@ _PHRASES: dict[FailureKind, tuple[str, ...]] = {
         "exceeds the maximum number of tokens allowed",
         "input is too long",
         "input tokens exceeded",
+        "exceeds the context window",
+        "maximum prompt length",
+        "reduce the length of the messages",
+        "longer than the model's context length",
+        "greater than the context length",
+        "prompt too long",
+        "prompt exceeds max length",
+        "context window exceeds limit",
+        "exceeded model token limit",
+        "range of input length",
+        "current length is … while limit is",
+        "prompt token count … exceeds the limit",
+        "maximum allowed input length",
+        "context window exceeded",
+        "contextwindowexceeded",
+        "context length exceeded",
+        "context_window_exceeded",
+        "exceed context limit",
+        "input tokens exceed the configured limit",
     ),
     "too_large": (
         "request_too_large",
@@ -40,7 +74,6 @@ _PHRASES: dict[FailureKind, tuple[str, ...]] = {
         "image dimensions exceed",
         "could not process image",
         "invalid_image",
-        "image input is not supported",
     ),
     "quota": (
         "insufficient_quota",
@@ -49,6 +82,11 @@ _PHRASES: dict[FailureKind, tuple[str, ...]] = {
         "billing_hard_limit_reached",
         "spend_limit",
         "usage_limit_exceeded",
+        # A daily limit, or a request above the limit of a whole minute: no wait will do.
+        "perday",
+        "per day",
+        "per-day",
+        "request too large for … per min",
     ),
     "not_found": ("model_not_found",),
 }
@@ -62,6 +100,14 @@ _STATUSES: dict[int, FailureKind] = {
     413: "too_large",
     429: "transient",
 }
+_BUSY_STATUSES = (429, 503, 529)
+_BUSY_PHRASES = ("overloaded", "rate limit", "at capacity", "insufficient_system_resource")
+# Stop reasons of failures, from litellm 1.115.1 and anthropic 2.25.0. The rest are not tried again.
+_PASSING_STOPS = ("insufficient_system_resource", "network_error", "timeout")
+_UNLUCKY_STOPS = ("malformed_function_call", "malformed_response", "pause_turn")
+_MOST_PAID_RETRIES = 2
+# Gemini states its wait only in the body.
+_RETRY_DELAY = r'"retryDelay\\?":\s*\\?"(\d+(?:\.\d+)?)s'
 _ERROR_TYPES = {
     401: "authentication_error",
     404: "not_found_error",
@@ -77,10 +123,19 @@ class ProviderError(WarmlineError):
         self.kind: FailureKind = kind
         self.status = status
         self.retry_after: float | None = None
+        """Seconds that the server asked to wait."""
+        self.most_retries: int | None = None
+        """For a failure whose every try is slow or is paid for."""
 
     @property
     def retryable(self) -> bool:
-        return self.kind in ("transient", "unreachable")
+        return self.kind in ("transient", "unreachable") or bool(self.most_retries)
+
+    @property
+    def is_overload(self) -> bool:
+        """The server is up but busy, or a rate limit was reached. Waiting is the remedy."""
+        busy = self.status in _BUSY_STATUSES or mentions(str(self), _BUSY_PHRASES)
+        return self.kind == "transient" and busy
 
 
 def http_failure(status: int, body: bytes) -> ProviderError:
@@ -90,7 +145,10 @@ def http_failure(status: int, body: bytes) -> ProviderError:
     except (msgspec.DecodeError, RecursionError):
         message = text
     said = one_line(message, 400) or "no message"
-    return ProviderError(_kind(status, text), f"HTTP {status}: {said}", status)
+    failure = ProviderError(_kind(status, f"{text} {said}"), f"HTTP {status}: {said}", status)
+    if delay := re.search(_RETRY_DELAY, text):
+        failure.retry_after = float(delay[1])
+    return failure
 
 
 def stream_failure(error: object) -> ProviderError:
@@ -99,12 +157,38 @@ def stream_failure(error: object) -> ProviderError:
     # OpenRouter and self-hosted servers state the status that they would have sent.
     status = error.get("code") if isinstance(error, dict) else None
     if not isinstance(status, int):
-        status = 400 if "invalid_" in text else 500
-    return ProviderError(_kind(status, text), one_line(_message(error), 400))
+        named = (code for code, name in _ERROR_TYPES.items() if name in text)
+        usual = 429 if "rate_limit" in text else 400 if "invalid_" in text else 500
+        status = next(named, usual)
+    said = one_line(_message(error), 400)
+    return ProviderError(_kind(status, f"{text} {said}"), said, status)
 
 
 def cut_stream() -> ProviderError:
     return ProviderError("transient", "the stream ended before the reply was complete")
+
+
+def web_page(body: bytes) -> ProviderError:
+    title = re.search(r"(?i)<title[^>]*>([^<]+)", decode_text(body[:20_000]))
+    named = f', "{one_line(title[1])}"' if title else ""
+    return ProviderError("not_api", f"it sent an HTML page{named}")
+
+
+def stop_failure(reason: str) -> ProviderError:
+    """For a reply that stopped for a reason which is not known to mean success."""
+    message = f"the model stopped with `{one_line(reason)}`"
+    if mentions(reason, _PASSING_STOPS):
+        return ProviderError("transient", message)
+    # Mistral's word for a full context window.
+    failure = ProviderError("overflow" if reason == "model_length" else "bad_reply", message)
+    failure.most_retries = _MOST_PAID_RETRIES if mentions(reason, _UNLUCKY_STOPS) else None
+    return failure
+
+
+def empty_reply() -> ProviderError:
+    failure = ProviderError("bad_reply", "the model's reply was empty")
+    failure.most_retries = _MOST_PAID_RETRIES
+    return failure
 
 
 def _kind(status: int, text: str) -> FailureKind:
@@ -117,11 +201,15 @@ def _kind(status: int, text: str) -> FailureKind:
 
 
 def _kind_by_phrase(text: str) -> FailureKind | None:
-    lowered = text.lower()
     for kind, phrases in _PHRASES.items():
-        if any(phrase in lowered for phrase in phrases):
+        if mentions(text, phrases):
             return kind
     return None
+
+
+def mentions(text: str, phrases: tuple[str, ...]) -> bool:
+    lowered = text.lower()
+    return any(all(words in lowered for words in phrase.split(" … ")) for phrase in phrases)
 
 
 def _message(error: Any) -> str:
@@ -130,7 +218,10 @@ def _message(error: Any) -> str:
     if isinstance(error, dict):
         for key in ("error", "message", "detail"):
             if error.get(key):
-                return _message(error[key])
+                # OpenRouter's message is "Provider returned error", and the cause is beside it.
+                metadata = error.get("metadata")
+                cause = metadata.get("raw") if isinstance(metadata, dict) else None
+                return _message(error[key]) + (f": {cause}" if cause else "")
     return str(error)
 
 

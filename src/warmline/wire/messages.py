@@ -1,5 +1,6 @@
 """A conversation, in terms that all dialects share. These structs are stored in session logs."""
 
+import re
 from typing import Any, Literal, TypeAlias
 
 import msgspec
@@ -75,6 +76,19 @@ class NoteText(Part, frozen=True, tag="note"):
     text: str
 
 
+def legal_name(name: str) -> str:
+    """A tool's name or a call's id, within what every provider takes."""
+    return re.sub(r"[^A-Za-z0-9_-]", "_", name[:64]) or "unnamed"
+
+
+def is_json_object(text: str) -> bool:
+    try:
+        msgspec.json.decode(text, type=Json)
+    except (msgspec.DecodeError, RecursionError, UnicodeError):
+        return False
+    return True
+
+
 ReplyPart: TypeAlias = Text | Reasoning | ToolCall
 
 
@@ -117,6 +131,8 @@ class Reply(Struct, frozen=True):
     parts: tuple[ReplyPart, ...]
     stop: Stop
     usage: Usage | None
+    unknown_stop: str | None = None
+    """The server's word for why it stopped, where that is not known to mean success."""
 
 
 class Delta(Struct, frozen=True, tag="delta", tag_field="type"):

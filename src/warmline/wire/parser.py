@@ -1,55 +1,96 @@
-"""What the dialects' reply parsers have in common."""
+"""The base of the dialects' reply parsers: framing, decoding, stop reasons and checks of type."""
 
+import json
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 from msgspec.structs import replace
 
-from warmline.wire.failures import ProviderError, cut_stream
-from warmline.wire.messages import Delta, Json, Reply, ReplyPart, Stop
+from warmline.text import decode_text, without_bom
+from warmline.wire.failures import ProviderError, cut_stream, web_page
+from warmline.wire.messages import Delta, Json, Reply, ReplyPart, Stop, ToolCall
 from warmline.wire.sse import EventDecoder
 from warmline.wire.usage import Usage
 
 _decode_object = msgspec.json.Decoder(Json).decode
 _Parsed = TypeVar("_Parsed", Reply, Usage)
-# What indexing freely into a stranger's JSON can raise.
+# What indexing freely into another program's JSON can raise.
 WRONG_SHAPE = (
     msgspec.DecodeError,
     AttributeError,
     LookupError,
+    OverflowError,
     RecursionError,
     TypeError,
     ValueError,
 )
+# One table for all dialects, because gateways pass on the words of the API behind them.
+_STOPS: dict[str, Stop] = {
+    **dict.fromkeys(("", "stop", "end_turn", "stop_sequence", "end", "eos", "eos_token"), "end"),
+    **dict.fromkeys(("complete", "completed", "tool_calls", "tool_call", "tool_use"), "end"),
+    "function_call": "end",
+    **dict.fromkeys(("length", "max_tokens", "max_output_tokens"), "length"),
+    **dict.fromkeys(("refusal", "content_filter"), "refusal"),
+    "model_context_window_exceeded": "overflow",
+}
+_PING_TYPES = ("ping", "keepalive")
+_HALF_CHARACTER = "[\ud800-\udbff]$"
 
 
 class ReplyParser(ABC):
-    """Assembles one reply, from a stream (`feed`) or from a whole body (`load`)."""
+    """Assembles one reply from the bytes of a response, streamed or whole."""
 
     def __init__(self) -> None:
-        self._events = EventDecoder()
-        self._stop: Stop | None = None
+        self.events = 0
+        """How many events have moved the reply on."""
+        self.pings = 0
+        """How many have only kept the connection open."""
+        self.is_working = False
+        """The model is reasoning or writing a call, which a server may hold back until it ends."""
+        self._decoder = EventDecoder()
+        self._is_stream = False
+        self._body = bytearray()
+        self._stop_reason: str | None = None
+        """The server's own word, once the reply is complete."""
         self._joules: float | None = None
+        self._has_halves = False
+        self._held_half = ""
 
     def feed(self, chunk: bytes) -> list[Delta]:
+        """The first byte tells a stream from a whole body, since gateways mislabel both."""
+        if not self._is_stream:
+            self._body += chunk
+            opening = without_bom(bytes(self._body[:4096])).lstrip()
+            if opening[:1] in b"{[<\xef":
+                return []
+            chunk, self._body, self._is_stream = without_bom(bytes(self._body)), bytearray(), True
         deltas: list[Delta] = []
         with _readable():
-            for event in self._events.feed(chunk):
+            for event in self._decoder.feed(chunk):
                 if event.is_comment:
+                    self.pings += 1
                     if event.data.startswith(b"energy {"):
                         self._read_energy(_decode_object(event.data.removeprefix(b"energy")))
-                elif event.data and event.data != b"[DONE]":
-                    data = _decode_object(event.data)
+                elif event.data == b"[DONE]":
+                    self._read_done()
+                elif not event.data or self._is_ping(data := self._decode(event.data)):
+                    self.pings += 1
+                else:
+                    self.events += 1
                     self._read_energy(data.get("energy"))
-                    deltas.extend(self._read_event(data))
+                    deltas.extend(map(self._shown, self._read_event(data)))
         return deltas
 
     def load(self, body: bytes) -> None:
+        body = without_bom(body)
+        if body.lstrip().startswith(b"<"):
+            raise web_page(body)
         with _readable():
-            data = _decode_object(body)
+            data = self._joined(self._decode(body))
             self._read_energy(data.get("energy"))
             self._read_whole(data)
 
@@ -58,17 +99,63 @@ class ReplyParser(ABC):
         """What has been reported so far, even of a reply that then failed."""
         with _readable():
             usage = self._usage()
-            return usage and _checked(replace(usage, joules=self._joules))
+            # No request is free of tokens: zeros are a gateway's way to say that it does not know.
+            if usage is None or not (usage.prompt or usage.output or usage.dollars):
+                return None
+            return self._checked(replace(usage, joules=self._joules))
 
     def finish(self) -> Reply:
-        if self._stop is None:
+        if self._body.strip():
+            self.load(bytes(self._body))
+        if self._stop_reason is None:
             raise cut_stream()
         with _readable():
-            return _checked(Reply(tuple(self._parts()), self._stop, self.usage))
+            parts = tuple(self._parts())
+            stop = _STOPS.get(self._stop_reason.lower())
+            unknown_stop = None if stop else self._stop_reason
+            if stop in ("end", None):
+                stop = "tool_calls" if any(isinstance(p, ToolCall) for p in parts) else "end"
+            return self._checked(Reply(parts, stop, self.usage, unknown_stop))
+
+    def _decode(self, data: bytes) -> Json:
+        try:
+            return _decode_object(data)
+        except (msgspec.DecodeError, UnicodeError):
+            # A server that counts in UTF-16 may end a delta in the middle of an emoji.
+            self._has_halves = True
+            return dict(json.loads(decode_text(data), strict=False).items())
+
+    def _joined(self, value: Any) -> Any:
+        """With each pair of UTF-16 halves made one character, and U+FFFD for a half left over."""
+        if not self._has_halves:
+            return value
+        text = json.dumps(value, ensure_ascii=False).encode("utf-16", "surrogatepass")
+        return json.loads(text.decode("utf-16", "replace"))
+
+    def _shown(self, delta: Delta) -> Delta:
+        if not isinstance(delta.text, str):
+            raise TypeError("a delta is not text")
+        if not self._has_halves:
+            return delta
+        text, self._held_half = self._held_half + delta.text, ""
+        if re.search(_HALF_CHARACTER, text[-1:]):
+            text, self._held_half = text[:-1], text[-1]
+        return Delta(delta.kind, self._joined(text))
+
+    def _checked(self, parsed: _Parsed) -> _Parsed:
+        """Structs take any value when built, and a log that holds a wrong one cannot open."""
+        fields = self._joined(msgspec.to_builtins(parsed))
+        return msgspec.convert(fields, type(parsed), strict=False)
 
     def _read_energy(self, energy: Json | None) -> None:
         if energy and energy.get("energy_joules") is not None:
             self._joules = float(energy["energy_joules"])
+
+    def _is_ping(self, event: Json) -> bool:
+        return event.get("type") in _PING_TYPES
+
+    def _read_done(self) -> None:  # noqa: B027 (only Chat Completions relies on `[DONE]`)
+        pass
 
     @abstractmethod
     def _read_event(self, event: Json) -> Iterator[Delta]: ...
@@ -83,9 +170,17 @@ class ReplyParser(ABC):
     def _usage(self) -> Usage | None: ...
 
 
-def _checked(parsed: _Parsed) -> _Parsed:
-    """Structs take any value when they are built, and a log that holds a wrong one cannot open."""
-    return msgspec.convert(msgspec.to_builtins(parsed), type(parsed), strict=False)
+def parsed_call(
+    call_id: object, name: object, arguments: object, native: Json | None = None
+) -> ToolCall:
+    """Some servers send a number as the id, or the arguments as an object and not as its text."""
+    return ToolCall(str(call_id or ""), str(name or ""), arguments_text(arguments), native)
+
+
+def arguments_text(arguments: object) -> str:
+    if arguments is None or isinstance(arguments, str):
+        return arguments or ""
+    return json.dumps(arguments, ensure_ascii=False, separators=(",", ":"))
 
 
 @contextmanager

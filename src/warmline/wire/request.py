@@ -1,9 +1,10 @@
 """Everything that an encoder needs to produce a request body."""
 
 from collections.abc import Sequence
-from typing import Literal, TypeAlias
+from typing import Literal, Self, TypeAlias
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from warmline.wire.messages import ToolSpec as ToolSpec
 from warmline.wire.messages import Turn
@@ -41,6 +42,29 @@ class Capabilities(Struct, frozen=True, omit_defaults=True):
     requires_reasoning: Literal["reasoning_content", "thought_signature"] | None = None
     """What the route demands on past replies, even on those that another model wrote."""
     betas: tuple[str, ...] = ()
+    output_limit: int | None = None
+    """What to ask for where the API requires a limit, and the user has set no `max_output`."""
+    shows_reasoning: bool = False
+    """Ask for summaries of the reasoning, for a person to watch."""
+    vision: bool = True
+    text_only_errors: bool = False
+    """A failed result may hold no image."""
+    strict_turns: bool = False
+    """As at Mistral: no user message straight after a tool's, and call ids of nine characters."""
+    needs_properties: bool = False
+    """An object in a tool's schema must list its properties."""
+    tool_placeholder: bool = False
+    """Declare a deferred tool from the start, in case the first appended one breaks the cache."""
+    body_version: str | None = None
+    """As on Vertex: the body states this version of the API, and the URL names the model."""
+    tools_as_item: bool = False
+    """As on ChatGPT plans: the head's tools are the first item of the input."""
+    refuses_output_limit: bool = False
+
+    def without_betas(self) -> Self:
+        return replace(
+            self, betas=(), appends_effort=False, appends_tools=False, drops_unbound_reasoning=False
+        )
 
 
 class Markers(Struct, frozen=True):

@@ -1,6 +1,7 @@
 """What a call was billed for, in one convention whatever the provider's."""
 
-from typing import Self
+import math
+from typing import Any, Self
 
 from msgspec import Struct
 
@@ -56,19 +57,33 @@ def inclusive_usage(
     read: int | None,
     written: int | None,
     writes_by_ttl: dict[str, int] | None = None,
-    dollars: object = None,
+    dollars: float | None = None,
 ) -> Usage:
     """From an API whose prompt count includes the cached tokens."""
+    cache_read, cache_write = max(read or 0, 0), max(written or 0, 0)
+    # A count that is too small to include them is a gateway's, and leaves out the writes or both.
+    remainders = (prompt - cache_read - cache_write, prompt - cache_read, prompt, 0)
     return Usage(
-        uncached=max(prompt - (read or 0) - (written or 0), 0),
-        cache_write=written or 0,
-        cache_read=read or 0,
-        output=output,
-        cache_reported=read is not None,
+        uncached=next(count for count in remainders if count >= 0),
+        cache_write=cache_write,
+        cache_read=cache_read,
+        output=max(output, 0),
+        cache_reported=read is not None or cache_write > 0,
         writes_by_ttl={ttl: count for ttl, count in (writes_by_ttl or {}).items() if count},
-        # Some gateways put an object of their own under the same name.
-        dollars=dollars if isinstance(dollars, int | float) else None,
+        dollars=dollars,
     )
+
+
+def billed_dollars(raw: dict[str, Any]) -> float | None:
+    """The whole cost that a gateway's usage object states, or None to have it estimated."""
+    amounts = [raw.get("cost")]
+    # With the user's own key, `cost` is only OpenRouter's fee: the provider bills the rest.
+    if raw.get("is_byok"):
+        upstream = (raw.get("cost_details") or {}).get("upstream_inference_cost")
+        amounts = [raw.get("cost") or 0, upstream]
+    # Some gateways put an object of their own under the same name.
+    known = [each for each in amounts if isinstance(each, int | float) and 0 <= each < math.inf]
+    return sum(known) if len(known) == len(amounts) else None
 
 
 def _sum_known(first: float | None, second: float | None) -> float | None:

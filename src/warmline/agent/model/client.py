@@ -1,7 +1,7 @@
 """Turns the conversation into requests, sends them, and logs what happened."""
 
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 
 import msgspec
 from msgspec import Struct
@@ -9,20 +9,22 @@ from msgspec import Struct
 from warmline.agent.costs.budget import Budget, input_cost
 from warmline.agent.model.guard import Guard
 from warmline.agent.model.misses import find_miss
-from warmline.agent.model.replies import settled_parts
+from warmline.agent.model.replies import is_empty, normalised_parts
 from warmline.agent.model.routes import explained, key_for
+from warmline.agent.model.stalls import stall_watch
 from warmline.agent.runtime import Runtime
 from warmline.cache.markers import marked_turns
+from warmline.cache.price_list import listed_window
 from warmline.cache.prices import Rates
 from warmline.cache.rules import Rules
 from warmline.session.events import Break, Purpose, Replied, RequestFailed
 from warmline.session.history import images_in
-from warmline.session.live import Notice
+from warmline.session.live import Notice, Retrying
 from warmline.session.recorder import Recorder
 from warmline.text import duration
-from warmline.transport.retry import retry_wait
+from warmline.transport.retry import Retries
 from warmline.wire.dialects.registry import CODECS
-from warmline.wire.failures import ProviderError
+from warmline.wire.failures import ProviderError, empty_reply, stop_failure
 from warmline.wire.messages import Delta, Reply, Turn
 from warmline.wire.prompt import IMAGE_SIZE, digest
 from warmline.wire.request import Markers, Request
@@ -55,6 +57,12 @@ class ModelClient:
     @property
     def rules(self) -> Rules:
         return self._runtime.rules(self._conversation.route.model)
+
+    @property
+    def context_window(self) -> int:
+        """May load the price list, for a model whose window the rules do not state."""
+        model = self._conversation.route.model
+        return listed_window(model, self.rules) or self.rules.context_window
 
     @property
     def head_tokens(self) -> int:
@@ -101,11 +109,11 @@ class ModelClient:
             markers=Markers(marked, route.ttl, route.head_ttl),
             cache_key=self._cache_key + route.key_suffix,
             effort=conversation.base_effort,
-            max_output=self.rules.max_output,
+            max_output=self.rules.max_output or route.capabilities.output_limit,
             keepalive=purpose == "keepalive",
         )
         body = CODECS[route.dialect].encode(request)
-        images = images_in(turns)
+        images = images_in(turns) if route.capabilities.vision else []
         size = len(body) + sum(IMAGE_SIZE - len(image.data) for image in images)
         if cached and cached.usage and size >= cached.size:
             tokens = cached.usage.prompt + self.tokens_in(size - cached.size)
@@ -115,8 +123,9 @@ class ModelClient:
 
     async def send(self, outgoing: Outgoing, on_start: Callable[[], None] | None = None) -> Replied:
         """Send, with retries. `on_start` is called when the reply begins to arrive."""
-        retries = 0 if outgoing.purpose == "keepalive" else self._runtime.settings.limits.retries
-        failures = 0
+        limits = self._runtime.settings.limits
+        most = 0 if outgoing.purpose == "keepalive" else limits.retries
+        retries = Retries(most, limits.overload_seconds)
         gate = self._runtime.gate
         while True:
             try:
@@ -124,12 +133,14 @@ class ModelClient:
                     with self._within_budget(outgoing):
                         return await self._attempt(outgoing, on_start)
             except ProviderError as error:
-                failures += 1
-                wait = retry_wait(error, failures, retries)
-                if wait is None:
+                if (wait := retries.wait_after(error)) is None:
                     raise explained(self._runtime, self._conversation.route, error) from error
                 reason = self._runtime.redact(str(error)).rstrip(".")
-                self._recorder.show(Notice(f"Trying again in {duration(wait)}: {reason}."))
+                text = f"Trying again in {duration(wait)}: {reason}."
+                until, attempt = self._runtime.clock.now() + wait, retries.failures + 1
+                self._recorder.show(
+                    Retrying(text, reason=reason, seconds=wait, until=until, attempt=attempt)
+                )
                 await self._runtime.clock.sleep(wait)
 
     def declare_break(self, kind: str, reason: str, tokens: int, model: str | None = None) -> None:
@@ -161,6 +172,7 @@ class ModelClient:
         runtime, recorder, route = self._runtime, self._recorder, self._conversation.route
         codec = CODECS[route.dialect]
         headers = codec.headers(route.capabilities, key_for(runtime, route.model))
+        self._warn_of_route()
         self._log_request(outgoing)
         parser = codec.parser()
         started = runtime.clock.now()
@@ -177,15 +189,38 @@ class ModelClient:
 
         try:
             url = route.base_url + codec.path
-            await runtime.transport.exchange(url, headers, outgoing.body, parser, on_delta)
-            reply = parser.finish()
+            async with stall_watch(parser, self.rules.stall_seconds, self._tell):
+                await runtime.transport.exchange(url, headers, outgoing.body, parser, on_delta)
+            reply = self._checked(parser.finish(), outgoing.purpose)
         except BaseException as error:
             reason = runtime.redact(str(error)) or "interrupted"
-            recorder.record(
-                RequestFailed(outgoing.purpose, reason, parser.usage, first_token is not None)
-            )
+            usage = None
+            with suppress(ProviderError):
+                usage = parser.usage
+            recorder.record(RequestFailed(outgoing.purpose, reason, usage, first_token is not None))
             raise
         return self._log_reply(outgoing, reply, started, first_token)
+
+    def _tell(self, text: str) -> None:
+        self._recorder.show(Notice(text, "info"))
+
+    def _checked(self, reply: Reply, purpose: Purpose) -> Reply:
+        """Raises for a reply that arrived whole, and is a failure all the same."""
+        if purpose != "keepalive" and reply.unknown_stop not in (None, *self.rules.normal_stops):
+            raise stop_failure(reply.unknown_stop or "")
+        if purpose == "step" and is_empty(reply):
+            raise empty_reply()
+        return reply
+
+    def _warn_of_route(self) -> None:
+        route, history = self._conversation.route, self._conversation.history
+        if self.rules.caching == "markers" and route.capabilities.markers == "none":
+            self._recorder.warn(
+                f"{route.model} caches only at markers, and this session sends none, so every "
+                "request is billed in full. A new session sends them, over anthropic/ or chat/."
+            )
+        if not route.capabilities.vision and images_in(history.turns[history.accepted :]):
+            self._recorder.warn(f"{route.model} cannot see images, so they are left out.")
 
     def _log_request(self, outgoing: Outgoing) -> None:
         sent, fault = self._guard.inspect(outgoing.purpose, outgoing.body, outgoing.size)
@@ -203,7 +238,10 @@ class ModelClient:
         self, outgoing: Outgoing, reply: Reply, started: float, first_token: float | None
     ) -> Replied:
         conversation = self._conversation
-        parts = () if outgoing.purpose == "keepalive" else settled_parts(reply, outgoing.turns)
+        is_keepalive = outgoing.purpose == "keepalive"
+        parts = (
+            () if is_keepalive else normalised_parts(reply, conversation.history.turns, self.rules)
+        )
         replied = Replied(outgoing.purpose, parts, reply.stop, reply.usage, first_token)
         miss = None
         if reply.usage:

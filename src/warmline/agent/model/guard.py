@@ -1,5 +1,7 @@
 """Checks that each encoded request extends its ancestor, and logs enough to check the next."""
 
+from msgspec.structs import replace
+
 from warmline.cache.difference import Difference, Outline, first_difference, shared_length
 from warmline.session.conversation import Conversation
 from warmline.session.events import Purpose, RequestSent
@@ -19,7 +21,7 @@ class UndeclaredBreakError(AssertionError):
 
 
 class Guard:
-    """It reads the very bytes that go out, and shares nothing with the encoders."""
+    """Reads the very bytes that go out, so that it can catch a fault in an encoder."""
 
     def __init__(self, conversation: Conversation) -> None:
         self._conversation = conversation
@@ -28,8 +30,10 @@ class Guard:
     def inspect(
         self, purpose: Purpose, body: bytes, size: int
     ) -> tuple[RequestSent, UndeclaredBreakError | None]:
-        dialect = self._conversation.route.dialect
-        prompt = self._readers.setdefault(dialect, PromptReader(dialect)).read(body)
+        route = self._conversation.route
+        prompt = self._readers.setdefault(route.dialect, PromptReader(route.dialect)).read(body)
+        # Where the body has no model, the URL has it.
+        prompt = replace(prompt, model=prompt.model or route.model.partition("/")[2])
         outline = Outline.of(prompt)
         ancestor = self._conversation.ancestor
         kept = shared_length(ancestor.digests, outline.digests) if ancestor else 0

@@ -26,6 +26,11 @@ def find_miss(
         return Miss("route", f"the base URL is now {conversation.route.base_url}", lost)
     if not rules.keeps_reasoning and usage.cache_read and _user_spoke(conversation, cached.turns):
         return Miss("thinking_dropped", "this model drops its reasoning at a user message", lost)
+    is_marked = conversation.route.capabilities.markers != "none"
+    if rules.caching == "markers" and not is_marked:
+        return Miss("no_marker", "this model caches only at markers, and none was sent", lost)
+    if rules.caching == "markers" and not (usage.cache_read or usage.cache_write):
+        return Miss("marker_stripped", "nothing was cached, so a gateway drops the markers", lost)
     return Miss("unexplained", "the server missed, although the request extended the last", lost)
 
 

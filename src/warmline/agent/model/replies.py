@@ -1,41 +1,106 @@
-"""Makes a reply fit to be sent back, once, before it is logged."""
+"""Normalises a reply once, before it is logged, so that the server takes it back as history.
 
-import msgspec
+An ordinary reply comes through untouched. Some provider refuses each thing that is changed here.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import count
+
 from msgspec.structs import replace
 
-from warmline.wire.messages import Json, Reasoning, Reply, ReplyPart, Text, ToolCall
+from warmline.cache.rules import Rules
+from warmline.wire.messages import (
+    AssistantTurn,
+    Json,
+    Reasoning,
+    Reply,
+    ReplyPart,
+    Text,
+    ToolCall,
+    Turn,
+    is_json_object,
+    legal_name,
+)
 
 EMPTY_REPLY = "(The reply was empty.)"
+_FILLER = "(…)"
 _REFUSAL = "(The model declined to answer.)"
 
 
-def settled_parts(reply: Reply, turn_index: int) -> tuple[ReplyPart, ...]:
-    """An ordinary reply comes through untouched. A provider rejects each thing that is mended."""
+def is_empty(reply: Reply) -> bool:
+    """The model ended by itself, with neither a word nor a call."""
+    return reply.stop == "end" and not AssistantTurn(reply.parts).text.strip()
+
+
+def normalised_parts(reply: Reply, history: Sequence[Turn], rules: Rules) -> tuple[ReplyPart, ...]:
+    earlier = [part for turn in history if isinstance(turn, AssistantTurn) for part in turn.parts]
+    call_ids = {part.id for part in earlier if isinstance(part, ToolCall)}
+    new_ids = (f"call_{len(history)}_{number}" for number in count())
     parts: list[ReplyPart] = []
-    for part in reply.parts:
-        if isinstance(part, ToolCall):
-            if reply.stop != "refusal":
-                parts.append(_settled_call(part, parts, turn_index))
-        elif isinstance(part, Reasoning) or part.text:
+    for part in _replayable(reply.parts, earlier, rules):
+        if isinstance(part, ToolCall) and reply.stop != "refusal":
+            call_id = part.id
+            while call_id in call_ids or not _is_legal_id(call_id, rules):
+                call_id = next(new_ids)
+            call_ids.add(call_id)
+            parts.append(
+                _with_legal_arguments(replace(part, id=call_id, name=legal_name(part.name)))
+            )
+        elif isinstance(part, Reasoning) or (isinstance(part, Text) and part.text.strip()):
             parts.append(part)
+        elif isinstance(part, Text) and _item_id(part) and parts and _item_id(parts[-1]):
+            # OpenAI refuses reasoning without the very item that followed it.
+            parts.append(replace(part, text=_FILLER))
     # Reasoning that leads to nothing was cut short, and may lack its signature.
     while parts and _says_nothing(parts[-1]):
         parts.pop()
     return tuple(parts) or (Text(_REFUSAL if reply.stop == "refusal" else EMPTY_REPLY),)
 
 
+def _replayable(
+    parts: Sequence[ReplyPart], earlier: Sequence[ReplyPart], rules: Rules
+) -> Iterator[ReplyPart]:
+    """Without reasoning that cannot go back. Items' ids tie them to it, so those go with it."""
+    taken = {_item_id(part) for part in earlier}
+    ids = [item_id for part in parts if (item_id := _item_id(part))]
+    repeats = len(set(ids) - taken) < len(ids)
+    if not repeats and not any(_is_unverifiable(part, rules) for part in parts):
+        yield from parts
+        return
+    for part in parts:
+        if isinstance(part, Reasoning):
+            if not (_item_id(part) or _is_unverifiable(part, rules)):
+                yield part
+        else:
+            native = {key: value for key, value in (part.native or {}).items() if key != "id"}
+            yield replace(part, native=native or None)
+
+
+def _item_id(part: ReplyPart) -> str:
+    return str((part.native or {}).get("id") or "")
+
+
+def _is_unverifiable(part: ReplyPart, rules: Rules) -> bool:
+    """A gateway has left out what the provider needs to take this reasoning back."""
+    native: Json = part.native if isinstance(part, Reasoning) else {}
+    if native.get("type") == "reasoning":
+        return not (native.get("encrypted_content") or native.get("content"))
+    return (
+        native.get("type") == "thinking" and rules.signs_reasoning and not native.get("signature")
+    )
+
+
+def _is_legal_id(call_id: str, rules: Rules) -> bool:
+    is_own = rules.call_id_pattern and re.fullmatch(rules.call_id_pattern, call_id)
+    return bool(is_own) or call_id == legal_name(call_id)
+
+
+def _with_legal_arguments(call: ToolCall) -> ToolCall:
+    if is_json_object(call.arguments):
+        return call
+    return replace(call, arguments="{}", malformed=call.arguments.strip() or None)
+
+
 def _says_nothing(part: ReplyPart) -> bool:
-    return isinstance(part, Reasoning) or (isinstance(part, Text) and not part.text.strip())
-
-
-def _settled_call(call: ToolCall, earlier: list[ReplyPart], turn_index: int) -> ToolCall:
-    taken = {part.id for part in earlier if isinstance(part, ToolCall)}
-    if not call.id or call.id in taken:
-        call = replace(call, id=f"call_{turn_index}_{len(taken)}")
-    if not call.name:
-        call = replace(call, name="unnamed")
-    try:
-        msgspec.json.decode(call.arguments, type=Json)
-    except (msgspec.DecodeError, RecursionError):
-        return replace(call, arguments="{}", malformed=call.arguments.strip() or None)
-    return call
+    return isinstance(part, Reasoning) or (isinstance(part, Text) and part.text == _FILLER)

@@ -29,7 +29,7 @@ def new_route(runtime: Runtime, model: str, base_url: str | None, role: str, kin
         model=model,
         dialect=provider.dialect,
         base_url=chosen_base_url(runtime, model, base_url) or provider.base_url,
-        capabilities=rules.capabilities,
+        capabilities=rules.session_capabilities(watched=kind == "interactive"),
         ttl=ttl,
         head_ttl=head_ttl(runtime, model, ttl),
     )
@@ -62,14 +62,14 @@ def key_for(runtime: Runtime, model: str) -> str | None:
 
 def check_effort(rules: Rules, model: str, effort: str | None) -> None:
     if effort and effort not in rules.efforts:
-        raise InputError(f"{model} has no effort {effort!r}. Use {', '.join(rules.efforts)}.")
+        fix = f"Use {', '.join(rules.efforts)}" if rules.efforts else "It takes none"
+        raise InputError(f"{model} has no effort {effort!r}. {fix}.")
 
 
 def explained(runtime: Runtime, route: Route, error: ProviderError) -> ProviderError:
     """The same failure, with its cause and its fix."""
     said = runtime.redact(str(error)).rstrip(".")
     variable = key_variable(runtime, route.model)
-    wait = f"in {duration(error.retry_after)}" if error.retry_after else "later"
     messages = {
         "auth": f"{route.base_url} refused the API key ({said}). Check {variable}.",
         "quota": f"The account is out of credit or over its limit ({said}). Check its billing.",
@@ -77,10 +77,21 @@ def explained(runtime: Runtime, route: Route, error: ProviderError) -> ProviderE
         "Check that the server is running, and the --base-url.",
         "not_found": f"Model {route.model} was not found at {route.base_url} ({said}). "
         "Check --model, and that --base-url ends in /v1 for every provider but anthropic.",
-        "transient": f"The provider keeps failing ({said}). Try again {wait}.",
+        "transient": f"The provider keeps failing ({said}). {_when_to_return(error)}",
+        "bad_reply": f"No usable reply came: {said}.",
+        "not_api": f"{route.base_url} did not answer as an API does: {said}. "
+        "Check --base-url, and whether a proxy or a sign-in page is in the way.",
     }
     message = messages.get(error.kind, f"The provider rejected the request ({said}).")
     return ProviderError(error.kind, message, error.status)
+
+
+def _when_to_return(error: ProviderError) -> str:
+    if not error.retry_after:
+        return "Try again later."
+    if error.retry_after > 365 * 86_400:
+        return "Its Retry-After asks for a wait without end."
+    return f"Try again in {duration(error.retry_after)}."
 
 
 def _provider(model: str) -> Provider:

@@ -73,4 +73,5 @@ def switch_route(
         client.declare_break("model", reason, client.prepare().tokens, model)
     recorder.record(RouteChanged(route))
     if conversation.effort and conversation.effort not in client.rules.efforts:
-        recorder.record(EffortChanged(client.rules.default_effort or "medium", appended=False))
+        usual = client.rules.default_effort or "medium"
+        recorder.record(EffortChanged(usual if usual in client.rules.efforts else "", False))

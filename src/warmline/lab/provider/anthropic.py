@@ -25,19 +25,20 @@ def _usage(scene: Scene) -> Json:
 
 def _stop_reason(scene: Scene) -> str:
     usual = "tool_use" if scene.answer.calls else "end_turn"
-    return {"length": "max_tokens", "refusal": "refusal", None: usual}[scene.answer.stop]
+    reasons = {"length": "max_tokens", "refusal": "refusal", None: usual}
+    return scene.answer.stop_reason or reasons[scene.answer.stop]
 
 
 def _blocks(scene: Scene) -> Iterator[Json]:
     answer = scene.answer
     if answer.reasoning:
         kept = [block for block in scene.exchange.prompt.blocks if block.path not in scene.dropped]
-        signature = sign(answer.reasoning, kept)
+        signature = sign(answer.reasoning, kept) if answer.signed else ""
         yield {"type": "thinking", "thinking": answer.reasoning, "signature": signature}
     if answer.text:
         yield {"type": "text", "text": answer.text}
     for number, call in enumerate(answer.calls):
-        call_id = f"toolu_{scene.id}_{number}"
+        call_id = f"toolu_{scene.id}_{number}" if call.id is None else call.id
         yield {"type": "tool_use", "id": call_id, "name": call.name, "input": call.text}
 
 

@@ -36,7 +36,7 @@ def _message(scene: Scene) -> Json:
         message["reasoning_content"] = answer.reasoning
     calls: list[Json] = [
         {
-            "id": f"call_{scene.id}_{number}",
+            "id": f"call_{scene.id}_{number}" if call.id is None else call.id,
             "type": "function",
             "function": {"name": call.name, "arguments": call.text},
         }
@@ -50,6 +50,7 @@ def _message(scene: Scene) -> Json:
 def _whole(scene: Scene) -> Json:
     usual = "tool_calls" if scene.answer.calls else "stop"
     reason = {"length": "length", "refusal": "content_filter", None: usual}[scene.answer.stop]
+    reason = scene.answer.stop_reason or reason
     body = {
         "id": f"chatcmpl-{scene.id}",
         "object": "chat.completion",

@@ -1,7 +1,8 @@
 """What the real APIs refuse. Each check yields the reasons."""
 
+import re
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import chain, pairwise
 
 import msgspec
 
@@ -11,6 +12,7 @@ from warmline.lab.script import Exchange
 from warmline.wire.messages import Json
 
 _MOST_MARKERS = 4
+_NAME = "[a-zA-Z0-9_-]{1,128}"
 _EFFORT_BETA = "mid-conversation-output-config"
 # Claude Code 2.1.358 asks for the same feature by this name.
 _OTHER_EFFORT_BETA = "per-turn-control"
@@ -19,12 +21,32 @@ _BINDING_BETA = "thinking-binding-controls"
 
 def rejection(exchange: Exchange, rules: Rules) -> str | None:
     checks = {"anthropic": _anthropic, "responses": _responses, "chat": _chat, "gemini": _gemini}
-    return next(checks[exchange.dialect](exchange, rules), None)
+    reasons = chain(checks[exchange.dialect](exchange, rules), _any_dialect(exchange, rules))
+    return next(reasons, None)
 
 
 def drops_unbound_reasoning(body: Json) -> bool:
     binding = (body.get("thinking") or {}).get("block_binding") or {}
     return binding.get("prefix_mismatch_behavior") == "drop_block"
+
+
+def _any_dialect(exchange: Exchange, rules: Rules) -> Iterator[str]:
+    body = exchange.json
+    options = body.get("output_config") or body.get("reasoning") or {}
+    effort = options.get("effort") or body.get("reasoning_effort")
+    if effort and effort not in rules.efforts:
+        yield f"this model does not support the effort {effort!r}"
+    if rules.output_limit and body.get("max_tokens", 0) > rules.output_limit:
+        yield f"max_tokens is above {rules.output_limit}, the maximum allowed for this model"
+    if not rules.takes_betas and "anthropic-beta" in exchange.headers:
+        yield "invalid beta flag"
+
+
+def _call(name: str, call_id: str, rules: Rules) -> Iterator[str]:
+    if not re.fullmatch(_NAME, name):
+        yield f"a tool's name must match the pattern ^{_NAME}$"
+    if not re.fullmatch(f"{_NAME}|{rules.call_id_pattern or _NAME}", call_id):
+        yield f"a call's id must match the pattern ^{_NAME}$"
 
 
 def _anthropic(exchange: Exchange, rules: Rules) -> Iterator[str]:
@@ -36,7 +58,7 @@ def _anthropic(exchange: Exchange, rules: Rules) -> Iterator[str]:
         yield "max_tokens: 0 cannot go with stream, a thinking budget, a format or a forced tool"
     yield from _markers(exchange, rules)
     yield from _automatic_marker(exchange)
-    yield from _anthropic_pairs(body["messages"])
+    yield from _anthropic_pairs(body["messages"], rules)
     yield from _anthropic_roles(body["messages"], rules, betas)
     for block in blocks:
         if block.type == "text" and not block.content.strip():
@@ -84,7 +106,7 @@ def _automatic_marker(exchange: Exchange) -> Iterator[str]:
         yield "the last block's cache_control has another ttl than the top-level one"
 
 
-def _anthropic_pairs(messages: list[Json]) -> Iterator[str]:
+def _anthropic_pairs(messages: list[Json], rules: Rules) -> Iterator[str]:
     waiting: list[str] = []
     used: set[str] = set()
     for index, message in enumerate(messages):
@@ -96,11 +118,15 @@ def _anthropic_pairs(messages: list[Json]) -> Iterator[str]:
                 waiting.remove(block["tool_use_id"])
                 if {"type": "text", "text": ""} in _listed(block.get("content")):
                     yield f"messages.{index}: text content blocks must be non-empty"
+                kinds = {part["type"] for part in _listed(block.get("content"))}
+                if block.get("is_error") and kinds - {"text"}:
+                    yield f"messages.{index}: all content must be type `text` if `is_error` is true"
             elif waiting and message["role"] != "assistant":
                 yield f"messages.{index}: `tool_use` ids lack `tool_result` blocks: {waiting}"
             elif block["type"] == "tool_use":
                 if block["id"] in used or not isinstance(block["input"], dict):
                     yield f"messages.{index}: `tool_use` needs a unique id and an object as input"
+                yield from _call(block["name"], block["id"], rules)
                 used.add(block["id"])
                 waiting.append(block["id"])
         if waiting and (message["role"] != "assistant" or index == len(messages) - 1):
@@ -124,7 +150,7 @@ def _anthropic_roles(messages: list[Json], rules: Rules, betas: str) -> Iterator
             yield f"messages.{index}: the final block of a message cannot be `thinking`"
         if message["role"] != "system":
             continue
-        if not rules.system_notes:
+        if not (rules.system_notes or rules.appends_effort):
             yield f"messages.{index}: this model takes no system messages among the others"
         if content and (roles[index] != "user" or roles[index + 2] not in ("assistant", None)):
             yield f"messages.{index}: a system message must follow a user turn and precede a reply"
@@ -141,6 +167,9 @@ def _responses(exchange: Exchange, rules: Rules) -> Iterator[str]:
     outputs = [item["call_id"] for item in items if item.get("type", "").endswith("_call_output")]
     if sorted(calls) != sorted(outputs) or len(set(calls)) < len(calls):
         yield f"calls and outputs do not pair up: {sorted(set(calls) ^ set(outputs))}"
+    for item, kind in zip(items, kinds, strict=True):
+        if kind == "function_call":
+            yield from _call(item["name"], item["call_id"], rules)
     markers = {block.marker for block in exchange.prompt.blocks} - {None}
     if markers and rules.markers != "breakpoint":
         yield "prompt_cache_breakpoint is not supported with this model"
@@ -160,6 +189,7 @@ def _responses(exchange: Exchange, rules: Rules) -> Iterator[str]:
 def _chat(exchange: Exchange, rules: Rules) -> Iterator[str]:
     if rules.markers == "cache_control":
         yield from _markers(exchange, rules)
+    yield from _chat_by_model(exchange, rules)
     waiting: list[str] = []
     messages: list[Json] = [*exchange.json["messages"], {"role": "end"}]
     for index, message in enumerate(messages):
@@ -174,6 +204,23 @@ def _chat(exchange: Exchange, rules: Rules) -> Iterator[str]:
             waiting = [call["id"] for call in message.get("tool_calls") or ()]
 
 
+def _chat_by_model(exchange: Exchange, rules: Rules) -> Iterator[str]:
+    """What the model behind a gateway refuses, although the dialect allows it."""
+    messages = exchange.json["messages"]
+    ids = [call["id"] for message in messages for call in message.get("tool_calls") or ()]
+    if len(set(ids)) < len(ids):
+        yield "tool call ids must be unique"
+    for block in exchange.prompt.blocks if rules.caching == "markers" else ():
+        if block.type == "text" and not block.content.strip():
+            yield f"{block.path}: text content blocks must contain non-whitespace text"
+    if rules.strict_turns:
+        if ("tool", "user") in pairwise(message["role"] for message in messages):
+            yield "Unexpected role 'user' after role 'tool'"
+        for call_id in ids:
+            if not re.fullmatch("[a-zA-Z0-9]{9}", call_id):
+                yield f"Tool call id was {call_id} but must be a-z, A-Z, 0-9, with a length of 9."
+
+
 def _chat_reply(message: Json, exchange: Exchange, rules: Rules) -> Iterator[str]:
     calls = message.get("tool_calls") or []
     if not calls and not message.get("content"):
@@ -184,6 +231,7 @@ def _chat_reply(message: Json, exchange: Exchange, rules: Rules) -> Iterator[str
     if needed == "thought_signature" and calls and "extra_content" not in calls[0]:
         yield "a function call is missing its thought_signature"
     for call in calls:
+        yield from _call(call["function"]["name"], call["id"], rules)
         try:
             msgspec.json.decode(call["function"]["arguments"])
         except msgspec.DecodeError:

@@ -30,7 +30,9 @@ def _items(scene: Scene) -> Iterator[Json]:
             "id": f"rs_{scene.id}",
             "type": "reasoning",
             "summary": [{"type": "summary_text", "text": answer.reasoning}],
-            "encrypted_content": f"sealed-{digest(answer.reasoning.encode())}",
+            "encrypted_content": f"sealed-{digest(answer.reasoning.encode())}"
+            if answer.signed
+            else None,
         }
     if answer.text:
         part: Json = {"type": "output_text", "text": answer.text, "annotations": []}
@@ -49,7 +51,7 @@ def _items(scene: Scene) -> Iterator[Json]:
             "id": f"{'ctc' if call.custom else 'fc'}_{scene.id}_{number}",
             "type": "custom_tool_call" if call.custom else "function_call",
             "status": "completed",
-            "call_id": f"call_{scene.id}_{number}",
+            "call_id": f"call_{scene.id}_{number}" if call.id is None else call.id,
             "name": call.name,
             "input" if call.custom else "arguments": call.text,
             **({"namespace": call.namespace} if call.namespace else {}),
@@ -60,6 +62,7 @@ def _whole(scene: Scene) -> Json:
     answer = scene.answer
     silent_refusal = answer.stop == "refusal" and not answer.text
     reason = "max_output_tokens" if answer.stop == "length" else silent_refusal and "content_filter"
+    reason = answer.stop_reason or reason
     return {
         "id": f"resp_{scene.id}",
         "object": "response",

@@ -5,6 +5,7 @@ import math
 import os
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Self
 
 import msgspec
@@ -29,6 +30,7 @@ _RENDERERS = {
     "gemini": gemini.RENDERER,
 }
 _MOST_BYTES = 64_000_000
+_PING_SECONDS = 0.05
 _IMAGE = re.compile(rb'"type":\s*"(?:image|input_image|image_url)"')
 _MALFORMED = (
     msgspec.DecodeError,
@@ -151,6 +153,9 @@ class LabProvider:
             return Fault(400, reason)
         if len(exchange.body) > rules.max_request_bytes:
             return Fault(413, f"the request exceeds {rules.max_request_bytes} bytes")
+        if not rules.vision and _IMAGE.search(exchange.body):
+            exchange.rejection = "unknown variant `image_url`, expected `text`"
+            return Fault(400, exchange.rejection)
         if len(_IMAGE.findall(exchange.body)) > rules.max_images:
             return Fault(400, f"too many images: the most is {rules.max_images}")
         tokens = sum(map(tokens_of, exchange.prompt.blocks))
@@ -190,11 +195,16 @@ class LabProvider:
         await response.prepare(request)
         await response.write(first)
         await self._clock.sleep(scene.answer.seconds)
-        await response.write(b"".join(rest[:-5] if fault else rest))
+        if not (fault and fault.stream == "pings"):
+            await response.write(b"".join(rest[:-5] if fault else rest))
         if fault and fault.stream == "error":
             await response.write(renderer.stream_error(fault.message))
         if fault and fault.stream == "hang":
             await asyncio.Event().wait()
+        with suppress(ConnectionError):
+            while fault and fault.stream == "pings":
+                await response.write(b": ping\n\n")
+                await asyncio.sleep(_PING_SECONDS)
         return response
 
 

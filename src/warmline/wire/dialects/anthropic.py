@@ -16,17 +16,16 @@ from warmline.wire.messages import (
     NoteText,
     Reasoning,
     ReplyPart,
-    Stop,
     Text,
     ToolCall,
     ToolResult,
     ToolSpec,
     UserTurn,
 )
-from warmline.wire.parser import ReplyParser
+from warmline.wire.parser import ReplyParser, parsed_call
 from warmline.wire.prompt import Block, Section
 from warmline.wire.request import Capabilities, Request
-from warmline.wire.usage import Usage
+from warmline.wire.usage import Usage, billed_dollars
 
 _BINDING_BETA = "thinking-binding-controls-2026-08-01"
 _INLINE_TOOLS_BETA = "inline-tools-2026-09-15"
@@ -36,12 +35,8 @@ _SIGNS = (
     rb'"(?:input_schema|tool_use_id|anthropic_version)"\s*:'
     rb'|"type"\s*:\s*"(?:tool_use|thinking|image)"'
 )
-_STOPS: dict[str, Stop] = {
-    "tool_use": "tool_calls",
-    "max_tokens": "length",
-    "refusal": "refusal",
-    "model_context_window_exceeded": "overflow",
-}
+_PLACEHOLDER = ToolSpec("placeholder", "Never call this.", {"type": "object", "properties": {}})
+_PROMPT_COUNTS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
 
 
 def headers(capabilities: Capabilities, key: str | None) -> dict[str, str]:
@@ -78,6 +73,13 @@ def encode(request: Request) -> Json:
         body["thinking"] = {"type": "adaptive", "block_binding": binding}
     elif capabilities.adaptive_thinking:
         body["thinking"] = {"type": "adaptive"}
+    if capabilities.shows_reasoning and "thinking" in body:
+        body["thinking"]["display"] = "summarized"
+    if capabilities.tool_placeholder and capabilities.appends_tools:
+        body["tools"].append(_tool(_PLACEHOLDER) | {"defer_loading": True})
+    if capabilities.body_version:
+        del body["model"]
+        body["anthropic_version"] = capabilities.body_version
     if request.effort:
         body["output_config"] = {"effort": request.effort}
     if not request.keepalive:
@@ -96,7 +98,7 @@ def _tool_addition(tool: ToolSpec) -> Json:
 def _messages(request: Request) -> Iterator[Json]:
     for index, turn in enumerate(request.turns):
         if isinstance(turn, AssistantTurn):
-            # The API refuses a text block that holds only white space.
+            # The API refuses a text block that holds only white space, as older logs may.
             parts = [part for part in turn.parts if not isinstance(part, Text) or part.text.strip()]
             yield {"role": "assistant", "content": [_block(part) for part in parts]}
         else:
@@ -144,6 +146,7 @@ def read_usage(raw: Json) -> Usage:
         output=int(raw.get("output_tokens") or 0),
         cache_reported=raw.get("cache_read_input_tokens") is not None,
         writes_by_ttl={ttl: int(count) for ttl, count in writes.items() if count},
+        dollars=billed_dollars(raw),
     )
     # Server-side compaction is billed, but left out of the top-level counts.
     for iteration in raw.get("iterations") or ():
@@ -152,13 +155,17 @@ def read_usage(raw: Json) -> Usage:
     return usage
 
 
+def _prompt_tokens(raw: Json) -> int:
+    return sum(int(raw.get(name) or 0) for name in _PROMPT_COUNTS)
+
+
 class Parser(ReplyParser):
     def __init__(self) -> None:
         super().__init__()
         self._blocks: dict[int, Json] = {}
         self._arguments: dict[int, str] = {}
         self._raw_usage: Json = {}
-        self._stop_reason = ""
+        self._stated_reason = ""
 
     def _read_event(self, event: Json) -> Iterator[Delta]:
         match event.get("type"):
@@ -166,15 +173,16 @@ class Parser(ReplyParser):
                 self._merge_usage(event["message"])
             case "content_block_start":
                 block = self._blocks[event["index"]] = event["content_block"]
+                self.is_working = block["type"] in ("thinking", "tool_use")
                 if block["type"] == "tool_use":
-                    yield Delta("tool_call", block["name"])
+                    yield Delta("tool_call", str(block.get("name") or ""))
             case "content_block_delta":
                 yield from self._extend(event["index"], event["delta"])
             case "message_delta":
                 self._merge_usage(event)
-                self._stop_reason = event["delta"].get("stop_reason") or self._stop_reason
+                self._stated_reason = event["delta"].get("stop_reason") or self._stated_reason
             case "message_stop":
-                self._stop = _STOPS.get(self._stop_reason, "end")
+                self._stop_reason = self._stated_reason
             case "error":
                 raise stream_failure(event["error"])
 
@@ -182,10 +190,10 @@ class Parser(ReplyParser):
         block = self._blocks[index]
         match delta["type"]:
             case "text_delta":
-                block["text"] += delta["text"]
+                block["text"] = (block.get("text") or "") + delta["text"]
                 yield Delta("text", delta["text"])
             case "thinking_delta":
-                block["thinking"] += delta["thinking"]
+                block["thinking"] = (block.get("thinking") or "") + delta["thinking"]
                 yield Delta("reasoning", delta["thinking"])
             case "signature_delta":
                 block["signature"] = (block.get("signature") or "") + delta["signature"]
@@ -197,23 +205,29 @@ class Parser(ReplyParser):
             raise stream_failure(body["error"])
         self._blocks = dict(enumerate(body["content"]))
         self._merge_usage(body)
-        self._stop = _STOPS.get(body.get("stop_reason") or "", "end")
+        self._stop_reason = body.get("stop_reason") or ""
 
     def _merge_usage(self, holder: Json) -> None:
         # Counts are cumulative, and each event carries only some of them.
         reported = holder.get("usage") or {}
-        self._raw_usage |= {name: value for name, value in reported.items() if value is not None}
+        merged = self._raw_usage | {k: v for k, v in reported.items() if v is not None}
+        # A prompt does not shrink. Gateways fill in zeros for counts that they gave at the start.
+        if _prompt_tokens(merged) < _prompt_tokens(self._raw_usage):
+            merged = self._raw_usage | {k: v for k, v in reported.items() if v}
+        if not any((merged.get("cache_creation") or {}).values()):
+            merged["cache_creation"] = self._raw_usage.get("cache_creation")
+        self._raw_usage = merged
 
     def _parts(self) -> Iterator[ReplyPart]:
         for index, block in self._blocks.items():
             match block["type"]:
                 case "text":
-                    yield Text(block["text"])
+                    yield Text(block.get("text") or "")
                 case "thinking" | "redacted_thinking":
                     yield Reasoning(block)
                 case "tool_use":
-                    whole = msgspec.json.encode(block.get("input") or {}).decode()
-                    yield ToolCall(block["id"], block["name"], self._arguments.get(index) or whole)
+                    arguments = self._arguments.get(index) or block.get("input") or {}
+                    yield parsed_call(block.get("id"), block.get("name"), arguments)
 
     def _usage(self) -> Usage | None:
         return read_usage(self._raw_usage) if self._raw_usage else None

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from typing import Any, Literal
 
 from warmline.wire import blocks
 from warmline.wire.dialects import responses
@@ -16,23 +17,30 @@ from warmline.wire.messages import (
     NoteText,
     Reasoning,
     ReplyPart,
-    Stop,
     Text,
-    ToolCall,
     UserTurn,
+    is_json_object,
 )
-from warmline.wire.parser import ReplyParser
+from warmline.wire.parser import ReplyParser, arguments_text, parsed_call
 from warmline.wire.prompt import Block, Section
 from warmline.wire.request import Capabilities, Request
-from warmline.wire.usage import Usage, inclusive_usage
+from warmline.wire.usage import Usage, billed_dollars, inclusive_usage
 
 # Gemini documents this stand-in for calls that it did not make itself.
 _UNSIGNED = {"extra_content": {"google": {"thought_signature": "skip_thought_signature_validator"}}}
+_BETWEEN_TOOL_AND_USER = AssistantTurn((Text("(I have the results.)"),))
+# The names that OpenAI, DeepSeek, OpenRouter, vLLM and LiteLLM give the same two counts.
+_READ_COUNTS = ("cached_tokens", "prompt_cache_hit_tokens", "cache_read_input_tokens")
+_WRITE_COUNTS = (
+    "cache_write_tokens",
+    "created_cache_tokens",
+    "cache_creation_tokens",
+    "cache_creation_input_tokens",
+)
 _SIGNS = (
     rb'"(?:tool_calls|tool_call_id|image_url|reasoning_content|reasoning_effort|stream_options'
     rb'|max_completion_tokens|prompt_cache_key)"\s*:|"type"\s*:\s*"function"'
 )
-_STOPS: dict[str, Stop] = {"length": "length", "content_filter": "refusal"}
 
 
 def encode(request: Request) -> Json:
@@ -84,10 +92,17 @@ def _messages(request: Request) -> Iterator[Json]:
 
 def _user_messages(turn: UserTurn, capabilities: Capabilities) -> Iterator[Json]:
     content, notes = turn.split(capabilities.system_notes)
-    for result in turn.results:
-        yield _message("tool", result.parts[:1], capabilities) | {"tool_call_id": result.call_id}
     # A tool message holds text alone, so its images follow as the user's.
     content[:0] = [image for result in turn.results for image in result.images]
+    texts: list[list[Text | NoteText | Image]] = [[result.parts[0]] for result in turn.results]
+    needs_reply = capabilities.strict_turns and texts and content
+    if needs_reply and all(isinstance(part, NoteText) for part in content):
+        texts[-1] += content
+        content = []
+    for result, parts in zip(turn.results, texts, strict=True):
+        yield _message("tool", parts, capabilities) | {"tool_call_id": result.call_id}
+    if needs_reply and content:
+        yield _assistant_message(_BETWEEN_TOOL_AND_USER, capabilities)
     if content:
         yield _message("user", content, capabilities)
     if notes:
@@ -138,13 +153,18 @@ def read_usage(raw: Json) -> Usage:
     prompt = int(raw.get("prompt_tokens") or 0)
     # Gemini leaves thinking out of the completion count, but not out of the total.
     output = max(raw.get("completion_tokens") or 0, (raw.get("total_tokens") or 0) - prompt)
-    hits = raw.get("prompt_cache_hit_tokens")
+    counts = [*details.items(), *raw.items()]
+    reads = [count for name, count in counts if name in _READ_COUNTS and count is not None]
+    split = details.get("cache_creation_token_details") or raw.get("cache_creation") or {}
     return inclusive_usage(
         prompt,
         int(output),
-        read=details.get("cached_tokens") if hits is None else hits,
-        written=details.get("cache_write_tokens") or details.get("created_cache_tokens"),
-        dollars=raw.get("cost"),
+        read=max(reads, default=None),
+        written=max((count or 0 for name, count in counts if name in _WRITE_COUNTS), default=0),
+        writes_by_ttl={
+            ttl: split.get(f"ephemeral_{ttl}_input_tokens") or 0 for ttl in ("5m", "1h")
+        },
+        dollars=billed_dollars(raw),
     )
 
 
@@ -154,6 +174,20 @@ def _read_timings(timings: Json) -> Usage:
     return inclusive_usage(
         read + timings["prompt_n"], timings["predicted_n"], read=read, written=None
     )
+
+
+def _content_deltas(content: Any, kind: Literal["text", "reasoning"] = "text") -> Iterator[Delta]:
+    """Mistral and Databricks send a list of parts, whose thinking they do not need back."""
+    if isinstance(content, list):
+        for part in content:
+            yield from _content_deltas(part, kind)
+    elif isinstance(content, dict):
+        thought = content.get("thinking") or content.get("summary")
+        yield from _content_deltas(thought, "reasoning")
+        is_thought = content.get("type") in ("thinking", "reasoning")
+        yield from _content_deltas(content.get("text"), "reasoning" if is_thought else kind)
+    elif content:
+        yield Delta(kind, content)
 
 
 class Parser(ReplyParser):
@@ -166,19 +200,39 @@ class Parser(ReplyParser):
         self._raw_usage: Json | None = None
         self._timings: Json = {}
 
+    def _is_ping(self, event: Json) -> bool:
+        """Also a chunk that holds nothing, which is how some gateways keep a connection open."""
+        values = [event.get(key) for key in ("usage", "timings", "error", "energy")]
+        for choice in event.get("choices") or ():
+            values += [value for key, value in choice.items() if key not in ("index", "delta")]
+            values += [value for key, value in (choice.get("delta") or {}).items() if key != "role"]
+        return not any(values)
+
     def _read_event(self, event: Json) -> Iterator[Delta]:
-        self._raw_usage = event.get("usage") or self._raw_usage
+        self._note_usage(event)
         self._timings = event.get("timings") or self._timings
         if event.get("error"):
             raise stream_failure(event["error"])
         for choice in event.get("choices") or ():
+            self._note_usage(choice)
             yield from self._extend(choice.get("delta") or choice.get("message") or {})
             reason = choice.get("finish_reason")
             if reason == "error":
                 raise stream_failure(choice.get("error") or "the server gave up on the reply")
-            if reason:
-                usual: Stop = "tool_calls" if self._calls else "end"
-                self._stop = "refusal" if self._refused else _STOPS.get(reason, usual)
+            # A gateway's closing chunk may say "stop" after the real reason.
+            if reason and (reason != "stop" or not self._stop_reason):
+                self._stop_reason = "refusal" if self._refused else reason
+
+    def _note_usage(self, holder: Json) -> None:
+        usage = holder.get("usage")
+        if usage and (usage.get("prompt_tokens") or not self._raw_usage):
+            self._raw_usage = usage
+
+    def _read_done(self) -> None:
+        """Some servers state no reason. Half a call shows that a gateway closed a cut stream."""
+        whole = all(is_json_object(call["arguments"] or "{}") for call in self._calls)
+        if self._stop_reason is None and whole:
+            self._stop_reason = "refusal" if self._refused else ""
 
     def _read_whole(self, body: Json) -> None:
         for choice in body.get("choices") or ():
@@ -186,19 +240,25 @@ class Parser(ReplyParser):
             for index, call in enumerate(choice["message"].get("tool_calls") or ()):
                 call["index"] = index
         list(self._read_event(body))
+        if body["choices"]:
+            self._read_done()
 
     def _extend(self, delta: Json) -> Iterator[Delta]:
         for field in ("reasoning_content", "reasoning"):
             if isinstance(piece := delta.get(field), str):
                 self._reasoning[field] = self._reasoning.get(field, "") + piece
-        if piece := delta.get("reasoning_content") or delta.get("reasoning"):
-            yield Delta("reasoning", piece)
-        for detail in delta.get("reasoning_details") or ():
+        details = delta.get("reasoning_details") or ()
+        detailed = "".join(each.get("text") or each.get("summary") or "" for each in details)
+        thought = delta.get("reasoning_content") or delta.get("reasoning") or detailed
+        if thought and isinstance(thought, str):
+            yield Delta("reasoning", thought)
+        for detail in details:
             self._extend_details(detail)
         self._refused |= bool(delta.get("refusal"))
-        if piece := delta.get("content") or delta.get("refusal"):
-            self._text += piece
-            yield Delta("text", piece)
+        for piece in _content_deltas(delta.get("content") or delta.get("refusal")):
+            if piece.kind == "text":
+                self._text += piece.text
+            yield piece
         for fragment in delta.get("tool_calls") or ():
             yield from self._extend_call(fragment)
 
@@ -214,19 +274,45 @@ class Parser(ReplyParser):
             details.append(detail)
 
     def _extend_call(self, fragment: Json) -> Iterator[Delta]:
-        # Some servers number every call 0, or none of them, so a new id also starts a new call.
         index, call_id = fragment.get("index"), fragment.get("id") or ""
         function = fragment.get("function") or {}
-        call = next((call for call in reversed(self._calls) if call["index"] == index), None)
-        if call is None or (call_id and call_id != call["id"]):
-            call = {"index": index, "id": call_id, "name": "", "arguments": "", "native": None}
+        name, arguments = function.get("name"), arguments_text(function.get("arguments"))
+        call = self._continued_call(index, call_id, name, arguments)
+        if call is None:
+            call = {"index": index, "id": "", "name": "", "arguments": "", "native": None}
             self._calls.append(call)
-        if function.get("name") and not call["name"]:
-            call["name"] = function["name"]
-            yield Delta("tool_call", call["name"])
-        call["arguments"] += function.get("arguments") or ""
+        self.is_working = True
+        call["id"] = call["id"] or call_id
+        if name and not call["name"]:
+            call["name"] = name
+            yield Delta("tool_call", str(name))
+        call["arguments"] += arguments
         if fragment.get("extra_content"):
             call["native"] = {"extra_content": fragment["extra_content"]}
+
+    def _continued_call(
+        self, index: int | None, call_id: str, name: str | None, arguments: str
+    ) -> Json | None:
+        """The call that a fragment adds to, or None if it starts one.
+
+        Neither the index nor the id can be trusted: servers number every call 0, leave out either,
+        or make up a new id for each fragment. A name, though, comes with the start of every call.
+        """
+        latest_first = self._calls[::-1]
+        at_index = [call for call in latest_first if index in (None, call["index"])]
+        if not name:
+            with_id = [
+                call for call in at_index or latest_first if call_id and call["id"] == call_id
+            ]
+            return next(iter(with_id or at_index), None)
+        if not at_index or not (call := at_index[0])["name"]:
+            return next(iter(at_index), None)
+        if name != call["name"]:
+            return None
+        if call_id and call_id != call["id"]:
+            return call if arguments and not arguments.lstrip().startswith("{") else None
+        starts_again = arguments.lstrip().startswith("{") and is_json_object(call["arguments"])
+        return None if starts_again else call
 
     def _parts(self) -> Iterator[ReplyPart]:
         if any(self._reasoning.values()):
@@ -234,7 +320,7 @@ class Parser(ReplyParser):
         if self._text:
             yield Text(self._text)
         for call in self._calls:
-            yield ToolCall(call["id"], call["name"], call["arguments"], call["native"])
+            yield parsed_call(call["id"], call["name"], call["arguments"], call["native"])
 
     def _usage(self) -> Usage | None:
         if self._raw_usage:

@@ -8,6 +8,7 @@ from urllib.parse import unquote
 import msgspec
 from msgspec import Struct
 
+from warmline.wire.adapting import adapted
 from warmline.wire.messages import Json
 from warmline.wire.parser import ReplyParser
 from warmline.wire.prompt import Block, Section
@@ -28,7 +29,7 @@ class Codec(Struct, frozen=True):
     parser: Callable[[], ReplyParser]
 
     def encode(self, request: Request) -> bytes:
-        return msgspec.json.encode(self.body(request))
+        return msgspec.json.encode(self.body(adapted(request)))
 
 
 class Dialect(Struct, frozen=True, kw_only=True):

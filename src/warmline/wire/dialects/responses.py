@@ -18,10 +18,10 @@ from warmline.wire.messages import (
     ToolSpec,
     UserTurn,
 )
-from warmline.wire.parser import ReplyParser
+from warmline.wire.parser import ReplyParser, parsed_call
 from warmline.wire.prompt import Block, Section
 from warmline.wire.request import Capabilities, Request
-from warmline.wire.usage import Usage, inclusive_usage
+from warmline.wire.usage import Usage, billed_dollars, inclusive_usage
 
 
 def headers(capabilities: Capabilities, key: str | None) -> dict[str, str]:
@@ -39,7 +39,11 @@ def encode(request: Request) -> Json:
     }
     if request.effort:
         body["reasoning"] = {"effort": request.effort}
-    if request.max_output:
+    if capabilities.shows_reasoning:
+        body.setdefault("reasoning", {})["summary"] = "auto"
+    if capabilities.tools_as_item:
+        body["input"].insert(0, _tools_item(body.pop("tools")))
+    if request.max_output and not capabilities.refuses_output_limit:
         body["max_output_tokens"] = request.max_output
     if capabilities.cache_key_field:
         body[capabilities.cache_key_field] = request.cache_key
@@ -60,6 +64,10 @@ def _tool(tool: ToolSpec) -> Json:
         "parameters": tool.parameters,
         "strict": False,
     }
+
+
+def _tools_item(tools: list[Json]) -> Json:
+    return {"type": "additional_tools", "role": "developer", "tools": tools}
 
 
 def _items(request: Request) -> Iterator[Json]:
@@ -96,9 +104,7 @@ def _user_items(turn: UserTurn, request: Request, *, marked: bool) -> list[Json]
         update = {"type": "configuration_update", "reasoning": {"effort": turn.effort}}
         items.insert(len(turn.results), update)
     if turn.tools:
-        tools = [_tool(tool) for tool in turn.tools]
-        added = {"type": "additional_tools", "role": "developer", "tools": tools}
-        items.insert(len(turn.results), added)
+        items.insert(len(turn.results), _tools_item([_tool(tool) for tool in turn.tools]))
     return items
 
 
@@ -138,9 +144,9 @@ def read_usage(raw: Json) -> Usage:
         int(raw.get("input_tokens") or 0),
         int(raw.get("output_tokens") or 0),
         read=details.get("cached_tokens"),
-        written=details.get("cache_write_tokens"),
+        written=details.get("cache_write_tokens") or raw.get("cache_creation_input_tokens"),
         writes_by_ttl={ttl: split.get(f"ttl_{ttl}_tokens") or 0 for ttl in ("30m", "12h")},
-        dollars=raw.get("cost"),
+        dollars=billed_dollars(raw),
     )
 
 
@@ -156,8 +162,12 @@ class Parser(ReplyParser):
                 yield Delta("text", event["delta"])
             case "response.reasoning_summary_text.delta" | "response.reasoning_text.delta":
                 yield Delta("reasoning", event["delta"])
-            case "response.output_item.added" if event["item"]["type"] == "function_call":
-                yield Delta("tool_call", event["item"]["name"])
+            case "response.reasoning_summary_part.added" if event.get("summary_index"):
+                yield Delta("reasoning", "\n\n")
+            case "response.output_item.added":
+                self.is_working = event["item"]["type"] in ("reasoning", "function_call")
+                if event["item"]["type"] == "function_call":
+                    yield Delta("tool_call", str(event["item"].get("name") or ""))
             case "response.output_item.done":
                 self._items.append(event["item"])
             case "response.completed" | "response.incomplete" | "response.failed":
@@ -167,20 +177,18 @@ class Parser(ReplyParser):
 
     def _read_whole(self, body: Json) -> None:
         self._raw_usage = body.get("usage")
+        if not body.keys() & {"output", "status", "error", "incomplete_details"}:
+            raise LookupError("it has no `output`")
         if body.get("error") or body.get("status") == "failed":
             raise stream_failure(body.get("error") or "the response failed")
         # The streamed items come first: only they are sure to hold the encrypted reasoning.
         self._items += (body.get("output") or [])[len(self._items) :]
         reason = (body.get("incomplete_details") or {}).get("reason")
         contents = [part for item in self._items for part in item.get("content") or ()]
-        if reason == "content_filter" or any(part["type"] == "refusal" for part in contents):
-            self._stop = "refusal"
-        elif reason or body.get("status") == "incomplete":
-            self._stop = "length"
-        elif any(item["type"] == "function_call" for item in self._items):
-            self._stop = "tool_calls"
-        else:
-            self._stop = "end"
+        if any(part["type"] == "refusal" for part in contents):
+            reason = "refusal"
+        status = body.get("status") or ""
+        self._stop_reason = reason or ("length" if status == "incomplete" else status)
 
     def _parts(self) -> Iterator[ReplyPart]:
         for item in self._items:
@@ -189,9 +197,11 @@ class Parser(ReplyParser):
                 case "reasoning":
                     yield Reasoning(item)
                 case "function_call":
-                    yield ToolCall(item["call_id"], item["name"], item["arguments"], native)
+                    call_id, name = item.get("call_id"), item.get("name")
+                    yield parsed_call(call_id, name, item.get("arguments"), native)
                 case "message":
-                    texts = (part.get("text") or part.get("refusal") for part in item["content"])
+                    contents = item.get("content") or ()
+                    texts = (part.get("text") or part.get("refusal") for part in contents)
                     yield Text("".join(filter(None, texts)), native)
 
     def _usage(self) -> Usage | None:
