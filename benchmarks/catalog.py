@@ -104,13 +104,13 @@ async def run_warmline(tasks: list[dict], scratch: Path):
             Options(workspace=scratch / "work", **choices), shown.append, Services(environ=environ)
         ) as agent:
             catalog = agent.parts.runtime.catalog
-            await catalog.list_servers(patience=None)
+            await catalog.list_servers(wait_seconds=None)
             for task in tasks:
                 steps = warmline_steps(agent, task)
                 lab.script = lambda _, steps=steps: next(steps)
                 await agent.turn(Text(task["query"]))
                 ends.append(len(lab.exchanges))
-                found = await catalog.search(task["query"], ROUTED, patience=0)
+                found = await catalog.search(task["query"], ROUTED, wait_seconds=0)
                 routed.append(sorted({*needed(task), *(entry.name for entry in found)}))
             specs = {name: each.spec for name, each in catalog.entries.items() if each.group}
     failed = [e.result.text for e in shown if isinstance(e, ToolFinished) and e.result.is_error]

@@ -28,7 +28,7 @@ from warmline.agent.options import Options
 from warmline.config.places import Home
 from warmline.lab.provider import LabProvider
 from warmline.session.store import project_folder
-from warmline.workspace.context import NAMES
+from warmline.workspace.registry import NAMES
 
 TREES = {"werkzeug": "3.1.3", "transformers": "4.56.2", "ansible": "11.1.0"}
 SAMPLE_SIZES = (10, 30, 100, 300, 1000)

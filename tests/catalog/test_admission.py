@@ -59,7 +59,7 @@ async def test_the_head_is_the_same_and_the_first_request_barely_grows(bench, tm
         tools = listing_server("s", tmp_path / f"{count}.json", many_tools(count))
         bench.settings(NO_DOWNLOADS + tools * bool(count))
         async with bench.agent() as agent:
-            await agent.parts.runtime.catalog.list_servers(patience=None)
+            await agent.parts.runtime.catalog.list_servers(wait_seconds=None)
             assert sum(bool(e.group) for e in agent.parts.runtime.catalog.entries.values()) == count
         await bench.turn("Chart the weather of the city number 300")
     heads = [json.dumps([each.json["tools"], each.json["system"]]) for each in bench.lab.exchanges]

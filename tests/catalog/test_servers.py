@@ -42,7 +42,7 @@ ECHO = tool("echo", "Repeat the words.", words="string")
 
 @pytest.fixture(autouse=True)
 def never_a_break(bench, monkeypatch):
-    monkeypatch.setattr(discover_module, "_SERVER_PATIENCE_SECONDS", 120)
+    monkeypatch.setattr(discover_module, "_SERVER_WAIT_SECONDS", 120)
     yield
     assert bench.shown(Break) == []
 
@@ -145,7 +145,7 @@ async def test_streamable_http_with_a_header_and_a_call_that_hangs(bench, tmp_pa
 
 
 async def test_a_late_server_costs_a_note_and_broken_ones_a_message(bench, tmp_path, monkeypatch):
-    monkeypatch.setattr(discover_module, "_SERVER_PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(discover_module, "_SERVER_WAIT_SECONDS", 0)
     gate, file = tmp_path / "gate", tmp_path / "tools.json"
     bench.settings(
         NO_DOWNLOADS
@@ -192,7 +192,7 @@ async def test_a_server_that_was_down_is_tried_again_by_the_next_search(bench, t
 async def test_a_server_that_connects_during_a_search_is_not_passed_over_in_silence(
     bench, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(discover_module, "_SERVER_PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(discover_module, "_SERVER_WAIT_SECONDS", 0)
     bench.settings(NO_DOWNLOADS + listing_server("s", tmp_path / "tools.json", [ECHO]))
     async with bench.agent() as agent:
         catalog = agent.parts.runtime.catalog

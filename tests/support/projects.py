@@ -5,7 +5,8 @@ import re
 from tests.support.workbench import Workbench
 from warmline.config.catalog import CatalogSettings
 from warmline.config.places import Home
-from warmline.workspace.context import WorkspaceContext, strategy
+from warmline.workspace.context import WorkspaceContext
+from warmline.workspace.registry import open_strategy
 
 
 class Project(Workbench):
@@ -35,7 +36,7 @@ class Project(Workbench):
             warn=self.warnings.append,
             progress=self.progress.append,
         )
-        self._opened.append(strategy(name, site))
+        self._opened.append(open_strategy(name, site))
         return self._opened[-1]
 
     def step(self, chosen):

@@ -10,9 +10,9 @@ from warmline.config.places import Home
 from warmline.errors import WarmlineError
 from warmline.session.store import project_folder
 from warmline.workspace import progress, tag_cache, tags
-from warmline.workspace.progress import Meter
+from warmline.workspace.progress import ProgressMeter
 from warmline.workspace.ranking import ranked
-from warmline.workspace.repo_map import fitted
+from warmline.workspace.repo_map import render_definitions
 from warmline.workspace.tags import grammar_of, tags_of
 
 # Each defines Shape and area_of, and uses Base and helper.
@@ -89,7 +89,7 @@ def test_focus_brings_a_name_and_what_it_uses_forward():
 
 def test_the_map_fills_its_budget_and_no_more():
     files = {f"m{number}.py": f"def function_{number}(): pass\n" for number in range(300)}
-    assert 360 < len(fitted(ranked(parsed(files)), 100)) <= 400
+    assert 360 < len(render_definitions(ranked(parsed(files)), 100)) <= 400
 
 
 async def test_the_head_shows_lines_under_files(project):
@@ -163,7 +163,7 @@ async def test_damaged_caches_are_rebuilt(project):
 
 def test_the_first_cache_format_still_opens(tmp_path):
     shutil.copy(Path(__file__).parents[1] / "fixtures/workspace/tags-1.sqlite", tmp_path)
-    found = tag_cache.TagCache(tmp_path).tags({"a.py": "1"}, None, Meter("", "", print))
+    found = tag_cache.TagCache(tmp_path).tags({"a.py": "1"}, None, ProgressMeter("", "", print))
     assert found["a.py"] == parsed(LANGUAGES)["a.py"]
 
 

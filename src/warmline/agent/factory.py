@@ -31,7 +31,8 @@ from warmline.session.store import create_log, find_log, latest_log, project_fol
 from warmline.tools.environment import scrubbed
 from warmline.tools.permissions import Permissions, misspellings
 from warmline.transport.http import HttpTransport
-from warmline.workspace.context import Strategy, WorkspaceContext, strategy
+from warmline.workspace.context import Strategy, WorkspaceContext
+from warmline.workspace.registry import open_strategy
 
 
 @asynccontextmanager
@@ -124,10 +125,10 @@ def _strategy(
         progress=lambda text: listener(Notice(text, "info")),
     )
     if resumed is None:
-        return strategy(options.context or runtime.settings.context, context)
+        return open_strategy(options.context or runtime.settings.context, context)
     started = resumed.events[0]
     assert isinstance(started, Started)
-    chosen = strategy(started.context, context)
+    chosen = open_strategy(started.context, context)
     if started.context == "shell" and chosen.name != "shell":
         raise InputError("This session's only tool is the terminal, so it cannot go on without it.")
     return chosen

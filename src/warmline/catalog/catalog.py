@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from warmline.catalog.context import CatalogContext
 from warmline.catalog.entries import TEAM, Entry, built_in
-from warmline.catalog.files import Files
+from warmline.catalog.files import EntryFiles
 from warmline.catalog.mcp.server import Server
 from warmline.config.catalog import CatalogSettings, McpServer
 from warmline.config.other_agents import UserFolders
@@ -21,22 +21,22 @@ if TYPE_CHECKING:
     from warmline.catalog.finder import Finder
 
 # A database that answers at all does so in far less. A slower one's entries arrive as news.
-_TEAM_PATIENCE_SECONDS = 2
+_TEAM_WAIT_SECONDS = 2
 
 
 class Catalog:
     def __init__(
         self,
-        surroundings: CatalogContext,
+        context: CatalogContext,
         settings: CatalogSettings,
         servers: Mapping[str, McpServer],
     ) -> None:
         self.settings = settings
-        self.root = surroundings.root
-        self.servers = _servers(servers, surroundings)
-        self._surroundings = surroundings
-        user = UserFolders({"HOME": str(surroundings.home.config), **surroundings.environ})
-        self._files = Files(self.root, surroundings.home.config, user, surroundings.warn)
+        self.root = context.root
+        self.servers = _servers(servers, context)
+        self._context = context
+        user = UserFolders({"HOME": str(context.home.config), **context.environ})
+        self._files = EntryFiles(self.root, context.home.config, user, context.warn)
         self._built_in: list[Entry] = []
         self._from_files = self._files.entries()
         self._from_team: list[Entry] = []
@@ -53,31 +53,33 @@ class Catalog:
 
     def skills(self) -> Mapping[str, Entry]:
         """As they are now, including those that only the user may invoke."""
-        self.look_at_files()
+        self.reload_files()
         self._refresh()
         return self._skills
 
     def skill_folders(self, keys: Iterable[str]) -> list[Path]:
-        """Of the skills that were loaded under these keys, which may refer to files beside them."""
+        """The folders of the skills loaded under these keys, whose files the model may read."""
         loaded = (self.entries.get(key.split()[1]) for key in keys if key.startswith("body "))
         return [Path(e.file).parent for e in loaded if e and e.kind == "skill" and e.file]
 
     def set_built_ins(self, specs: Sequence[ToolSpec]) -> None:
         self._built_in = [built_in(spec) for spec in specs]
 
-    def look_at_files(self) -> None:
+    def reload_files(self) -> None:
         self._from_files = self._files.entries()
 
-    async def ask_team(self, patience: float | None = _TEAM_PATIENCE_SECONDS) -> None:
-        """Only the first call waits."""
+    async def ask_team(self, wait_seconds: float | None = _TEAM_WAIT_SECONDS) -> None:
+        """Fetch the team's entries from its database. Only the first call waits."""
         if self.settings.database and not self._team_asked:
             self._team_asked = True
             self._finder.team_entries.add_done_callback(self._adopt_team)
-            await asyncio.wait([self._finder.team_entries], timeout=patience)
+            await asyncio.wait([self._finder.team_entries], timeout=wait_seconds)
 
-    async def list_servers(self, patience: float | None) -> None:
+    async def list_servers(self, wait_seconds: float | None) -> None:
         """Start the servers whose tools are unknown, and wait for them a while."""
-        await asyncio.gather(*(server.check_listing(patience) for server in self.servers.values()))
+        await asyncio.gather(
+            *(server.check_listing(wait_seconds) for server in self.servers.values())
+        )
 
     def server_of(self, name: str) -> Server | None:
         """The server that offers a tool of this name or, going by the name, might."""
@@ -88,9 +90,9 @@ class Catalog:
             (each for key, each in self.servers.items() if name.startswith(f"{key}__")), None
         )
 
-    async def search(self, query: str, limit: int, patience: float) -> list[Entry]:
+    async def search(self, query: str, limit: int, wait_seconds: float) -> list[Entry]:
         entries = self.entries
-        names = await self._finder.search(entries, query, limit, patience)
+        names = await self._finder.search(entries, query, limit, wait_seconds)
         # An exact name comes first. Another session may have indexed entries that this one lacks.
         found = [
             entries[name] for name in dict.fromkeys([query.strip(), *names]) if name in entries
@@ -107,7 +109,7 @@ class Catalog:
     def _finder(self) -> "Finder":
         from warmline.catalog.finder import Finder
 
-        return Finder(self.settings, self._surroundings)
+        return Finder(self.settings, self._context)
 
     def _refresh(self) -> None:
         tools = [server.entries for server in self.servers.values()]
@@ -134,19 +136,19 @@ class Catalog:
                     name = f"{entry.name}-{digest(entry.file.encode())[:4]}"
                     merged[name] = replace(entry, name=name)
                 else:
-                    self._surroundings.warn(
+                    self._context.warn(
                         f"Two catalog entries are named {entry.name}. Using {_origin(first)}, "
                         f"not {_origin(entry)}; rename one to have both."
                     )
         return merged
 
 
-def _servers(settings: Mapping[str, McpServer], surroundings: CatalogContext) -> dict[str, Server]:
+def _servers(settings: Mapping[str, McpServer], context: CatalogContext) -> dict[str, Server]:
     servers: dict[str, Server] = {}
     for name in sorted(name for name, server in settings.items() if server.enabled):
-        server = Server(name, settings[name], surroundings)
+        server = Server(name, settings[name], context)
         if servers.setdefault(server.name, server) is not server:
-            surroundings.warn(f"Ignored the MCP server {name}: another is also {server.name}.")
+            context.warn(f"Ignored the MCP server {name}: another is also {server.name}.")
     return servers
 
 

@@ -17,8 +17,8 @@ _MOST_RESULTS = 5
 # Five tools of LiveMCPBench average 3,400 characters; a few of them alone are far longer.
 _MOST_CHARACTERS = 16_000
 # Enough for `npx` or `uvx` to start a server that they already hold.
-_SERVER_PATIENCE_SECONDS = 15
-_INDEX_PATIENCE_SECONDS = 10
+_SERVER_WAIT_SECONDS = 15
+_INDEX_WAIT_SECONDS = 10
 
 
 class _Arguments(Struct, forbid_unknown_fields=True):
@@ -42,11 +42,11 @@ class Discover:
         query = parse_arguments(arguments, _Arguments).query
 
         async def run() -> ToolOutcome:
-            self._catalog.look_at_files()
-            await self._catalog.list_servers(_SERVER_PATIENCE_SECONDS)
+            self._catalog.reload_files()
+            await self._catalog.list_servers(_SERVER_WAIT_SECONDS)
             # Taken first: a server that connects during the search was not searched.
             absent = self._absent_servers()
-            found = await self._catalog.search(query, _MOST_RESULTS, _INDEX_PATIENCE_SECONDS)
+            found = await self._catalog.search(query, _MOST_RESULTS, _INDEX_WAIT_SECONDS)
             # Nothing is awaited from here on, so a parallel search sees what this one admits.
             return self._show(found, absent)
 
@@ -76,7 +76,7 @@ class Discover:
         return ToolOutcome(text, admitted=tuple(admitted), tools=tuple(defined))
 
     def _can_define(self, entry: Entry) -> bool:
-        """No provider documents a second definition of one name, so a changed tool goes as text."""
+        """Whether to append a native definition. No provider documents a second of one name."""
         conversation = self._conversation
         defined = (*conversation.head.tools, *conversation.history.tools)
         return (

@@ -1,4 +1,4 @@
-"""What the catalog holds, and how each entry is put to the model."""
+"""What the catalog holds, and how each entry is shown to the model."""
 
 import re
 from pathlib import PurePath
@@ -31,7 +31,7 @@ class Entry(Struct, frozen=True):
     group: str = ""
     """A tool's MCP server, or `TEAM` for what the team's database gave."""
     schema: Json | None = None
-    """Of a tool's arguments. None for what can only be read."""
+    """The JSON Schema of a tool's arguments. None for what can only be read."""
     body: str = ""
     file: str = ""
     """Where a skill, agent or policy was read from."""
@@ -83,7 +83,7 @@ def built_in(spec: ToolSpec) -> Entry:
 
 
 def plain_name(name: str) -> str:
-    """Fit for a permission rule and a note. Long names stay distinct."""
+    """Make a name safe for a permission rule and a note. Long names stay distinct."""
     plain = re.sub(r"[^\w-]", "_", name.strip())
     if len(plain) > _LONGEST_NAME:
         return f"{plain[: _LONGEST_NAME - 7]}_{digest(plain.encode())[:6]}"

@@ -19,7 +19,7 @@ _MOST_BYTES = 1_000_000
 _LEAVES = "it is a link that leaves the repository"
 
 
-class Files:
+class EntryFiles:
     """A file is parsed again only when it changes, so looking often is cheap."""
 
     def __init__(

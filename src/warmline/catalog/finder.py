@@ -31,11 +31,11 @@ class _StoppedError(Exception):
 
 
 class Finder:
-    def __init__(self, settings: CatalogSettings, surroundings: CatalogContext) -> None:
+    def __init__(self, settings: CatalogSettings, context: CatalogContext) -> None:
         self._settings = settings
-        self._file = project_folder(surroundings.home, surroundings.root) / "catalog.sqlite"
+        self._file = project_folder(context.home, context.root) / "catalog.sqlite"
         self._loop = asyncio.get_running_loop()
-        self._warn = surroundings.warn
+        self._warn = context.warn
         self._lock = asyncio.Lock()
         self._index: Index | None = None
         self._indexed: Mapping[str, Entry] = {}
@@ -52,9 +52,9 @@ class Finder:
         return _in_background(self._read_team)
 
     async def search(
-        self, entries: Mapping[str, Entry], query: str, limit: int, patience: float
+        self, entries: Mapping[str, Entry], query: str, limit: int, wait_seconds: float
     ) -> list[str]:
-        """Ranks by words alone while embeddings that began `patience` seconds ago are not ready."""
+        """Rank by words alone if embeddings that began `wait_seconds` ago are not ready."""
         async with self._lock:
             # Another session in this repository may have indexed other entries since.
             if entries is not self._indexed or self._stamp != self._file_stamp():
@@ -66,7 +66,7 @@ class Finder:
         assert index
         assert embedding
         waited = self._loop.time() - self._embedding_began
-        await asyncio.wait([embedding], timeout=patience - waited)
+        await asyncio.wait([embedding], timeout=wait_seconds - waited)
         found = await asyncio.to_thread(index.search, query, limit, by_meaning=embedding.done())
         return [document.name for document in found]
 
@@ -84,7 +84,7 @@ class Finder:
         return 0
 
     def _store(self, entries: Mapping[str, Entry]) -> bool:
-        """Says whether the index changed."""
+        """Index the entries, and say whether that changed anything."""
         documents = [
             self._published[name] if entry.group == TEAM else to_document(entry)
             for name, entry in entries.items()
@@ -140,13 +140,13 @@ class Finder:
         return entries
 
     def _tell(self, text: str) -> None:
-        """From any thread."""
+        """Warn the user, from any thread."""
         if not self._closed:
             self._loop.call_soon_threadsafe(self._warn, text)
 
 
 def _in_background(work: Callable[[], _T]) -> asyncio.Future[_T]:
-    """Unlike `asyncio.to_thread`, a download or a connection that hangs does not delay the exit."""
+    """Run in a daemon thread, so that a download or connection that hangs cannot delay the exit."""
     future: Future[_T] = Future()
     future.set_running_or_notify_cancel()
 

@@ -21,7 +21,7 @@ from warmline.config.places import Home, repository_root
 
 
 class Inventory:
-    """Unlike a session, it waits for every server, the database and the embeddings."""
+    """Lists and searches entries, waiting for every server, the database and the embeddings."""
 
     def __init__(
         self,
@@ -40,7 +40,7 @@ class Inventory:
             embeddings=embeddings or loaded.catalog.embeddings,
         )
         self._servers = loaded.mcp
-        self._surroundings = CatalogContext(home, self.root, environ, SystemClock(), warn)
+        self._context = CatalogContext(home, self.root, environ, SystemClock(), warn)
 
     def entries(self, *, with_team: bool = True) -> list[Entry]:
         async def gather() -> list[Entry]:
@@ -52,20 +52,20 @@ class Inventory:
     def search(self, query: str, limit: int) -> list[Entry]:
         async def find() -> list[Entry]:
             async with self._opened(with_team=True) as catalog:
-                return await catalog.search(query, limit, patience=math.inf)
+                return await catalog.search(query, limit, wait_seconds=math.inf)
 
         return asyncio.run(find())
 
     @asynccontextmanager
     async def _opened(self, with_team: bool) -> AsyncIterator[Catalog]:
-        surroundings = self._surroundings
-        servers = repository_servers(surroundings.home, self.root, surroundings.warn)
-        catalog = Catalog(surroundings, self.settings, servers | self._servers)
+        context = self._context
+        servers = repository_servers(context.home, self.root, context.warn)
+        catalog = Catalog(context, self.settings, servers | self._servers)
         catalog.set_built_ins([Recall.spec, Todo.spec, WebFetch.spec])
         try:
-            await catalog.list_servers(patience=None)
+            await catalog.list_servers(wait_seconds=None)
             if with_team:
-                await catalog.ask_team(patience=None)
+                await catalog.ask_team(wait_seconds=None)
             yield catalog
         finally:
             await catalog.close()

@@ -33,7 +33,7 @@ def names_text(entries: Iterable[Entry], unlisted_servers: Sequence[str]) -> str
 def changes_text(
     listed: Mapping[str, str], changes: Mapping[str, str], entries: Mapping[str, Entry]
 ) -> str:
-    """`listed` and `changes` hold versions by name. An empty one marks a removal."""
+    """Describe changes. Both mappings hold versions by name; an empty one marks a removal."""
     added = [entries[name] for name in changes if name not in listed]
     changed = [name for name, version in changes.items() if version and name in listed]
     removed = [name for name, version in changes.items() if not version]
@@ -45,12 +45,12 @@ def changes_text(
 
 
 def size(text: str) -> int:
-    """As it travels, with JSON's escapes."""
+    """The bytes that a text takes in a request, with JSON's escapes."""
     return len(msgspec.json.encode(text))
 
 
 def _describe(entries: Iterable[Entry], room: int) -> str:
-    """A tool's name says much and a skill's little, so only the latter kind get descriptions.
+    """List MCP tools by name, and other entries with descriptions: their names say less.
 
     That also keeps what a server wrote out of a note, which may travel as a system message.
     """

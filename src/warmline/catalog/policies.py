@@ -18,7 +18,7 @@ class Policies:
         policies = [entry for entry in entries if entry.kind == "policy"]
         self._by_path = [policy for policy in policies if policy.paths]
         self.standing: list[Entry] = []
-        """Those that hold everywhere."""
+        """The policies that hold everywhere."""
         total = 0
         for policy in policies:
             if policy.always and (total := total + len(policy.body)) <= _MOST_STANDING_CHARACTERS:

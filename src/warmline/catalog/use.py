@@ -1,4 +1,4 @@
-"""The `use` tool: one fixed door to everything that is not in the head."""
+"""The `use` tool: calls or loads any catalog entry, so that none needs a place in the head."""
 
 from collections.abc import Mapping
 
@@ -43,13 +43,13 @@ class Use:
         self._subagents = subagents
 
     def prepare(self, arguments: Json, context: ToolContext) -> Action:
-        """The action is the real tool's, so that permissions apply to that and not to `use`."""
+        """Return the real tool's action, so that permissions apply to that and not to `use`."""
         wanted = parse_arguments(arguments, _Arguments)
         name, given = wanted.name, _as_object(wanted.arguments)
         if name in self._built_ins:
             return self._built_ins[name].prepare(given, context)
         if name not in self._catalog.entries:
-            self._catalog.look_at_files()
+            self._catalog.reload_files()
         if server := self._catalog.server_of(name):
             return self._call(server, name, given)
         if not (entry := self._catalog.entries.get(name)):

@@ -58,8 +58,8 @@ class McpServer(Struct, frozen=True, forbid_unknown_fields=True):
             headers={key: _VARIABLE.sub(value, text) for key, text in self.headers.items()},
         )
 
-    def concealed(self, text: str, environ: Mapping[str, str]) -> str:
-        """An error may quote a header or a URL, with the secret that was filled in."""
+    def without_secrets(self, text: str, environ: Mapping[str, str]) -> str:
+        """Put `${NAME}` back in an error that quotes a header or a URL."""
         for name, _ in _VARIABLE.findall(repr(self)):
             if len(secret := environ.get(name, "").strip()) >= _SHORTEST_SECRET:
                 text = text.replace(secret, f"${{{name}}}")

@@ -61,7 +61,7 @@ class Embedder:
         return vector
 
     def _embed(self, text: str) -> Vector:
-        """One text at a time: there is no padding, and no neighbour can change the result."""
+        """Embed one text alone, so that no padding or neighbour can change the result."""
         ids = np.array([self._tokenizer.encode(text[:_MOST_CHARACTERS]).ids], np.int64)
         inputs = {
             "input_ids": ids,

@@ -45,7 +45,7 @@ class Score(Struct, frozen=True):
 
 
 def read_tools(path: Path) -> list[Document]:
-    """As the agent's catalog would index them."""
+    """Read tools as the documents that the agent's catalog would index."""
     return [
         Document(
             tool.name,

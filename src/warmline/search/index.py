@@ -36,7 +36,7 @@ class Changes(Struct, frozen=True):
 
 
 def open_index(
-    place: Path | str | None,
+    location: Path | str | None,
     collection: str,
     embeddings: str | None = None,
     warn: Callable[[str], None] = lambda _: None,
@@ -47,7 +47,7 @@ def open_index(
     extra is installed) or "off". It is loaded when first needed; if that fails, `warn` is told
     once and the index ranks by words alone. A failure of the database raises WarmlineError.
     """
-    return Index(_open_store(place, _cleaned(collection)), chosen_model(embeddings), warn)
+    return Index(_open_store(location, _cleaned(collection)), chosen_model(embeddings), warn)
 
 
 def check_url(url: str) -> None:
@@ -55,19 +55,19 @@ def check_url(url: str) -> None:
         raise InputError("The database URL must start with postgresql://.")
 
 
-def _open_store(place: Path | str | None, collection: str) -> Store:
-    if not isinstance(place, str):
+def _open_store(location: Path | str | None, collection: str) -> Store:
+    if not isinstance(location, str):
         from warmline.search.sqlite import SqliteStore
 
-        return SqliteStore(place, collection)
-    check_url(place)
+        return SqliteStore(location, collection)
+    check_url(location)
     try:
         from warmline.search.postgres import PostgresStore
     except ImportError as error:
         raise WarmlineError(
             "PostgreSQL needs an extra: pip install 'warmline[postgres]'."
         ) from error
-    return PostgresStore(place, collection)
+    return PostgresStore(location, collection)
 
 
 class Index:
@@ -105,7 +105,7 @@ class Index:
         return Changes(added, len(fresh) - added, len(removed))
 
     def embed(self, progress: Progress | None = None) -> None:
-        """Searches from other threads go on meanwhile, with the vectors saved so far."""
+        """Embed what has no vector yet. Other threads can search meanwhile."""
         if not (embedder := self._embedder()):
             return
         with self._lock:
@@ -120,7 +120,7 @@ class Index:
                 progress(start + len(batch), len(passages))
 
     def copy_vectors(self, source: "Index") -> None:
-        """Of documents that both hold under one name, where the source used the same model."""
+        """Copy the vectors of documents that both hold, if the source used the same model."""
         if not (embedder := self._embedder()):
             return
         with self._lock:

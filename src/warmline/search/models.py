@@ -28,7 +28,7 @@ def chosen_model(setting: str | None) -> str | None:
 
 
 def load_model(model: str, tell: Callable[[str], None] = lambda _: None) -> "Embedder":
-    """`model` is OWNER/NAME on Hugging Face. Anything else, such as ./OWNER/NAME, is a folder."""
+    """Load OWNER/NAME from Hugging Face. Anything else, such as ./OWNER/NAME, is a folder."""
     # The catalog and the code index may ask at once.
     with _loading:
         if model not in _loaded:
@@ -49,7 +49,7 @@ def _load(model: str, tell: Callable[[str], None]) -> "Embedder":
 
 
 def _fetch(name: str, tell: Callable[[str], None]) -> Path:
-    """A model that was downloaded once needs no network again."""
+    """Download a model, unless it is already in the cache."""
     import huggingface_hub as hub
     from huggingface_hub.utils.tqdm import disable_progress_bars
 

@@ -1,4 +1,4 @@
-"""What is embedded of a document."""
+"""The passage of a document: the part of it that is embedded."""
 
 import re
 
@@ -12,7 +12,7 @@ _HEADING = re.compile(r"(.{1,200}?)(?:: |\n)")
 
 
 def passage_of(document: Document) -> str:
-    """Its text with the heading spelt as words and, for a tool, the arguments after it."""
+    """The text, with the heading spelt as words and, for a tool, the arguments after it."""
     heading = heading_of(document.text)
     passage = spaced(heading) + document.text.removeprefix(heading)
     return " ".join([passage, *_arguments(document.body)]) if document.kind == "tool" else passage

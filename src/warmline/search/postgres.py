@@ -228,7 +228,7 @@ class PostgresStore:
                 yield cursor
 
     def _find_tables(self) -> bool:
-        """They are created by the first write. Until then every collection is empty."""
+        """Look for the tables. Until the first write creates them, every collection is empty."""
         if self._has_tables:
             return True
         exists = "SELECT 1 FROM pg_class WHERE relname = %s AND pg_table_is_visible(oid)"
@@ -244,7 +244,7 @@ class PostgresStore:
         return psycopg.connect(**self._settings, autocommit=True, prepare_threshold=None)
 
     def _reconnect_if_dropped(self) -> None:
-        """A session idles for hours, and servers restart."""
+        """Reopen the connection, since a session idles for hours and servers restart."""
         try:
             self._db.execute("")
         except psycopg.OperationalError:

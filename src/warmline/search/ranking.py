@@ -1,7 +1,7 @@
 """Ordering candidates by words and meaning together.
 
 The three weights were chosen on queries from the Berkeley Function Calling Leaderboard, none of
-which is in the benchmark (docs/search.md). Recall changes little around them.
+which is in the benchmark (docs/catalog.md). Recall changes little around them.
 """
 
 from collections.abc import Mapping, Sequence
@@ -26,7 +26,7 @@ def rank(
     scores_by_word: Sequence[Scores],
     limit: int,
 ) -> list[str]:
-    """The best first. Of equals, the one that comes first in `names`."""
+    """Order names, the best first. Ties keep their order in `names`."""
     # A document that is not embedded yet counts as an average one.
     unembedded = np.mean([*vectors.values()] or [query], axis=0)
     meanings = np.array([vectors.get(name, unembedded) for name in names], np.float64)

@@ -34,7 +34,7 @@ def version_of(document: Document) -> bytes:
 
 
 class Store(Protocol):
-    """Every method raises WarmlineError when the database fails.
+    """One collection's documents and vectors. Methods raise WarmlineError if the database fails.
 
     A vector belongs to a model and the digest of a passage, so a document that is renamed, or that
     changes in a part that is not searched, keeps it.
@@ -43,7 +43,7 @@ class Store(Protocol):
     def versions(self) -> dict[str, bytes]: ...
 
     def write(self, changed: Sequence[Document], removed: Sequence[str]) -> None:
-        """All or nothing. Drops the vectors of passages that are gone."""
+        """Write in one transaction. Drops the vectors of passages that are gone."""
 
     def read(self, names: Sequence[str] | None = None) -> list[Document]: ...
 

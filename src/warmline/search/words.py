@@ -26,7 +26,7 @@ _STOP_WORDS = frozenset(_STOP_LIST.split())
 
 
 def words_of(text: str) -> list[str]:
-    """Letters and digits only, so no search syntax survives.
+    """Split text into runs of letters and digits, so that no search syntax survives.
 
     `getUser` gives `getuser`, `get` and `user`; unspaced scripts give overlapping pairs.
     """

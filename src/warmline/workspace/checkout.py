@@ -23,13 +23,13 @@ _BLOBS_AT_ONCE = 200
 
 
 class Checkout:
-    """Whatever a permission rule keeps from searches is left out."""
+    """Lists and reads files through git, leaving out those that a permission rule hides."""
 
-    def __init__(self, site: WorkspaceContext) -> None:
-        if not shutil.which("git", path=site.environ.get("PATH")):
+    def __init__(self, context: WorkspaceContext) -> None:
+        if not shutil.which("git", path=context.environ.get("PATH")):
             raise WarmlineError("git is not installed, and is needed to list the files.")
-        self._site = site
-        self.folder = site.workspace
+        self._context = context
+        self.folder = context.workspace
 
     def head(self) -> str:
         """The commit's id, or "" where there is none."""
@@ -45,7 +45,7 @@ class Checkout:
         return {name: blobs[name] for name in self._allowed(blobs)}
 
     def present(self) -> list[str]:
-        """Tracked or not, without untracked files that git ignores."""
+        """The files that exist now, except untracked ones that git ignores."""
         listed = self._records("ls-files", "-z", "--cached", "--others", "--exclude-standard")
         names = {name.rstrip("/") for name in listed}
         return self._allowed(name for name in names if os.path.lexists(f"{self.folder}/{name}"))
@@ -66,7 +66,7 @@ class Checkout:
         return stamps
 
     def read(self, name: str) -> bytes:
-        """Empty for a file that is too large, unreadable or gone."""
+        """A file's content, or nothing if it is too large, unreadable or gone."""
         try:
             with (self.folder / name).open("rb") as file:
                 content = file.read(LARGEST_SOURCE + 1)
@@ -97,7 +97,7 @@ class Checkout:
         ordered = sorted(names)
         if len(ordered) > _MOST_FILES:
             raise WarmlineError(f"The workspace has over {_MOST_FILES:,} files. Use a subfolder.")
-        return [name for name in ordered if self._site.may_read(self.folder / name)]
+        return [name for name in ordered if self._context.may_read(self.folder / name)]
 
     def _records(self, *arguments: str, given: bytes = b"") -> list[str]:
         return os.fsdecode(self._git(*arguments, given=given)).split("\0")[:-1]
@@ -110,7 +110,7 @@ class Checkout:
         """Outside a repository an empty one stands in, so that .gitignore files still count."""
         if (repository_root(self.folder) / ".git").exists():
             return []
-        stand_in = self._site.index_folder / "empty.git"
+        stand_in = self._context.index_folder / "empty.git"
         if not (stand_in / "HEAD").exists():
             make_private_folder(stand_in)
             self._run(["init", "--quiet", "--bare", "--template=", str(stand_in)], b"")
@@ -121,7 +121,7 @@ class Checkout:
             ended = subprocess.run(
                 ["git", "-c", "core.fsmonitor=false", *arguments],
                 cwd=self.folder,
-                env=self._site.environ,
+                env=self._context.environ,
                 input=given,
                 capture_output=True,
                 timeout=_GIT_SECONDS,

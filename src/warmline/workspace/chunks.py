@@ -19,7 +19,7 @@ _DEFINED = re.compile(
 
 
 def chunks(name: str, content: bytes) -> list[Document]:
-    """The text has no line numbers, so a chunk that only moves keeps its vector."""
+    """Split a file. Chunks hold no line numbers, so one that only moves keeps its vector."""
     if b"\0" in content or len(content) > _LONGEST_MEAN_LINE * (content.count(b"\n") + 4):
         return []
     text = redact_secrets(decode_text(content))
@@ -35,7 +35,7 @@ def chunks(name: str, content: bytes) -> list[Document]:
 
 
 def _spans(lines: list[str]) -> Iterator[tuple[int, int]]:
-    """Each ends before the least indented paragraph in reach, where definitions tend to begin."""
+    """End each span before the least indented paragraph nearby, where definitions begin."""
     start = 0
     while start < len(lines):
         end, size = start, 0

@@ -14,7 +14,7 @@ from warmline.text import plural
 from warmline.workspace.checkout import Checkout
 from warmline.workspace.chunks import chunks
 from warmline.workspace.context import WorkspaceContext
-from warmline.workspace.progress import Meter, from_any_thread
+from warmline.workspace.progress import ProgressMeter, from_any_thread
 from warmline.workspace.secrets import is_secret_file
 
 # Leaving waits this long for a write under way. One that is abandoned is rolled back.
@@ -25,10 +25,10 @@ class _StoppedError(Exception):
     pass
 
 
-class _Pass:
+class _IndexingRun:
     """One run of the indexer."""
 
-    def __init__(self, work: Callable[["_Pass"], None]) -> None:
+    def __init__(self, work: Callable[["_IndexingRun"], None]) -> None:
         self.searchable: Future[None] = Future()
         """Done once the words are in. Embedding may go on for much longer."""
         self.searchable.set_running_or_notify_cancel()
@@ -46,27 +46,27 @@ class _Pass:
 
 
 class CodeIndex:
-    def __init__(self, site: WorkspaceContext) -> None:
-        self._site = site
-        self._checkout = Checkout(site)
-        self._warn, self._progress = site.warn, site.progress
+    def __init__(self, context: WorkspaceContext) -> None:
+        self._context = context
+        self._checkout = Checkout(context)
+        self._warn, self._progress = context.warn, context.progress
         self._index: Index | None = None
-        self._database = site.search.database
-        self._pass: _Pass | None = None
+        self._database = context.search.database
+        self._pass: _IndexingRun | None = None
         self._indexed: dict[str, str] | None = None
         """The stamps of the files that the index holds. None after a failure."""
         self._chunks: dict[tuple[str, str], list[Document]] = {}
         self._searching = asyncio.Lock()
 
-    def start(self) -> _Pass:
+    def start(self) -> _IndexingRun:
         if not self._pass:
-            self._warn = from_any_thread(self._site.warn)
-            self._progress = from_any_thread(self._site.progress)
-            self._pass = _Pass(self._update)
+            self._warn = from_any_thread(self._context.warn)
+            self._progress = from_any_thread(self._context.progress)
+            self._pass = _IndexingRun(self._update)
         return self._pass
 
     async def search(self, query: str, limit: int) -> list[Document]:
-        """Never stale: whatever changed is indexed first."""
+        """Index whatever changed, then search."""
         async with self._searching:
             try:
                 return await self._search(query, limit)
@@ -103,7 +103,7 @@ class CodeIndex:
         sources = self._checkout.sources()
         return {name: stamp for name, stamp in sources.items() if not is_secret_file(name)}
 
-    def _update(self, this: _Pass) -> None:
+    def _update(self, this: _IndexingRun) -> None:
         self._indexed = None
         try:
             sources = self._sources()
@@ -127,9 +127,9 @@ class CodeIndex:
         finally:
             this.release()
 
-    def _sync(self, sources: dict[str, str], this: _Pass) -> None:
+    def _sync(self, sources: dict[str, str], this: _IndexingRun) -> None:
         self._index = self._index or self._open()
-        meter = Meter("Embedding code", "chunks", self._progress)
+        meter = ProgressMeter("Embedding code", "chunks", self._progress)
 
         def embedded(done: int, total: int) -> None:
             self._indexed = sources
@@ -143,8 +143,8 @@ class CodeIndex:
         if is_first and (fresh := changes.added + changes.changed):
             self._progress(f"Indexed {plural(fresh, 'chunk')} of code.")
 
-    def _documents(self, sources: dict[str, str], this: _Pass) -> Iterator[Document]:
-        meter = Meter("Indexing code", "files", self._progress)
+    def _documents(self, sources: dict[str, str], this: _IndexingRun) -> Iterator[Document]:
+        meter = ProgressMeter("Indexing code", "files", self._progress)
         current = {}
         for done, source in enumerate(sources.items(), 1):
             this.check()
@@ -157,11 +157,11 @@ class CodeIndex:
 
     def _open(self) -> Index:
         """Each working copy has a collection of its own, since each holds different files."""
-        site = self._site
-        copy = sha256(os.fsencode(f"{os.uname().nodename}:{site.workspace}")).hexdigest()[:16]
+        context = self._context
+        copy = sha256(os.fsencode(f"{os.uname().nodename}:{context.workspace}")).hexdigest()[:16]
         if self._database:
-            return open_index(self._database, f"code {copy}", site.search.embeddings, self._warn)
+            return open_index(self._database, f"code {copy}", context.search.embeddings, self._warn)
         # A container gets a new host name at every start, and must keep its local index.
-        collection = f"code {os.fsencode(site.workspace).hex()}"
-        place = site.index_folder / "code.sqlite"
-        return open_index(place, collection, site.search.embeddings, self._warn)
+        collection = f"code {os.fsencode(context.workspace).hex()}"
+        file = context.index_folder / "code.sqlite"
+        return open_index(file, collection, context.search.embeddings, self._warn)

@@ -9,8 +9,8 @@ _FIRST_PAUSE_SECONDS = 1.0
 _LONGEST_PAUSE_SECONDS = 60.0
 
 
-class Meter:
-    """Quick work shows nothing, and slow work ever less often."""
+class ProgressMeter:
+    """Reports nothing for quick work, and ever less often for slow work."""
 
     def __init__(self, title: str, unit: str, tell: Callable[[str], None]) -> None:
         self._title = title
@@ -27,7 +27,7 @@ class Meter:
 
 
 def from_any_thread(listener: Callable[[str], None]) -> Callable[[str], None]:
-    """Front ends listen on the event loop, and indexing runs beside it."""
+    """Wrap a listener so that an indexing thread can call it on the event loop."""
     loop = asyncio.get_running_loop()
 
     def tell(text: str) -> None:

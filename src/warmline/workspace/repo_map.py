@@ -17,7 +17,7 @@ from warmline.wire.prompt import digest
 from warmline.workspace.checkout import Checkout
 from warmline.workspace.context import WorkspaceContext
 from warmline.workspace.listing import Listing
-from warmline.workspace.progress import Meter, from_any_thread
+from warmline.workspace.progress import ProgressMeter, from_any_thread
 from warmline.workspace.prompts import prompt
 from warmline.workspace.ranking import ranked
 from warmline.workspace.tag_cache import FORMAT, TagCache
@@ -34,31 +34,31 @@ class _Arguments(Struct, forbid_unknown_fields=True):
 
 
 class Map(Listing):
-    """Files that come and go are noted as for the listing."""
+    """Shows a commit's main definitions in the head, and added or removed files in notes."""
 
     name = "map"
 
-    def __init__(self, site: WorkspaceContext) -> None:
+    def __init__(self, workspace_context: WorkspaceContext) -> None:
         require_extra()
-        super().__init__(site)
-        self._cache = TagCache(site.index_folder)
+        super().__init__(workspace_context)
+        self._cache = TagCache(workspace_context.index_folder)
         self.entries = [RepoMap(self._checkout, self._cache)]
         self._text = ""
 
     async def prepare(self) -> None:
-        self._text = await asyncio.to_thread(self._draw, from_any_thread(self._site.progress))
+        self._text = await asyncio.to_thread(self._draw, from_any_thread(self._context.progress))
 
     def project_text(self) -> str:
-        return self._text or self._draw(self._site.progress)
+        return self._text or self._draw(self._context.progress)
 
     async def close(self) -> None:
         self._cache.close()
 
     def _draw(self, progress: Callable[[str], None]) -> str:
-        """The last map is kept, since ranking a large repository takes seconds."""
+        """Render the map. The last is cached, as ranking a large repository takes seconds."""
         sources = {name: blob for name, blob in self._committed.items() if grammar_of(name)}
         key = sha256(ascii((FORMAT, _MAP_TOKENS, sources)).encode()).hexdigest()
-        path = self._site.index_folder / "map.txt"
+        path = self._context.index_folder / "map.txt"
         with suppress(OSError, UnicodeError):
             saved_key, _, text = path.read_text("utf-8").partition("\n")
             if saved_key == key:
@@ -66,9 +66,9 @@ class Map(Listing):
         tags = self._cache.tags(
             sources,
             lambda names: self._checkout.blobs([sources[name] for name in names]),
-            Meter("Mapping the repository", "files", progress),
+            ProgressMeter("Mapping the repository", "files", progress),
         )
-        text = fitted(ranked(tags), _MAP_TOKENS)
+        text = render_definitions(ranked(tags), _MAP_TOKENS)
         with suppress(OSError):
             write_private(path, f"{key}\n{text}".encode())
         return _titled(text)
@@ -120,7 +120,9 @@ class RepoMap:
             for name, definition in ranked(tags, starts, defined)
             if name not in known or name in files or definition.name in defined
         )
-        text = fitted(definitions, _FOCUSED_TOKENS) or "No other definitions were found."
+        text = (
+            render_definitions(definitions, _FOCUSED_TOKENS) or "No other definitions were found."
+        )
         if words and not (files or defined):
             return f"[No definition or source file has such a name. Try grep.]\n{text}"
         return text
@@ -135,12 +137,12 @@ class RepoMap:
         return self._cache.tags(
             {name: blob for (name, _), blob in self._blobs.items()},
             lambda names: map(self._checkout.read, names),
-            Meter("", "", lambda _: None),
+            ProgressMeter("", "", lambda _: None),
         )
 
 
-def fitted(definitions: Iterable[tuple[str, Definition]], tokens: int) -> str:
-    """As many of the first as fit, by file, with the best file first."""
+def render_definitions(definitions: Iterable[tuple[str, Definition]], tokens: int) -> str:
+    """Show as many of the top definitions as fit, by file, with the best file first."""
     room = tokens * CHARACTERS_PER_TOKEN
     files: dict[str, dict[int, str]] = defaultdict(dict)
     for name, definition in definitions:

@@ -1,4 +1,4 @@
-"""Keeps obvious secrets out of indexes and maps. It is no scanner: an unmarked password passes."""
+"""Keeps obvious secrets out of indexes and maps. An unmarked password is not caught."""
 
 import re
 
@@ -46,7 +46,7 @@ def is_secret_file(name: str) -> bool:
 
 
 def redact_secrets(text: str) -> str:
-    """Lines keep their numbers."""
+    """Mask keys and passwords, without changing any line's number."""
     for pattern in _SECRETS:
         text = pattern.sub(lambda match: _MASK + "\n" * match[0].count("\n"), text)
     for pattern in _ASSIGNMENTS:

@@ -12,7 +12,7 @@ from warmline.tools.base import Action, ToolContext, ToolOutcome, tool_spec
 from warmline.wire.messages import Json
 from warmline.wire.prompt import digest
 from warmline.workspace.code_index import CodeIndex
-from warmline.workspace.context import Strategy, Update, WorkspaceContext
+from warmline.workspace.context import NoteUpdate, Strategy, WorkspaceContext
 from warmline.workspace.prompts import prompt
 
 _ALREADY_SHOWN = "(Already shown above.)"
@@ -53,15 +53,15 @@ class CodeSearch:
 class Semantic(Strategy):
     name = "semantic"
 
-    def __init__(self, site: WorkspaceContext) -> None:
-        self._index = CodeIndex(site)
+    def __init__(self, workspace_context: WorkspaceContext) -> None:
+        self._index = CodeIndex(workspace_context)
         self.entries = [CodeSearch(self._index)]
 
     def project_text(self) -> str:
         return prompt("semantic")
 
-    def notes(self, visible: Mapping[str, str], told: Mapping[str, str]) -> list[Update]:
-        """None, but indexing starts with the first step, so that it runs while the model thinks."""
+    def notes(self, visible: Mapping[str, str], told: Mapping[str, str]) -> list[NoteUpdate]:
+        """Add no notes, but start indexing, so that it runs while the model thinks."""
         self._index.start()
         return []
 
@@ -70,14 +70,14 @@ class Semantic(Strategy):
 
 
 def _shown(chunk: Document, context: ToolContext) -> str:
-    """Lines that the model can still see are only pointed to."""
+    """Render a match. Lines that the model can still see are replaced by a pointer."""
     code = _code(chunk)
     last = int(chunk.name.rpartition(":")[2]) + code.count("\n")
     return f"{chunk.name}-{last}\n{_ALREADY_SHOWN if _is_visible(chunk, context) else code}"
 
 
 def _is_visible(chunk: Document, context: ToolContext) -> bool:
-    """From an earlier search, or in a file that was read."""
+    """Whether the model has the chunk from an earlier search, or from a file that it read."""
     views = context.seen.visible_views(f"{context.workspace}/{chunk.name.rpartition(':')[0]}")
     was_read = any(_code(chunk) in view.text for view in views if view.text)
     return was_read or context.seen.shows(_key(chunk))

@@ -9,7 +9,7 @@ import msgspec
 
 from warmline.errors import WarmlineError
 from warmline.storage import make_private_folder
-from warmline.workspace.progress import Meter
+from warmline.workspace.progress import ProgressMeter
 from warmline.workspace.tags import Tags, grammar_of, tags_of
 
 # In the file's name, so that releases never read one another's. Raise it when tags would differ.
@@ -33,8 +33,8 @@ class TagCache:
         """Ends the parsing in any other thread, for which the exit would otherwise wait."""
         self._closed = True
 
-    def tags(self, blobs: Mapping[str, str], read: Reader, meter: Meter) -> dict[str, Tags]:
-        """Of the files in a known language. `blobs` gives each file's git blob id."""
+    def tags(self, blobs: Mapping[str, str], read: Reader, meter: ProgressMeter) -> dict[str, Tags]:
+        """The tags of the files in a known language. `blobs` gives each file's git blob id."""
         keys = {
             name: f"{blob}.{name.rpartition('.')[2]}"
             for name, blob in blobs.items()

@@ -123,8 +123,8 @@ class Terminal:
 class TerminalOnly(Strategy):
     name = "shell"
 
-    def __init__(self, site: WorkspaceContext) -> None:
-        _require_programs(site)
+    def __init__(self, workspace_context: WorkspaceContext) -> None:
+        _require_programs(workspace_context)
         self._terminal = Terminal()
         self.tools = [self._terminal]
 
@@ -138,7 +138,7 @@ class TerminalOnly(Strategy):
 
 
 async def _next_prompt(tmux: Tmux, old: Prompt | None, seconds: float) -> Prompt | None:
-    """It must be seen twice, since one also shows for a moment between two typed commands."""
+    """Wait for a prompt that is seen twice, since one also flashes between two commands."""
     deadline = time.monotonic() + seconds
     pause, last = _FIRST_PAUSE_SECONDS, None
     while True:
@@ -154,19 +154,21 @@ async def _next_prompt(tmux: Tmux, old: Prompt | None, seconds: float) -> Prompt
 
 
 def _new_lines(old: list[str], new: list[str]) -> list[str]:
-    """From the first line that differs, and at least the last."""
+    """The lines from the first that differs, and at least the last."""
     same = next((i for i, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), len(old))
     return new[min(same, len(new) - 1) :]
 
 
-def _require_programs(site: WorkspaceContext) -> None:
+def _require_programs(workspace_context: WorkspaceContext) -> None:
     for program in ("tmux", "bash"):
-        if not shutil.which(program, path=site.environ.get("PATH")):
+        if not shutil.which(program, path=workspace_context.environ.get("PATH")):
             raise WarmlineError(
                 f"--context shell needs {program}: apt install {program}, "
                 f"or brew install {program}."
             )
-    said = subprocess.run(["tmux", "-V"], env=site.environ, capture_output=True, check=False).stdout
+    said = subprocess.run(
+        ["tmux", "-V"], env=workspace_context.environ, capture_output=True, check=False
+    ).stdout
     version = re.search(rb"(\d+)\.(\d+)", said)
     if version and (int(version[1]), int(version[2])) < _OLDEST_TMUX:
         raise WarmlineError("--context shell needs tmux 3.2 or later. Upgrade it.")

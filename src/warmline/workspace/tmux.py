@@ -89,7 +89,7 @@ class Tmux:
         await self._ask(f"send-keys -- {_escaped(key.encode())}")
 
     async def prompt(self) -> Prompt | None:
-        """None while a command runs."""
+        """The shell's current prompt, or None while a command runs."""
         (state,) = await self._ask("display-message -p '#{pane_current_command} #{pane_title}'")
         match = re.fullmatch(r"bash prompt (\d+) (\d+)\n", state)
         return Prompt(int(match[1]), int(match[2])) if match else None
@@ -113,7 +113,7 @@ class Tmux:
             shutil.rmtree(folder, ignore_errors=True)
 
     async def _ask(self, *commands: str) -> list[str]:
-        """Sent together, so that tmux runs them with no output in between."""
+        """Send commands together, so that tmux runs them with no output in between."""
         self._unsent += "".join(f"{command}\n" for command in commands).encode()
         self._owed += len(commands)
         replies = []

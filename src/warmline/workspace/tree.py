@@ -34,7 +34,7 @@ class _Folder:
 
 
 def draw(names: Iterable[str], tokens: int) -> str:
-    """Folders are opened while they fit, shallow and short ones first. Others show a count."""
+    """Draw the tree, expanding shallow and small folders while they fit. Others show a count."""
     top = _grow(names)
     room = tokens * CHARACTERS_PER_TOKEN
     whole = "\n".join(top.lines())
@@ -55,14 +55,14 @@ def draw(names: Iterable[str], tokens: int) -> str:
 
 
 def quoted(name: str) -> str:
-    """A name must not pass for two, for a line of its own, or for the end of a note."""
+    """Quote a name that could pass for two, for a line of its own, or for a note's end."""
     if name.isprintable() and _PLAIN_NAME.fullmatch(name):
         return name
     return json.dumps(name, ensure_ascii=not name.isprintable()).replace("<", "\\u003c")
 
 
 def _candidate(path: str, folder: _Folder) -> tuple[int, int, str, _Folder]:
-    """Its place in the queue, then the characters that opening it adds."""
+    """A folder's priority, then the characters that expanding it adds."""
     cost = sum(len(line) + 1 for line in folder.lines()) - len(f" ({plural(folder.total, 'file')})")
     return folder.depth, cost, path, folder
 

@@ -10,8 +10,8 @@ from warmline.workspace.checkout import Checkout, folders_of, status
 _SETTLED_NANOSECONDS = 2_000_000_000
 
 
-class Watch:
-    """Adding or removing a file stamps its folder, so only folders and ignore files are checked."""
+class FileWatcher:
+    """Checks only folders and ignore files: adding or removing a file changes its folder's time."""
 
     def __init__(self, checkout: Checkout) -> None:
         self._checkout = checkout
@@ -30,7 +30,7 @@ class Watch:
         return self._names
 
     def _folders(self) -> set[str]:
-        """Also those that hold no file yet, which git does not list."""
+        """The folders to check, with those that hold no file yet, which git does not list."""
         folders = folders_of(self._names)
         newest = set(folders)
         while newest:

@@ -24,7 +24,7 @@ _MOST_LIKELY = 3
 _MOST_LIKELY_BYTES = 900
 # Up to this many entries, the names note says enough.
 _FEW_ENTRIES = 20
-_ROUTER_PATIENCE_SECONDS = 0.5
+_ROUTER_WAIT_SECONDS = 0.5
 
 
 class CatalogNotes:
@@ -43,11 +43,11 @@ class CatalogNotes:
 
     def before_message(self, message: UserMessage) -> None:
         self._message = user_text(message)
-        self._catalog.look_at_files()
+        self._catalog.reload_files()
         self.append_changes()
 
     def append_changes(self) -> None:
-        self._take_stock()
+        self._refresh()
         if self._can_discover:
             self._append_names()
         self._append_policies()
@@ -59,7 +59,7 @@ class CatalogNotes:
         wanted = self._can_discover and self._catalog.settings.router
         if message and wanted and len(self._entries) > _FEW_ENTRIES:
             try:
-                found = await self._catalog.search(message, _MOST_LIKELY, _ROUTER_PATIENCE_SECONDS)
+                found = await self._catalog.search(message, _MOST_LIKELY, _ROUTER_WAIT_SECONDS)
             except WarmlineError as error:
                 self._recorder.warn(f"{error} No entries were suggested.")
             else:
@@ -93,7 +93,7 @@ class CatalogNotes:
         # Of a command's words, those that name a file or, having a suffix, may create one.
         return [path for path in paths if path.suffix or os.path.isfile(path)]  # noqa: PTH113
 
-    def _take_stock(self) -> None:
+    def _refresh(self) -> None:
         entries = self._catalog.entries
         if entries is not self._entries:
             self._entries = entries

@@ -84,7 +84,7 @@ def _web_address(text: str) -> httpx2.URL:
 
 
 def _host(url: httpx2.URL) -> str:
-    """In ASCII, so that a name in look-alike letters shows for what it is."""
+    """The host in ASCII, so that a name in look-alike letters shows for what it is."""
     return url.raw_host.decode().rstrip(".")
 
 

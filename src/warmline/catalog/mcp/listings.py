@@ -25,7 +25,7 @@ class Listing(Struct, frozen=True):
 
 
 def read_listing(path: Path) -> Listing | None:
-    """It is only a cache: one that is damaged, or from a newer Warmline, is made again."""
+    """Read a cached listing. One that is damaged, or from a newer Warmline, is made again."""
     try:
         listing = msgspec.json.decode(path.read_bytes(), type=Listing)
     except (OSError, msgspec.DecodeError):

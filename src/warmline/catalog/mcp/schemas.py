@@ -15,7 +15,7 @@ _REFUSED_AT_THE_TOP = {"allOf", "anyOf", "oneOf", "not", "enum", "$ref"}
 
 
 def problems(arguments: Json, schema: Json) -> list[str]:
-    """None are found with a schema that is itself at fault: the server is then the judge."""
+    """List what is wrong with the arguments. If the schema is at fault, the server judges."""
     from jsonschema import Draft202012Validator, SchemaError, validators
     from referencing import Registry
     from referencing.exceptions import Unresolvable
@@ -36,7 +36,7 @@ def problems(arguments: Json, schema: Json) -> list[str]:
 
 
 def providers_accept(spec: ToolSpec) -> bool:
-    """A definition that a provider refused would fail every later request, so doubt means no."""
+    """Whether every provider surely takes this definition. A refusal would end the session."""
     from jsonschema import Draft202012Validator, SchemaError
 
     schema = spec.parameters

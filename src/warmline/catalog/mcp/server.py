@@ -24,22 +24,22 @@ if TYPE_CHECKING:
 # After this, a search checks the listing in the background.
 _FRESH_SECONDS = 24 * 3600
 # A server that failed may be up by now, but most likely is not.
-_RETRY_PATIENCE_SECONDS = 2
+_RETRY_WAIT_SECONDS = 2
 _UNKNOWN_OUTCOME = "The call may or may not have taken effect."
 
 
 class Server:
-    def __init__(self, name: str, settings: McpServer, surroundings: CatalogContext) -> None:
+    def __init__(self, name: str, settings: McpServer, context: CatalogContext) -> None:
         self.name = plain_name(name)
         self.failure = ""
         """Why it last stopped or could not start. Empty while it is well."""
         self.entries: list[Entry] = []
         """Replaced, never edited, when the tools change."""
         self._settings = settings
-        self._surroundings = surroundings
+        self._context = context
         # A relative command means another program in another repository.
-        identity = digest(msgspec.json.encode([settings, os.fsencode(surroundings.root)]))
-        self._file = surroundings.home.state / "mcp" / f"{self.name}-{identity}.json"
+        identity = digest(msgspec.json.encode([settings, os.fsencode(context.root)]))
+        self._file = context.home.state / "mcp" / f"{self.name}-{identity}.json"
         self._log = self._file.with_suffix(".log")
         self._listing: Listing | None = None
         self._adopt(read_listing(self._file))
@@ -58,21 +58,23 @@ class Server:
     def starting(self) -> bool:
         return bool(self._runs) and not self._settled.is_set()
 
-    async def check_listing(self, patience: float | None) -> None:
+    async def check_listing(self, wait_seconds: float | None) -> None:
         """Start it if its listing is missing, or once if it is old. Wait only for a missing one.
 
-        Patience counts from the start, so that a slow server does not hold up every search.
+        The wait counts from the start, so that a slow server does not hold up every search.
         """
-        now = self._surroundings.clock.now()
+        now = self._context.clock.now()
         fresh = self._listing and now - self._listing.listed_at < _FRESH_SECONDS
         has_failed = not self.listed and self._settled.is_set()
         if has_failed or not (fresh or self._runs):
             self._start()
         if not self.listed:
-            if patience and len(self._runs) > 1:
-                patience = min(patience, _RETRY_PATIENCE_SECONDS)
+            if wait_seconds and len(self._runs) > 1:
+                wait_seconds = min(wait_seconds, _RETRY_WAIT_SECONDS)
             with suppress(TimeoutError):
-                async with asyncio.timeout_at(None if patience is None else self._began + patience):
+                async with asyncio.timeout_at(
+                    None if wait_seconds is None else self._began + wait_seconds
+                ):
                     await self._settled.wait()
 
     async def connected(self) -> "Connection":
@@ -92,7 +94,7 @@ class Server:
             limit = duration(self._settings.timeout)
             problem = f"did not answer in {limit} (its `timeout` setting), so it was stopped"
         except ConnectionError:
-            problem = f"has stopped{self._last_words()}"
+            problem = f"has stopped{self._last_error_line()}"
         if connection is self._connection:
             self._connection = None
             self._runs[-1].cancel()
@@ -128,12 +130,12 @@ class Server:
         await asyncio.to_thread(importlib.import_module, "warmline.catalog.mcp.connection")
         from warmline.catalog.mcp.connection import connect
 
-        settings = self._settings.expanded(self._surroundings.environ)
+        settings = self._settings.expanded(self._context.environ)
         write_private(self._log, b"")
         with self._log.open("a") as errors:
             async with (
                 asyncio.timeout(settings.timeout) as limit,
-                connect(settings, self._surroundings.root, errors, self._changed.set) as live,
+                connect(settings, self._context.root, errors, self._changed.set) as live,
                 asyncio.TaskGroup() as tasks,
             ):
                 tasks.create_task(live.watch(self._changed.set))
@@ -146,7 +148,7 @@ class Server:
 
     async def _list(self, connection: "Connection") -> None:
         self._changed.clear()
-        listing = Listing(FORMAT, self._surroundings.clock.now(), await connection.tools())
+        listing = Listing(FORMAT, self._context.clock.now(), await connection.tools())
         self._adopt(listing)
         with suppress(OSError):
             write_listing(self._file, listing)
@@ -173,13 +175,13 @@ class Server:
         if isinstance(error, TimeoutError):
             cause = f"no answer in {duration(self._settings.timeout)} (its `timeout` setting)"
         self._connection = None
-        self.failure = f"The MCP server {self.name} {what}: {cause}{self._last_words()}."
-        self._surroundings.warn(self.failure)
+        self.failure = f"The MCP server {self.name} {what}: {cause}{self._last_error_line()}."
+        self._context.warn(self.failure)
 
     def _quoted(self, text: str) -> str:
-        return one_line(self._settings.concealed(text, self._surroundings.environ), 200)
+        return one_line(self._settings.without_secrets(text, self._context.environ), 200)
 
-    def _last_words(self) -> str:
+    def _last_error_line(self) -> str:
         with suppress(OSError), self._log.open("rb") as log:
             log.seek(max(self._log.stat().st_size - 1_000, 0))
             if lines := log.read().decode(errors="replace").strip().splitlines():
