@@ -1,4 +1,4 @@
-"""All that passes between the coordinator and a worker. No key is among it.
+"""The messages between the coordinator and a worker. None carries an API key.
 
 The coordinator gives an order. The worker asks questions while it works, and returns an outcome.
 """

@@ -15,7 +15,7 @@ from warmline.fleet.coordinator.plan import Plan, Trial
 from warmline.fleet.coordinator.prefix_warmer import Entry, PrefixWarmer, keys_needed
 from warmline.fleet.coordinator.report import Report, make_report
 from warmline.fleet.coordinator.saved import Saved
-from warmline.fleet.coordinator.worker_handler import WorkerHandler
+from warmline.fleet.coordinator.worker_handler import FleetServices, WorkerHandler
 from warmline.fleet.messages import OrderOutcome, Pool, Prefix, WorkerLostError
 from warmline.fleet.results import PREFIX_KEY, Cost, Results, TaskResult
 
@@ -44,7 +44,8 @@ class Coordinator:
         spent = sum(result.cost.dollars or 0 for result in results.finished.values())
         spent += sum(saved.spent for saved in self._saved.values())
         self.gate = Gate(plan.choices.max_dollars, spent)
-        self._warmths: dict[Prefix, PrefixWarmer] = {}
+        self._services = FleetServices(self.gate, results, self._packed_commit, warn)
+        self._warmers: dict[Prefix, PrefixWarmer] = {}
         self._queue: deque[tuple[Trial, Entry]] = deque()
         self._unfinished: dict[str, TaskResult] = {}
         self._outages = 0
@@ -54,19 +55,19 @@ class Coordinator:
     async def run(self, pool: Pool) -> None:
         """What stops the whole fleet is raised in an `ExceptionGroup`."""
         for prefix in dict.fromkeys(trial.prefix for trial in self.pending):
-            self._warmths[prefix] = self._new_warmth(prefix)
+            self._warmers[prefix] = self._new_warmer(prefix)
         self._queue += [
-            (trial, self._warmths[trial.prefix].enqueue(trial.key)) for trial in self.pending
+            (trial, self._warmers[trial.prefix].enqueue(trial.key)) for trial in self.pending
         ]
         async with asyncio.TaskGroup() as group:
-            for prefix in self._warmths:
+            for prefix in self._warmers:
                 group.create_task(self._hold_prefix(pool, prefix))
-            for warmth in self._warmths.values():
-                await warmth.ready.wait()
+            for warmer in self._warmers.values():
+                await warmer.ready.wait()
             workers = min(self.plan.choices.workers, len(self._queue))
             await asyncio.wait([group.create_task(self._drain(pool)) for _ in range(workers)])
-            for warmth in self._warmths.values():
-                warmth.close()
+            for warmer in self._warmers.values():
+                warmer.close()
 
     def report(self) -> Report:
         ended = self._unfinished | self.results.finished
@@ -81,12 +82,12 @@ class Coordinator:
     def saved(self, key: str) -> Saved:
         return self._saved.setdefault(key, Saved(self.plan.folder, self.plan.settings.models))
 
-    def pack(self) -> "asyncio.Task[bytes]":
+    def _packed_commit(self) -> "asyncio.Task[bytes]":
         commit = self._orders.source.commit
         self._pack = self._pack or asyncio.create_task(self.plan.repository.pack(commit))
         return self._pack
 
-    def _new_warmth(self, prefix: Prefix) -> PrefixWarmer:
+    def _new_warmer(self, prefix: Prefix) -> PrefixWarmer:
         choices, settings = self.plan.choices, self.plan.settings
         rules = rules_for(prefix.model, settings.models)
         keys = choices.cache_keys or keys_needed(rules, min(choices.workers, len(self.pending)))
@@ -100,12 +101,13 @@ class Coordinator:
         )
 
     async def _hold_prefix(self, pool: Pool, prefix: Prefix) -> None:
-        """Its worker makes it, and then stays to send pings until no task is queued."""
-        order, warmth = self._orders.for_prefix(prefix), self._warmths[prefix]
-        outcome = await self._dispatch(pool, WorkerHandler(self, order, "", warmth))
+        """Have a worker build the prefix, and then ping it until no task is queued."""
+        order, warmer = self._orders.for_prefix(prefix), self._warmers[prefix]
+        handler = WorkerHandler(self._services, order, self.saved(order.key), "", warmer)
+        outcome = await self._dispatch(pool, handler)
         if outcome.status == "done" or self.gate.refusal:
-            warmth.ready.set()
-        elif warmth.ready.is_set():
+            warmer.ready.set()
+        elif warmer.ready.is_set():
             self.warn(f"The shared prefix is no longer kept warm: {outcome.reason}")
         else:
             raise (InputError if outcome.bad_input else WarmlineError)(outcome.reason)
@@ -113,32 +115,33 @@ class Coordinator:
     async def _drain(self, pool: Pool) -> None:
         while self._queue and not (self.gate.refusal or self._stopped):
             trial, entry = self._queue.popleft()
-            outcome = await self._dispatch(pool, self._liaison(trial, entry))
-            self._warmths[trial.prefix].dequeue(trial.key)
+            outcome = await self._dispatch(pool, self._task_handler(trial, entry))
+            self._warmers[trial.prefix].dequeue(trial.key)
             self._outages = self._outages + 1 if outcome.hits_all else 0
             if self._outages >= _MOST_OUTAGES_IN_A_ROW:
                 self._stopped = f"Stopped, since task after task could not run: {outcome.reason}"
             self._on_result(await self._record(trial, outcome))
 
-    def _liaison(self, trial: Trial, entry: Entry) -> WorkerHandler:
+    def _task_handler(self, trial: Trial, entry: Entry) -> WorkerHandler:
         order = self._orders.for_trial(trial, entry.key_suffix)
         parent = self.saved(self._orders.for_prefix(trial.prefix).key)
         gated = entry if self.plan.choices.warm else None
-        return WorkerHandler(self, order, trial.digest, self._warmths[trial.prefix], parent, gated)
+        saved, warmer = self.saved(order.key), self._warmers[trial.prefix]
+        return WorkerHandler(self._services, order, saved, trial.digest, warmer, parent, gated)
 
-    async def _dispatch(self, pool: Pool, liaison: WorkerHandler) -> OrderOutcome:
-        self.at_work[liaison.order.key] = liaison
+    async def _dispatch(self, pool: Pool, handler: WorkerHandler) -> OrderOutcome:
+        self.at_work[handler.order.key] = handler
         try:
-            encoded = await pool.run(msgspec.msgpack.encode(liaison.order), liaison.answer)
+            encoded = await pool.run(msgspec.msgpack.encode(handler.order), handler.answer)
             return msgspec.msgpack.decode(encoded, type=OrderOutcome)
         except WorkerLostError as error:
             return OrderOutcome("unfinished", reason=str(error))
         finally:
-            liaison.hang_up()
-            del self.at_work[liaison.order.key]
+            handler.disconnect()
+            del self.at_work[handler.order.key]
 
     async def _record(self, trial: Trial, outcome: OrderOutcome) -> TaskResult:
-        """The branch, then the row. A crash between them costs only the acceptance command."""
+        """Write the branch, then the row. A crash between them costs only the acceptance run."""
         result, saved = self._result(trial, outcome), self.saved(trial.key)
         if outcome.status != "unfinished" and (work := saved.work):
             branch = self._orders.branch(trial)

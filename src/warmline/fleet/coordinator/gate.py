@@ -1,4 +1,4 @@
-"""Every request of a fleet waits here: for a cold prefix, after a 429, and for its dollars."""
+"""Admits a fleet's requests. Holds them for a cold prefix or a 429, and enforces the budget."""
 
 import asyncio
 import math
@@ -15,7 +15,7 @@ _LONGEST_PAUSE = 120.0
 
 
 class Ticket:
-    """One request, from asking for leave until it is settled."""
+    """One request, from asking for permission until it is settled."""
 
     def __init__(self, estimate: float = 0, entry: Entry | None = None) -> None:
         self.estimate = estimate
@@ -40,7 +40,7 @@ class Gate:
         self._changed = asyncio.Event()
 
     async def admit(self, ticket: Ticket) -> str | None:
-        """Returns the reason if the request may never go out."""
+        """Wait until the request may go out. Returns the reason if it never may."""
         while not (self.refusal or ticket.settled):
             if (pause := self.paused_until - time.time()) > 0:
                 with suppress(TimeoutError):

@@ -61,7 +61,7 @@ class Orders:
 async def orders_for(
     plan: Plan, results: Results, resumable: Collection[str], warn: Callable[[str], None]
 ) -> Orders:
-    """Until one of its tasks has had an answer or has ended, a fleet is bound to nothing."""
+    """Build the orders. A fleet keeps its commit once a task has had an answer or has ended."""
     bound = {
         key: begun
         for key, begun in results.begun.items()

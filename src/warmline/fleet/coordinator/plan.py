@@ -1,4 +1,4 @@
-"""From the task file and the flags to a list of trials. What is unusable is refused here."""
+"""Turns the task file and the flags into a list of trials, and refuses unusable input."""
 
 import re
 import time

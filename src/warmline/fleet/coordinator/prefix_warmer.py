@@ -1,4 +1,4 @@
-"""What the coordinator knows of a shared prefix in the provider's cache, and when to ping it."""
+"""Tracks a shared prefix in the provider's cache, and decides when to ping it."""
 
 import asyncio
 import math

@@ -20,7 +20,7 @@ _decode_events = msgspec.json.Decoder(LoggedEvent).decode_lines
 
 
 class Saved:
-    """`folder` is the fleet's. It is laid out as a project's, for `sessions` and `audit`."""
+    """Kept in the fleet's folder, which has a project's layout for `sessions` and `audit`."""
 
     def __init__(self, folder: Path, models: Mapping[str, Json]) -> None:
         self.session: str | None = None
@@ -61,7 +61,7 @@ class Saved:
         return sum(ledger.calls_without_usage for ledger in self._ledgers.values())
 
     def add(self, logs: Mapping[str, bytes], work: Work | None) -> list[LoggedEvent]:
-        """The files first, so that a log never tells of a change that they lack."""
+        """Store the files, then the logs, so that a log never tells of a change they lack."""
         if not all(map(_LOG_NAME.fullmatch, logs)):
             raise WarmlineError("A worker sent something that is not a session's log.")
         self.session = self.session or Path(min(logs)).stem
@@ -101,7 +101,7 @@ class Saved:
 
 
 def load_resumable(results: Results, models: Mapping[str, Json]) -> dict[str, Saved]:
-    """What was never answered is begun anew, since its model or route may have been at fault."""
+    """Load the orders that had an answer. Others restart: their route may have been at fault."""
     folder = results.path.parent
     subagents = _subagents_by_parent(folder)
     resumable = {}

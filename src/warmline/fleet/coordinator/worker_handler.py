@@ -1,22 +1,29 @@
-"""The coordinator's side of its talk with the worker that has one order."""
+"""Serves the worker that has one order: admits its requests, and saves its work."""
 
 import asyncio
-from typing import TYPE_CHECKING
+from collections.abc import Awaitable, Callable
 
 import msgspec
 
 from warmline.fleet import messages
-from warmline.fleet.coordinator.gate import Ticket
+from warmline.fleet.coordinator.gate import Gate, Ticket
 from warmline.fleet.coordinator.prefix_warmer import Entry, PrefixWarmer
 from warmline.fleet.coordinator.saved import Saved
 from warmline.fleet.messages import Order, Question, Save, Settle, Start
-from warmline.fleet.results import Begun
+from warmline.fleet.results import Begun, Results
 from warmline.session.events import ToolStarted
 
-if TYPE_CHECKING:
-    from warmline.fleet.coordinator.coordinator import Coordinator
-
 _decode_question = msgspec.msgpack.Decoder(Question).decode
+
+
+class FleetServices(msgspec.Struct, frozen=True):
+    """What the handlers of all workers share."""
+
+    gate: Gate
+    results: Results
+    pack: Callable[[], Awaitable[bytes]]
+    """The starting commit, as a git pack."""
+    warn: Callable[[str], None]
 
 
 class WorkerHandler:
@@ -24,19 +31,20 @@ class WorkerHandler:
 
     def __init__(
         self,
-        fleet: "Coordinator",
+        fleet: FleetServices,
         order: Order,
+        saved: Saved,
         digest: str,
-        warmth: PrefixWarmer,
+        warmer: PrefixWarmer,
         parent: Saved | None = None,
         entry: Entry | None = None,
     ) -> None:
         self.order = order
-        self.saved = fleet.saved(order.key)
+        self.saved = saved
         self.activity = "starting"
         self._fleet = fleet
         self._digest = digest
-        self._warmth = warmth
+        self._warmer = warmer
         self._parent = parent
         self._entry = entry
         self._attempt: str | None = None
@@ -47,14 +55,14 @@ class WorkerHandler:
     async def answer(self, encoded: bytes) -> bytes:
         question = _decode_question(encoded)
         if isinstance(question.message, messages.Begin):
-            self.hang_up()
+            self.disconnect()
             self._attempt = question.attempt
         if question.attempt != self._attempt:
             return b""
         return msgspec.msgpack.encode(await self._answer(question.message))
 
-    def hang_up(self) -> None:
-        """A worker that died must not hold up the others with its requests."""
+    def disconnect(self) -> None:
+        """Settle the worker's open requests, so that one that died does not hold up the others."""
         self._attempt = None
         while self._tickets:
             self._fleet.gate.settle(self._tickets.popitem()[1])
@@ -72,13 +80,13 @@ class WorkerHandler:
             case Settle():
                 self._settle(message)
             case messages.AwaitPing():
-                return await self._warmth.next_ping(message)
+                return await self._warmer.next_ping(message)
         return None
 
     def _begin(self) -> Start:
         self._reads_briefing = not self.saved.cost.calls
         if self._parent is None:
-            self._warmth.restart()
+            self._warmer.restart()
         if self.saved.session:
             return Start(self.saved.log, work=self.saved.work)
         return Start(self._parent.log, forks=True) if self._parent else Start()
@@ -97,7 +105,7 @@ class WorkerHandler:
 
     async def _admit(self, admit: messages.Admit) -> str | None:
         if self._parent is None:
-            entry = self._warmth.pinged
+            entry = self._warmer.pinged
         else:
             # Any request renews the head, but only a task's first is marked at the briefing's end.
             entry = self._entry if self._reads_briefing or not self.order.prefix.briefing else None
@@ -112,7 +120,7 @@ class WorkerHandler:
         if settle.answered:
             self.activity = "working"
             self._reads_briefing = False
-            self._warmth.dequeue(self.order.key)
+            self._warmer.dequeue(self.order.key)
             if ticket.entry:
                 ticket.entry.note_answer(ticket.admitted_at, by_task=self._parent is not None)
         # A call that reported no usage was not free for that.

@@ -31,7 +31,7 @@ _CONNECT_SECONDS = 10
 
 
 class Mailbox:
-    """An actor, through which workers reach the coordinator. It dies with it, and so do they."""
+    """The actor through which workers reach the coordinator. It and they die with the latter."""
 
     def __init__(self) -> None:
         self._numbers = count()

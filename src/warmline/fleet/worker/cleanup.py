@@ -46,7 +46,7 @@ async def end_jobs(project: Path) -> None:
 
 @asynccontextmanager
 async def locked(folder: Path) -> AsyncIterator[None]:
-    """Until the block ends, or the process dies."""
+    """Hold a lock until the block ends, or the process dies."""
     make_private_folder(folder.parent)
     while True:
         with _lock(folder) as is_ours:

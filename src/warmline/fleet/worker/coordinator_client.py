@@ -1,4 +1,4 @@
-"""A worker's side of its talk with the coordinator: leave to send, and saving as it goes."""
+"""The worker's client for the coordinator. Asks before each request, and uploads its work."""
 
 import asyncio
 import os
@@ -61,7 +61,7 @@ class CoordinatorClient:
         return suffix
 
     def note_restored(self, log: Path) -> None:
-        """The coordinator has this much of it already."""
+        """Mark a restored log as saved, since the coordinator already has it."""
         self._saved[log] = log.stat().st_size
 
     def listen(self, event: AnyEvent) -> None:
@@ -79,7 +79,7 @@ class CoordinatorClient:
 
     @asynccontextmanager
     async def saving(self) -> AsyncIterator[None]:
-        """Also saves while a command runs, so that the next attempt knows that it started."""
+        """Save while commands run too, so that the next attempt knows that it started."""
 
         async def save_news() -> None:
             while await self._unsaved.wait():
@@ -98,7 +98,7 @@ class CoordinatorClient:
             await asyncio.gather(saver, return_exceptions=True)
 
     async def save(self, *, with_files: bool = False) -> None:
-        """The logs are read first, so that they never tell of a change that the files lack."""
+        """Upload what is new. Logs are read first, so they never tell of a change not saved."""
         await asyncio.shield(self._save(with_files))
 
     @asynccontextmanager

@@ -1,4 +1,4 @@
-"""Takes up a session on a worker: as a fork of the prefix, or where an earlier attempt left it."""
+"""Restores a session on a worker: as a fork of the prefix, or where an earlier attempt left it."""
 
 import re
 import time
