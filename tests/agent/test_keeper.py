@@ -302,3 +302,14 @@ class TestCheckpoints:
         assert bench.last.usage.prompt < 10_000
         assert [line.name for line in result.ledger.lines] == ["steps", "checkpoints"]
         assert "grown dear" in result.ledger.losses[0].reason
+
+
+async def test_a_keeper_that_failed_says_so_and_the_turn_goes_on(timed_bench, monkeypatch):
+    def broken(_):
+        raise ArithmeticError("no price")
+
+    monkeypatch.delenv("WARMLINE_STRICT_CACHE")
+    monkeypatch.setattr("warmline.agent.waits.keeper.decide", broken)
+    async with in_a_command(timed_bench) as agent:
+        await pass_time(timed_bench.clock, agent, 6 * MINUTE)
+    assert "not kept warm during a wait: ArithmeticError('no price')" in notices(timed_bench)

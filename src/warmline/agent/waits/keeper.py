@@ -86,8 +86,10 @@ class Keeper:
         tasks = [task for task in (self._task, self._ping) if task]
         self._task = self._ping = None
         for outcome in await asyncio.gather(*tasks, return_exceptions=True):
-            if isinstance(outcome, Exception) and self._runtime.strict:
-                raise outcome
+            if isinstance(outcome, Exception):
+                if self._runtime.strict:
+                    raise outcome
+                self._recorder.warn(f"The cache was not kept warm during a wait: {outcome!r}")
 
     @property
     def _may_ping(self) -> bool:
