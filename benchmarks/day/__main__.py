@@ -28,12 +28,12 @@ from warmline.cache.rules import providers, rules_for, split_model
 from warmline.clock import SystemClock
 from warmline.errors import WarmlineError
 from warmline.lab.peers.driver import driver_named, drivers
-from warmline.lab.peers.install import Shelf
+from warmline.lab.peers.install import InstalledPeers
 from warmline.lab.script import Exchange
 from warmline.wire.prompt import digest
 
 CACHE = Path(os.environ.get("WARMLINE_TEST_CACHE") or ".cache").resolve()
-SHELF = Shelf(CACHE / "peers")
+INSTALLED = InstalledPeers(CACHE / "peers")
 PARTS = ("cost", "team", "footprint", "prefill")
 
 
@@ -73,10 +73,12 @@ def main(
         print(f"\n{_team_table(day, reuses=kept or 'cost' in parts)}")
     with tempfile.TemporaryDirectory() as scratch:
         if "footprint" in parts:
-            measured = footprints([*map(driver_named, ["warmline", *names])], Path(scratch), SHELF)
+            measured = footprints(
+                [*map(driver_named, ["warmline", *names])], Path(scratch), INSTALLED
+            )
             print(f"\n{report.footprint_table(measured)}")
         if "prefill" in parts:
-            counted = prefills(traces, Path(scratch, "prefill"), SHELF).items()
+            counted = prefills(traces, Path(scratch, "prefill"), INSTALLED).items()
             rows = [(who, n.requests, f"{n.sent:,}", f"{n.computed:,}") for who, n in counted]
             print(f"\nThe first session at {SCALE:.0%} of its size, as llama.cpp counted it.\n")
             print(report.table(["Client", "Requests", "Tokens sent", "Prefilled"], rows))
@@ -134,12 +136,12 @@ def _requests(day: Day, entrant: Entrant, dialect: str) -> list[Recorded]:
             requests.append(Recorded.of(exchange))
 
     with tempfile.TemporaryDirectory() as scratch:
-        work_through(day, entrant, Path(scratch), SHELF, keep)
+        work_through(day, entrant, Path(scratch), INSTALLED, keep)
     return requests
 
 
 def _is_installed(name: str) -> bool:
-    if not (installed := SHELF.has(driver_named(name))):
+    if not (installed := INSTALLED.has(driver_named(name))):
         print(f"{name} is not installed: run `make peers`.", file=sys.stderr)
     return installed
 
@@ -152,7 +154,7 @@ def _record(day: Day, entrant: Entrant, reuses: bool) -> Record:
         print(f"Running {entrant.name}", file=sys.stderr)
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory() as scratch:
-            work_through(day, entrant, Path(scratch), SHELF).save(path)
+            work_through(day, entrant, Path(scratch), INSTALLED).save(path)
     return Record.load(path)
 
 

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from warmline.cache.rules import split_model
 from warmline.lab.peers.driver import Driver, Setup, driver_named
-from warmline.lab.peers.install import Shelf
+from warmline.lab.peers.install import InstalledPeers
 from warmline.lab.peers.model import ScriptedModel
 from warmline.lab.peers.repository import FILES
 from warmline.lab.peers.scenarios import Turn
@@ -32,9 +32,13 @@ class Footprint(Struct, frozen=True):
     head_bytes: int
 
 
-def footprints(drivers: Sequence[Driver], folder: Path, shelf: Shelf) -> dict[str, Footprint]:
+def footprints(
+    drivers: Sequence[Driver], folder: Path, installed: InstalledPeers
+) -> dict[str, Footprint]:
     nothing = replace(driver_named("warmline"), name="nothing", program="/bin/true", usual=Setup())
-    users = [(each, User(each, shelf, folder / each.name, FILES)) for each in (nothing, *drivers)]
+    users = [
+        (each, User(each, installed, folder / each.name, FILES)) for each in (nothing, *drivers)
+    ]
     rounds = [[_one_prompt(*pair) for pair in users] for _ in range(_ROUNDS + 1)]
     sandbox, *medians = (
         Footprint(

@@ -11,7 +11,7 @@ from benchmarks.day.entrants import warmline
 from benchmarks.day.run import work_through
 from benchmarks.day.workload import read_day
 from tests.support.llama import llama_server
-from warmline.lab.peers.install import Shelf
+from warmline.lab.peers.install import InstalledPeers
 from warmline.wire.messages import Json
 
 # The model's window is 8,192 tokens.
@@ -25,11 +25,11 @@ class Prefill(Struct, frozen=True):
     computed: int
 
 
-def prefills(traces: Path, folder: Path, shelf: Shelf) -> dict[str, Prefill]:
+def prefills(traces: Path, folder: Path, installed: InstalledPeers) -> dict[str, Prefill]:
     day, bodies = read_day(traces, SCALE), []
     first_session = replace(day, sessions=day.sessions[:1])
     entrant = warmline("llamacpp/smollm2")
-    work_through(first_session, entrant, folder, shelf, lambda each: bodies.append(each.body))
+    work_through(first_session, entrant, folder, installed, lambda each: bodies.append(each.body))
     requests = list(map(json.loads, bodies))
     return {
         "Warmline": _served(requests),

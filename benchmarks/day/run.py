@@ -14,7 +14,7 @@ from warmline.cache.rules import split_model
 from warmline.errors import WarmlineError
 from warmline.lab.peers.actions import Subagent
 from warmline.lab.peers.driver import Driver, Setup
-from warmline.lab.peers.install import Shelf
+from warmline.lab.peers.install import InstalledPeers
 from warmline.lab.peers.model import ScriptedModel, asks_for_summary, is_keepalive
 from warmline.lab.peers.scenarios import Turn
 from warmline.lab.peers.user import KEY, User
@@ -30,13 +30,13 @@ def work_through(
     day: Day,
     entrant: Entrant,
     folder: Path,
-    shelf: Shelf,
+    installed: InstalledPeers,
     witness: Callable[[Exchange], None] = lambda _: None,
 ) -> Record:
     """Raises `WarmlineError` if the harness does less than the day asks."""
     follows = Setup(environment={"DAY_CLOCK": str(folder / "clock")})
     driver = replace(entrant.driver, usual=entrant.driver.usual | follows)
-    user = (ResidentUser if entrant.resident else User)(driver, shelf, folder, day.files)
+    user = (ResidentUser if entrant.resident else User)(driver, installed, folder, day.files)
     clock = DayClock(folder / "clock", user.workspace, has_timers=entrant.resident)
     model = ScriptedModel(driver, clock.wait_in_command, reasons=False)
     began, sessions = clock.now(), []

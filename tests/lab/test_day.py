@@ -14,7 +14,7 @@ from benchmarks.day.pings import Pings, with_pings
 from benchmarks.day.run import work_through
 from benchmarks.day.team import share_saved
 from benchmarks.day.workload import read_day
-from tests.support.peers import SHELF
+from tests.support.peers import INSTALLED
 from warmline.lab.clock import SkippingClock
 from warmline.lab.peers.actions import Batch, Read
 from warmline.lab.provider import LabProvider
@@ -57,7 +57,9 @@ def worked(day, tmp_path_factory):
     short, requests = replace(day, sessions=[day.sessions[0][:1]]), []
     entrant = entrants.warmline(MODEL, multiple=0.1)
     folder = tmp_path_factory.mktemp("day") / "user"
-    record = work_through(short, entrant, folder, SHELF, lambda e: requests.append(Recorded.of(e)))
+    record = work_through(
+        short, entrant, folder, INSTALLED, lambda e: requests.append(Recorded.of(e))
+    )
     return short, record, requests
 
 

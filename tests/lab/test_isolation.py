@@ -6,11 +6,11 @@ from contextlib import suppress
 import pytest
 from msgspec.structs import replace
 
-from tests.support.peers import SHELF
+from tests.support.peers import INSTALLED
 from warmline.errors import WarmlineError
 from warmline.lab.peers import isolation
 from warmline.lab.peers.driver import Package, Setup, driver_named
-from warmline.lab.peers.install import Shelf
+from warmline.lab.peers.install import InstalledPeers
 from warmline.lab.peers.scenarios import Turn
 from warmline.lab.peers.user import User
 from warmline.lab.provider import LabProvider
@@ -20,7 +20,7 @@ needs_bubblewrap = pytest.mark.skipif(not isolation.is_available(), reason="need
 
 def python_as_peer(code, folder, url, timeout=60):
     driver = replace(driver_named("warmline"), program="python", usual=Setup(("-c",)))
-    User(driver, SHELF, folder, {"a.txt": "a"}).take(Turn(code), url, timeout)
+    User(driver, INSTALLED, folder, {"a.txt": "a"}).take(Turn(code), url, timeout)
     return (folder / "output-1.txt").read_text()
 
 
@@ -65,7 +65,7 @@ def test_a_failed_install_leaves_the_peer_missing(tmp_path, monkeypatch):
     npm.chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path))
     driver = replace(driver_named("pi"), runtime=None, package=Package("npm", "peer", "1.0"))
-    shelf = Shelf(tmp_path / "peers")
+    installed = InstalledPeers(tmp_path / "peers")
     with pytest.raises(WarmlineError, match=r"peer 1\.0 did not install:\nno such version"):
-        shelf.install(driver)
-    assert not shelf.has(driver)
+        installed.install(driver)
+    assert not installed.has(driver)

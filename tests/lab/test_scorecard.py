@@ -7,7 +7,7 @@ import sys
 import pytest
 from msgspec.structs import replace
 
-from tests.support.peers import SHELF, run_peer
+from tests.support.peers import INSTALLED, run_peer
 from warmline.cli.scorecard import format_scorecard
 from warmline.lab.peers.actions import Read, Wait
 from warmline.lab.peers.driver import Setup, ToolCall, driver_named, drivers, fill
@@ -82,19 +82,19 @@ def test_a_harness_without_timers_waits_on_a_skipped_clock(tmp_path):
     tools = {name: calls for name, calls in WARMLINE.tools.items() if name != "wait"}
     driver, scenario = replace(WARMLINE, tools=tools), one_turn(Wait(7200))
     assert (real_wait(driver, scenario), real_wait(WARMLINE, scenario)) == (0, 7200)
-    assert score(run_scenario(driver, scenario, tmp_path, SHELF)).breaks == ["expired"]
+    assert score(run_scenario(driver, scenario, tmp_path, INSTALLED)).breaks == ["expired"]
 
 
 def test_a_tool_that_did_nothing_fails_the_cell(tmp_path):
     driver = replace(WARMLINE, tools={"read": [ToolCall("read", {"path": "elsewhere"})]})
-    cell = score(run_scenario(driver, one_turn(Read("tax.py", "def tax")), tmp_path, SHELF))
+    cell = score(run_scenario(driver, one_turn(Read("tax.py", "def tax")), tmp_path, INSTALLED))
     assert (cell.status, cell.dollars) == ("failed", None)
     assert cell.remarks[0].startswith("its read did not work")
 
 
 def test_a_harness_that_exits_with_an_error_fails_the_cell(tmp_path):
     driver = replace(WARMLINE, usual=WARMLINE.usual | Setup(arguments=("--no-such-flag",)))
-    cell = score(run_scenario(driver, one_turn(), tmp_path, SHELF))
+    cell = score(run_scenario(driver, one_turn(), tmp_path, INSTALLED))
     assert cell.status == "failed"
     assert "--no-such-flag" in cell.remarks[0]
 

@@ -6,20 +6,20 @@ from pathlib import Path
 import pytest
 
 from warmline.lab.peers.driver import driver_named
-from warmline.lab.peers.install import Shelf
+from warmline.lab.peers.install import InstalledPeers
 from warmline.lab.peers.run import run_scenario
 from warmline.lab.peers.scenarios import SCENARIOS
 
 _CACHE = Path(os.environ.get("WARMLINE_TEST_CACHE") or Path(__file__).parents[2] / ".cache")
-SHELF = Shelf(_CACHE / "peers")
+INSTALLED = InstalledPeers(_CACHE / "peers")
 
 
 def run_peer(name, scenario, folder):
     """A run in which the peer did all that it was asked. `scenario` is one, or the name of one."""
     driver = driver_named(name)
-    if not SHELF.has(driver):
+    if not INSTALLED.has(driver):
         pytest.skip(f"{name} is not installed: run `make peers`")
     chosen = SCENARIOS[scenario] if isinstance(scenario, str) else scenario
-    run = run_scenario(driver, chosen, folder, SHELF)
+    run = run_scenario(driver, chosen, folder, INSTALLED)
     assert run.faults == []
     return run

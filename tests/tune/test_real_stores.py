@@ -5,7 +5,7 @@ import sqlite3
 
 import pytest
 
-from tests.support.peers import SHELF
+from tests.support.peers import INSTALLED
 from tests.support.transcripts import SONNET, audit, iso, millis, totals, write
 from warmline.lab.peers.driver import driver_named
 from warmline.lab.peers.run import obstacle, run_scenario
@@ -32,7 +32,7 @@ UNRECORDED = {
 
 
 def installed(peer):
-    if not SHELF.has(driver := driver_named(peer)):
+    if not INSTALLED.has(driver := driver_named(peer)):
         pytest.skip(f"{peer} is not installed: run `make peers`")
     return driver
 
@@ -52,7 +52,7 @@ def all_that_it_can_do(driver):
 def test_the_audit_equals_the_bill(peer, tmp_path, monkeypatch):
     driver = installed(peer)
     scenario, delegates = all_that_it_can_do(driver)
-    run = run_scenario(driver, scenario, tmp_path, SHELF)
+    run = run_scenario(driver, scenario, tmp_path, INSTALLED)
     assert run.faults == []
     billed = [
         each.usage
@@ -76,7 +76,7 @@ def test_the_audit_equals_the_bill(peer, tmp_path, monkeypatch):
 def test_the_audit_sees_the_lifetime_that_a_client_was_given(change, tmp_path):
     change = parse_change(change)
     installed(change.setting.agent)
-    assert verify(change, tmp_path, SHELF).verified
+    assert verify(change, tmp_path, INSTALLED).verified
     audited, billed = (
         sum((each.finding.call.usage for each in explain_paths([tmp_path / path])), Usage())
         for path in ("setting/first/home", "setting/capture.jsonl")

@@ -5,14 +5,14 @@ import json
 import pytest
 from msgspec.structs import replace
 
-from tests.support.peers import SHELF
+from tests.support.peers import INSTALLED
 from warmline.lab import verify as lab
 from warmline.lab.peers.driver import Setup, driver_named
 from warmline.profiler.tune.settings import PEER_SETTINGS, setting_named, spelled
 
 
 def needs(agent):
-    if not SHELF.has(driver_named(agent)):
+    if not INSTALLED.has(driver_named(agent)):
         pytest.skip(f"{agent} is not installed: run `make peers`")
 
 
@@ -45,7 +45,7 @@ def test_each_setting_changes_its_own_role_and_no_other(report, setting):
     needs(setting.agent)
     usual, other = setting.values
     change = f"{setting.name}={spelled(setting.values[other])}"
-    [proof] = report("--set", change, "--verify", "--peers-dir", SHELF.folder)["verification"]
+    [proof] = report("--set", change, "--verify", "--peers-dir", INSTALLED.folder)["verification"]
     assert (proof["verified"], proof["control"]) == (True, "unset")
     assert set(proof["in_control"].values()) == {usual}
     for role, seen in proof["with_setting"].items():
@@ -73,5 +73,5 @@ def test_claude_code_obeys_its_settings_in_the_order_that_tune_assumes(
     driver = driver_named("claude-code")
     rivals = Setup(environment=variables, files={".claude/settings.json": json.dumps(in_file)})
     driver = replace(driver, usual=driver.usual | rivals)
-    seen = lab.observe(driver, setting_named("promptCacheTtl"), tmp_path, SHELF)
+    seen = lab.observe(driver, setting_named("promptCacheTtl"), tmp_path, INSTALLED)
     assert seen == {"main": "5m", "subagent": "5m"}

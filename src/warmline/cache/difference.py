@@ -1,4 +1,4 @@
-"""Where one request stops extending another. The guard, the proxy and `diff` all ask this."""
+"""Finds where one request stops extending another, for the guard, the proxy and `diff`."""
 
 from collections.abc import Sequence
 from typing import Literal

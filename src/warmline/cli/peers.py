@@ -12,7 +12,7 @@ from warmline.config.places import Home
 from warmline.errors import InputError, WarmlineError
 from warmline.lab.peers import isolation
 from warmline.lab.peers.driver import Driver, driver_named, drivers
-from warmline.lab.peers.install import Shelf, version_of
+from warmline.lab.peers.install import InstalledPeers, version_of
 from warmline.lab.peers.matrix import run_matrix, with_warmline
 from warmline.lab.peers.run import real_wait
 from warmline.lab.peers.scenarios import SCENARIOS, Scenario
@@ -20,13 +20,13 @@ from warmline.text import duration, plural, printable
 
 
 def install(names: Sequence[str], peers_dir: Path | None) -> None:
-    shelf, failed = _shelf(peers_dir), []
+    installed, failed = _installed(peers_dir), []
     for driver in _drivers(names):
         if driver.package is None:
             continue
         click.echo(f"{driver.title} {version_of(driver)}", err=True)
         try:
-            shelf.install(driver)
+            installed.install(driver)
         except WarmlineError as error:
             click.echo(printable(str(error)), err=True)
             failed.append(driver.name)
@@ -43,13 +43,13 @@ def run(
     as_json: bool,
 ) -> None:
     chosen, scenarios = with_warmline(_drivers(names)), _scenarios(scenario_names)
-    shelf = _shelf(peers_dir)
+    installed = _installed(peers_dir)
     if keep and keep.exists() and any(keep.iterdir()):
         raise InputError(f"{keep} is not empty. Give --keep a new folder.")
-    _forewarn(chosen, scenarios, shelf)
+    _forewarn(chosen, scenarios, installed)
     cells = []
     with tempfile.TemporaryDirectory(prefix="lab-", ignore_cleanup_errors=True) as scratch:
-        for cell in run_matrix(chosen, scenarios, keep or Path(scratch), shelf):
+        for cell in run_matrix(chosen, scenarios, keep or Path(scratch), installed):
             cells.append(cell)
             if cell.status != "missing":
                 click.echo(
@@ -64,17 +64,17 @@ def run(
         raise WarmlineError(f"{plural(failed, 'run')} failed. {hint}")
 
 
-def _forewarn(chosen: list[Driver], scenarios: list[Scenario], shelf: Shelf) -> None:
+def _forewarn(chosen: list[Driver], scenarios: list[Scenario], installed: InstalledPeers) -> None:
     if not isolation.is_available():
         click.echo("Bubblewrap does not run here, so peers are not kept off the network.", err=True)
-    if missing := [driver.name for driver in chosen if not shelf.has(driver)]:
+    if missing := [driver.name for driver in chosen if not installed.has(driver)]:
         click.echo(f"Not installed: {', '.join(missing)}. See `warmline lab install`.", err=True)
     if seconds := max(real_wait(driver, each) for driver in chosen for each in scenarios):
         click.echo(f"This includes a real wait of {duration(seconds)}.", err=True)
 
 
-def _shelf(folder: Path | None) -> Shelf:
-    return Shelf(folder or Home.find().state / "peers")
+def _installed(folder: Path | None) -> InstalledPeers:
+    return InstalledPeers(folder or Home.find().state / "peers")
 
 
 def _drivers(names: Sequence[str]) -> list[Driver]:

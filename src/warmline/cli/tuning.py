@@ -65,7 +65,7 @@ class Tuning:
 
     def verify(self, changes: Sequence[Change], peers_dir: Path | None) -> None:
         from warmline.lab.peers import isolation
-        from warmline.lab.peers.install import Shelf
+        from warmline.lab.peers.install import InstalledPeers
         from warmline.lab.verify import verify
 
         if not changes:
@@ -73,11 +73,11 @@ class Tuning:
             return
         if not isolation.is_available():
             warn("Bubblewrap does not run here, so the client is not kept off the network.")
-        shelf, proofs = Shelf(peers_dir or self._home.state / "peers"), []
+        installed, proofs = InstalledPeers(peers_dir or self._home.state / "peers"), []
         for change in changes:
             click.echo(f"Running {change.setting.agent} with {change}, and a control…", err=True)
             with tempfile.TemporaryDirectory(prefix="tune-", ignore_cleanup_errors=True) as folder:
-                proofs.append(verify(change, Path(folder), shelf))
+                proofs.append(verify(change, Path(folder), installed))
             self._report["verification"] = proofs
             self._say(str(proofs[-1]))
         if failed := [proof.setting for proof in proofs if not proof.verified]:

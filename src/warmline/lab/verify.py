@@ -14,7 +14,7 @@ from warmline.errors import InputError, WarmlineError
 from warmline.lab.peers import repository
 from warmline.lab.peers.actions import Search, Subagent
 from warmline.lab.peers.driver import Driver, Setup, ToolCall, driver_named
-from warmline.lab.peers.install import Shelf, version_of
+from warmline.lab.peers.install import InstalledPeers, version_of
 from warmline.lab.peers.run import Run, run_scenario
 from warmline.lab.peers.scenarios import SCENARIOS, Scenario, Turn
 from warmline.lab.script import Exchange
@@ -61,19 +61,19 @@ class Proof(Struct, frozen=True):
         return "\n".join(lines)
 
 
-def verify(change: Change, folder: Path, shelf: Shelf) -> Proof:
+def verify(change: Change, folder: Path, installed: InstalledPeers) -> Proof:
     setting = change.setting
     expected = setting.effect_of(change.value)
     if expected is None or expected == "auto":
         raise InputError(f"{change} cannot be verified: it asks for no lifetime in particular.")
     driver = _driver_for(setting, expected)
-    if not shelf.has(driver):
+    if not installed.has(driver):
         raise WarmlineError(
             f"The lab has no copy of {driver.title}. Run `warmline lab install {driver.name}`."
         )
     control = _control(setting, expected, driver)
-    tried = observe(_given(driver, setting, change.value), setting, folder / "setting", shelf)
-    usual = observe(_given(driver, setting, control), setting, folder / "control", shelf)
+    tried = observe(_given(driver, setting, change.value), setting, folder / "setting", installed)
+    usual = observe(_given(driver, setting, control), setting, folder / "control", installed)
     roles = [role for role in tried if setting.role in (role, EVERY_ROLE)]
     return Proof(
         setting=str(change),
@@ -86,8 +86,10 @@ def verify(change: Change, folder: Path, shelf: Shelf) -> Proof:
     )
 
 
-def observe(driver: Driver, setting: Setting, folder: Path, shelf: Shelf) -> dict[str, str]:
-    run = run_scenario(driver, _scenario(driver, setting), folder, shelf)
+def observe(
+    driver: Driver, setting: Setting, folder: Path, installed: InstalledPeers
+) -> dict[str, str]:
+    run = run_scenario(driver, _scenario(driver, setting), folder, installed)
     if run.faults:
         raise WarmlineError(f"{driver.title} did not get through the lab: {run.faults[0]}")
     if setting.governs != "lifetime":

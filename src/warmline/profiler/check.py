@@ -1,4 +1,4 @@
-"""Adds calls up, and decides whether they pass."""
+"""Totals a run's calls for the report, and decides whether `warmline check` passes."""
 
 from collections.abc import Collection, Iterable
 
@@ -119,7 +119,7 @@ class Tally(Struct):
 
 
 def failures(tally: Tally, allowed: Collection[str], min_hit_rate: float | None) -> list[str]:
-    """Why the gate fails; empty if it passes. Raises where there is nothing to check."""
+    """Why the check fails; empty if it passes. Raises where there is nothing to check."""
     if unknown := [kind for kind in allowed if kind not in KINDS]:
         raise InputError(f"Unknown kind {unknown[0]!r}. The kinds are {', '.join(KINDS)}.")
     if min_hit_rate is not None and not 0 <= min_hit_rate <= 1:

@@ -1,4 +1,4 @@
-"""Verdicts in words, for `diff`, the proxy, `check` and failing tests alike."""
+"""Formats verdicts as text, for `diff`, the proxy, `check` and failing tests alike."""
 
 import textwrap
 from collections.abc import Iterator

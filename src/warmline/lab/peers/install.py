@@ -14,7 +14,7 @@ _RUNTIMES = {"node": Package("npm", "node", "24.24.0"), "bun": Package("npm", "b
 _FINISHED = "installed"
 
 
-class Shelf:
+class InstalledPeers:
     """The folder that holds the peers."""
 
     def __init__(self, folder: Path) -> None:

@@ -23,7 +23,7 @@ _BASE = (
 )
 # Other programs' sockets, and the settings that an administrator may have given a harness.
 _HIDDEN = ("/tmp", "/run", "/etc/claude-code", "/etc/codex", "/etc/opencode")
-_DOORWAY = Path(__file__).with_name("doorway.py")
+_PORT_FORWARD = Path(__file__).with_name("port_forward.py")
 
 
 class Confinement(Struct, frozen=True):
@@ -52,8 +52,8 @@ def confined(
     """Ends the process and all that it started. If `piped`, `output` gets only its errors."""
     channel, far_end = socket.socketpair()
     if is_available():
-        doorway = [sys.executable, "-I", "-S", _DOORWAY, far_end.fileno(), confinement.port]
-        command = [*_wrapper(confinement), *map(str, doorway), *command]
+        forward = [sys.executable, "-I", "-S", _PORT_FORWARD, far_end.fileno(), confinement.port]
+        command = [*_wrapper(confinement), *map(str, forward), *command]
     with channel, far_end, output.open("wb") as file, _relaying(channel, confinement.port):
         process = subprocess.Popen(
             command,
@@ -78,14 +78,14 @@ def _wrapper(confinement: Confinement) -> list[str]:
     for name in filter(os.path.isdir, _HIDDEN):
         wrapper += ["--tmpfs", name]
     # Any of these may lie in a hidden folder.
-    for needed in (confinement.programs, sys.prefix, sys.base_prefix, _DOORWAY.parents[3]):
+    for needed in (confinement.programs, sys.prefix, sys.base_prefix, _PORT_FORWARD.parents[3]):
         wrapper += ["--ro-bind-try", str(needed), str(needed)]
     return [*wrapper, "--bind", str(confinement.writable), str(confinement.writable), "--"]
 
 
 @contextmanager
 def _relaying(channel: socket.socket, port: int) -> Iterator[None]:
-    """Connects whoever calls at the doorway's socket to the same port outside."""
+    """Forwards each connection made inside the sandbox to the same port outside."""
     listeners: list[socket.socket] = []
 
     def serve() -> None:

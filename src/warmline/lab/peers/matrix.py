@@ -1,4 +1,4 @@
-"""Every chosen harness through every chosen scenario, with Warmline on each model that they use."""
+"""Runs each chosen harness through each scenario, with Warmline on each model that they use."""
 
 import threading
 from collections.abc import Iterator, Sequence
@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from warmline.lab.peers.driver import Driver, driver_named
-from warmline.lab.peers.install import Shelf
+from warmline.lab.peers.install import InstalledPeers
 from warmline.lab.peers.run import obstacle, real_wait, run_scenario
 from warmline.lab.peers.scenarios import Scenario
 from warmline.lab.peers.scorecard import Cell, empty_cell, score
@@ -28,17 +28,20 @@ def with_warmline(peers: Sequence[Driver]) -> list[Driver]:
 
 
 def run_matrix(
-    drivers: Sequence[Driver], scenarios: Sequence[Scenario], folder: Path, shelf: Shelf
+    drivers: Sequence[Driver],
+    scenarios: Sequence[Scenario],
+    folder: Path,
+    installed: InstalledPeers,
 ) -> Iterator[Cell]:
     """One run at a time, but those that sit through a real wait do so beside the others."""
 
     def cell_for(driver: Driver, scenario: Scenario) -> Cell:
-        if not shelf.has(driver):
+        if not installed.has(driver):
             return empty_cell(driver, scenario, "missing", "is not installed")
         if why := obstacle(driver, scenario):
             return empty_cell(driver, scenario, "cannot", why)
         own = folder / driver.model.partition("/")[2] / driver.name / scenario.name
-        return score(run_scenario(driver, scenario, own, shelf))
+        return score(run_scenario(driver, scenario, own, installed))
 
     def begin(driver: Driver, scenario: Scenario) -> Future[Cell]:
         future: Future[Cell] = Future()

@@ -1,4 +1,4 @@
-"""One harness through one scenario: harness, then recording proxy, then the lab's provider."""
+"""Runs one harness through one scenario, behind the recording proxy and the lab's provider."""
 
 from contextlib import ExitStack
 from pathlib import Path
@@ -10,7 +10,7 @@ from warmline.errors import WarmlineError
 from warmline.lab.clock import SkippingClock
 from warmline.lab.peers.actions import Wait, name_of
 from warmline.lab.peers.driver import Driver
-from warmline.lab.peers.install import Shelf
+from warmline.lab.peers.install import InstalledPeers
 from warmline.lab.peers.model import ScriptedModel
 from warmline.lab.peers.router import ToolRouter
 from warmline.lab.peers.scenarios import Scenario
@@ -76,13 +76,17 @@ def real_wait(driver: Driver, scenario: Scenario) -> int:
     return sum(waits) if "wait" in driver.tools else 0
 
 
-def run_scenario(driver: Driver, scenario: Scenario, folder: Path, shelf: Shelf) -> Run:
+def run_scenario(
+    driver: Driver, scenario: Scenario, folder: Path, installed: InstalledPeers
+) -> Run:
     """`folder` gets a folder for each user, and the proxy's capture."""
     clock = SkippingClock()
     # Newer models refuse reasoning that was signed under other tools, which would end the control.
     model = ScriptedModel(driver, clock.skip, reasons=not scenario.routed)
     names = dict.fromkeys(turn.user for turn in scenario.turns)
-    users = {name: User(driver, shelf, folder.resolve() / name, scenario.files) for name in names}
+    users = {
+        name: User(driver, installed, folder.resolve() / name, scenario.files) for name in names
+    }
     turns: list[list[Exchange]] = []
     with ExitStack() as servers:
         provider = split_model(driver.model)[0]

@@ -1,4 +1,4 @@
-"""Someone at a harness: a scratch home, a checkout, and a process for each prompt."""
+"""A simulated user of a harness: a scratch home, a checkout, and a process for each prompt."""
 
 import os
 import subprocess
@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from warmline.cache.rules import providers, split_model
 from warmline.errors import WarmlineError
 from warmline.lab.peers.driver import Driver, fill
-from warmline.lab.peers.install import Shelf
+from warmline.lab.peers.install import InstalledPeers
 from warmline.lab.peers.isolation import Confinement, confined
 from warmline.lab.peers.repository import COMMIT_SUBJECT
 from warmline.lab.peers.scenarios import Turn
@@ -30,15 +30,17 @@ _GIT = {
 
 
 class User:
-    def __init__(self, driver: Driver, shelf: Shelf, folder: Path, files: dict[str, str]) -> None:
+    def __init__(
+        self, driver: Driver, installed: InstalledPeers, folder: Path, files: dict[str, str]
+    ) -> None:
         self.home = folder / "home"
         self.workspace = folder / "shop"
         self._driver = driver
-        self._shelf = shelf
+        self._installed = installed
         self._folder = folder
         self._processes = 0
         self._resumes = False
-        search_path = [*map(str, shelf.search_path(driver)), _SYSTEM_PATH]
+        search_path = [*map(str, installed.search_path(driver)), _SYSTEM_PATH]
         self._environment = _GIT | {
             "HOME": str(self.home),
             "TMPDIR": str(folder / "tmp"),
@@ -88,11 +90,11 @@ class User:
         self._processes += 1
         values = setup.values | self._values(url) | {"prompt": prompt}
         _write(self.home, fill(setup.files, values))
-        program = self._shelf.search_path(driver)[-1] / driver.program
+        program = self._installed.search_path(driver)[-1] / driver.program
         arguments = setup.arguments + (driver.prompt_arguments if prompt else ())
         return confined(
             [str(program), *fill(arguments, values)],
-            Confinement(urlsplit(url).port or 80, self._folder, self._shelf.folder),
+            Confinement(urlsplit(url).port or 80, self._folder, self._installed.folder),
             folder=self.workspace,
             environment=self._environment | {"TZ": turn.timezone} | fill(setup.environment, values),
             output=self._output,

@@ -1,4 +1,4 @@
-"""What the relay saw of one model request, kept as raw bytes until it is analysed."""
+"""One relayed model request and its reply, as raw bytes until they are analysed."""
 
 from collections.abc import Mapping
 
@@ -8,7 +8,7 @@ from warmline.profiler.bodies import MOST_BYTES, TOO_LARGE, UnreadableError, dec
 
 
 class BodyBuffer(Struct):
-    """A copy of a body as it passes, with each chunk's time. It lets go past the size limit."""
+    """A copy of a body as it passes, with each chunk's time. Emptied past the size limit."""
 
     chunks: list[bytes] = field(default_factory=list)
     times: list[float] = field(default_factory=list)
@@ -28,7 +28,7 @@ class BodyBuffer(Struct):
 
 
 class Exchange(Struct):
-    """The target and the headers hold credentials, and are never written anywhere."""
+    """One request and its reply. `target` and `headers` hold credentials: never store them."""
 
     number: int
     at: float
@@ -56,4 +56,4 @@ class Exchange(Struct):
 
     @property
     def size(self) -> int:
-        return sum(tape.size for tape in (self.request, self.reply) if not tape.overflowed)
+        return sum(buffer.size for buffer in (self.request, self.reply) if not buffer.overflowed)

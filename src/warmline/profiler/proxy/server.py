@@ -67,14 +67,14 @@ class Proxy:
             raise InputError("The upstream is the proxy itself. Name the provider's URL.")
         self._capture = CaptureWriter(capture, hashes_only=hashes_only) if capture else None
         self._numbers = itertools.count(self._capture.last_number + 1 if self._capture else 1)
-        self._analyst = Analyzer(targets, self._capture, warn)
+        self._analyzer = Analyzer(targets, self._capture, warn)
         self._thread = ThreadPoolExecutor(1, "warmline-analysis")
         self._changed = threading.Condition()
         self._in_flight = 0
         self._waiting_bytes = 0
 
     def __enter__(self) -> Self:
-        self._thread.submit(self._analyst.restore)
+        self._thread.submit(self._analyzer.restore)
         self._server.start()
         return self
 
@@ -82,7 +82,7 @@ class Proxy:
         self._server.stop()
         self._thread.shutdown()
         if self._capture:
-            with suppress(OSError):  # The analyst has already said why.
+            with suppress(OSError):  # The analyzer has already said why.
                 self._capture.close()
 
     def settle(self) -> None:
@@ -158,10 +158,10 @@ class Proxy:
 
     def _analyse(self, exchange: Exchange) -> ProxiedCall:
         try:
-            call, seen = self._analyst.analyse(exchange)
+            call, request = self._analyzer.analyse(exchange)
             if self._warmer:
                 with suppress(RuntimeError):  # The relay has stopped.
-                    self._loop.call_soon_threadsafe(self._warmer.heard, exchange, call, seen)
+                    self._loop.call_soon_threadsafe(self._warmer.observe, exchange, call, request)
             self._on_call(call)
             return call
         finally:

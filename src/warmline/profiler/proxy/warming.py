@@ -42,7 +42,7 @@ class Warming(Struct, frozen=True):
 
 
 class _Waiting(Struct):
-    seen: ParsedRequest
+    request: ParsedRequest
     kind: WaitKind
     added: int
     pinging: "asyncio.Task[None] | None" = None
@@ -94,24 +94,24 @@ class Warmer:
             return msgspec.json.encode(fields)
         return body
 
-    def heard(self, exchange: Exchange, call: ProxiedCall, seen: ParsedRequest | None) -> None:
+    def observe(self, exchange: Exchange, call: ProxiedCall, request: ParsedRequest | None) -> None:
         """Ends the wait that a request came back from, and begins the next."""
         usage = call.usage
         self._spent += exchange.premium * (usage.cache_write if usage else 0)
-        if seen is None or not call.succeeded or call.keepalive:
+        if request is None or not call.succeeded or call.keepalive:
             return
         before = self._waits.get(call.verdict.predecessor or 0)
-        if before and before.seen.continued:
-            self._end_wait(before.seen.number, call.at, returned=True)
+        if before and before.request.continued:
+            self._end_wait(before.request.number, call.at, returned=True)
         # A call with no tools and no history, such as one for a title, is not coming back.
-        is_conversation = seen.answers or any(block.type == "tool" for block in seen.head)
+        is_conversation = request.answers or any(block.type == "tool" for block in request.head)
         if not (usage and usage.cache_reported and is_conversation):
             return
         if len(self._waits) >= _MOST_WAITS:
             self._end_wait(next(iter(self._waits)), call.at, returned=False)
-        kind: WaitKind = "tool" if seen.heard.call_ids else "user"
-        added = max(seen.tokens - (before.seen.tokens if before else 0), 0)
-        wait = self._waits[seen.number] = _Waiting(seen, kind, added)
+        kind: WaitKind = "tool" if request.reply.call_ids else "user"
+        added = max(request.tokens - (before.request.tokens if before else 0), 0)
+        wait = self._waits[request.number] = _Waiting(request, kind, added)
         if self._options.keep_warm:
             wait.pinging = asyncio.create_task(self._keep_warm(wait, exchange))
 
@@ -126,26 +126,26 @@ class Warmer:
         wait = self._waits.pop(number)
         if wait.pinging:
             wait.pinging.cancel()
-        past = Wait(wait.kind, now - wait.seen.at, returned, wait.seen.tokens, wait.added)
+        past = Wait(wait.kind, now - wait.request.at, returned, wait.request.tokens, wait.added)
         self._history = self._history.adding([past])
 
     async def _keep_warm(self, wait: _Waiting, exchange: Exchange) -> None:
-        seen, usage = wait.seen, wait.seen.heard.usage
+        request, usage = wait.request, wait.request.reply.usage
         tokens = usage.cache_read + usage.cache_write if usage else 0
-        rates = self._rates(exchange, seen.target, tokens)
-        if rates is None or (body := self._keepalive_body(exchange, seen.target)) is None:
+        rates = self._rates(exchange, request.target, tokens)
+        if rates is None or (body := self._keepalive_body(exchange, request.target)) is None:
             return
-        touched, pings = seen.at, 0
+        touched, pings = request.at, 0
         while True:
             now = self._clock.now()
             situation = Situation(
                 kind=wait.kind,
                 tokens=tokens,
-                rules=seen.target.rules,
-                ttl=seen.granted_ttl,
+                rules=request.target.rules,
+                ttl=request.granted_ttl,
                 rates=rates,
                 can_ping=True,
-                waited=now - seen.at,
+                waited=now - request.at,
                 since_touch=now - touched,
                 pings=pings,
                 cap=self._options.cap - self._spent,

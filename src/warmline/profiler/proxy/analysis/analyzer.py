@@ -35,7 +35,7 @@ _ROUTE_HEADERS = {
 
 
 class Analyzer:
-    """Used from one thread. `warn` hears of what went wrong here, which no request may feel."""
+    """Classifies each relayed request. Not thread-safe. Errors never fail a request."""
 
     def __init__(
         self, targets: Targets, capture: CaptureWriter | None, warn: Callable[[str], None]
@@ -48,18 +48,18 @@ class Analyzer:
         self._simulator = Simulator()
 
     def restore(self) -> None:
-        """Takes up the capture's last requests, so that a break on resuming a session shows."""
+        """Loads the capture's last requests, so that a break on resuming a session shows."""
         if self._capture is None:
             return
         for call, prompt in read_latest(self._capture.path, _RESTORED_CALLS):
             if not call.succeeded:
                 continue
             target = self._targets.find(prompt.dialect, prompt.model, prompt.parameters)
-            heard = ParsedReply(call.usage)
-            seen = ParsedRequest(
-                call.number, call.at, call.at, prompt, target, heard, restored=True
+            reply = ParsedReply(call.usage)
+            request = ParsedRequest(
+                call.number, call.at, call.at, prompt, target, reply, restored=True
             )
-            self._compared(seen, True, call.verdict.predecessor if call.keepalive else None)
+            self._compared(request, True, call.verdict.predecessor if call.keepalive else None)
 
     def analyse(self, exchange: Exchange) -> tuple[ProxiedCall, ParsedRequest | None]:
         unjudged = Verdict("skipped", detail=exchange.failure or "the client left")
@@ -89,12 +89,12 @@ class Analyzer:
     def _judged(
         self, call: ProxiedCall, exchange: Exchange
     ) -> tuple[ProxiedCall, ParsedRequest | None, ParsedRequest | None]:
-        heard = read_reply(exchange)
+        reply = read_reply(exchange)
         call = replace(
             call,
-            usage=heard.usage,
-            first_token=heard.first_token and round(heard.first_token, 4),
-            diagnostics=heard.diagnostics,
+            usage=reply.usage,
+            first_token=reply.first_token and round(reply.first_token, 4),
+            diagnostics=reply.diagnostics,
         )
         reader = self._readers[exchange.dialect]
         try:
@@ -110,8 +110,8 @@ class Analyzer:
         betas = frozenset(map(str.strip, exchange.headers.get("anthropic-beta", "").split(",")))
         # Anthropic's entries can be read once the reply begins; others' once it has ended.
         readable_at = exchange.answered if target.rules.readable_while_streaming else exchange.ended
-        route = _route(exchange, heard.served_by)
-        new = ParsedRequest(call.number, call.at, readable_at, prompt, target, heard, route, betas)
+        route = _route(exchange, reply.served_by)
+        new = ParsedRequest(call.number, call.at, readable_at, prompt, target, reply, route, betas)
         old, verdict = self._compared(new, call.succeeded, exchange.keeps_warm)
         return replace(call, verdict=verdict), old, new
 
@@ -131,7 +131,7 @@ class Analyzer:
         # After a summary is asked for on the side, the conversation goes on and the side call ends.
         compacts = verdict.kind == "compaction"
         if old and compacts and is_summary_request(old.prompt.blocks, new.prompt.blocks):
-            old.summary = new.heard.text.strip().encode()[:_SUMMARY_BYTES]
+            old.summary = new.reply.text.strip().encode()[:_SUMMARY_BYTES]
             new.continued = True
         elif old and continues and verdict.outcome != "branches":
             old.continued = True
@@ -161,9 +161,9 @@ def _cost(call: ProxiedCall, target: Target) -> float | None:
     return rates.cost(call.usage) if rates else None
 
 
-def _with_sold_lifetimes(seen: ParsedRequest) -> Prompt:
+def _with_sold_lifetimes(request: ParsedRequest) -> Prompt:
     """A server that accepts a lifetime which it does not sell grants its default."""
-    prompt, known = seen.prompt, {None, "", *seen.target.rules.lifetimes}
+    prompt, known = request.prompt, {None, "", *request.target.rules.lifetimes}
     blocks = [b if b.marker in known else replace(b, marker="") for b in prompt.blocks]
     implicit = prompt.implicit_marker if prompt.implicit_marker in known else ""
     return replace(prompt, blocks=blocks, implicit_marker=implicit)

@@ -47,7 +47,7 @@ def judge_refused(old: ParsedRequest | None, new: ParsedRequest, *, continues: b
 
 
 def _first(new: ParsedRequest) -> Verdict:
-    usage = new.heard.usage
+    usage = new.reply.usage
     if usage is None or not usage.cache_reported:
         return Verdict("first", kind="cold_start")
     return _missed(Verdict("first"), "cold_start", "", usage.prompt - usage.cache_read, new)
@@ -60,14 +60,14 @@ def _is_branch(broke: BreakDetail, old: ParsedRequest, new: ParsedRequest) -> bo
 
 
 def _server_ignored_it(old: ParsedRequest, new: ParsedRequest) -> bool:
-    usage = new.heard.usage
+    usage = new.reply.usage
     if not (usage and usage.cache_reported and usage.cache_read):
         return False
     return _reported(old) - usage.cache_read <= new.target.rules.allowance
 
 
 def _break(broke: BreakDetail, new: ParsedRequest) -> Verdict:
-    usage, lost = new.heard.usage, _scaled(broke.tokens, new)
+    usage, lost = new.reply.usage, _scaled(broke.tokens, new)
     if usage and usage.cache_reported:
         lost = max(_scaled(broke.repeated_tokens, new) - usage.cache_read, 0)
     return priced_break(broke, lost, new.scale, new.prompt, new.target, new.at)
@@ -76,7 +76,7 @@ def _break(broke: BreakDetail, new: ParsedRequest) -> Verdict:
 def _by_usage(
     old: ParsedRequest, new: ParsedRequest, predicted: Usage, verdict: Verdict
 ) -> Verdict:
-    rules, usage = new.target.rules, new.heard.usage
+    rules, usage = new.target.rules, new.reply.usage
     reported = usage.cache_read if usage and usage.cache_reported else None
     allowance = rules.allowance
     if verdict.outcome == "extends":
@@ -130,9 +130,9 @@ def _marker_fault(
 ) -> tuple[Kind, str] | None:
     if not _uses_markers(new) or not _is_short(predicted, old, new):
         return None
-    for seen in (new, old):
-        if not _marked(seen):
-            return "no_marker", f"Request #{seen.number} has no marker."
+    for request in (new, old):
+        if not _marked(request):
+            return "no_marker", f"Request #{request.number} has no marker."
     last = _marked(old)[-1]
     uncovered = _scaled(sum(map(tokens_of, old.prompt.blocks[last + 1 :])), old)
     if lost - uncovered > new.target.rules.allowance + uncovered * _ESTIMATE_ERROR:
@@ -148,7 +148,7 @@ def _server_side(old: ParsedRequest, new: ParsedRequest) -> tuple[Kind, str]:
     added = new.prompt.blocks[len(old.digests) :]
     user_spoke = any(block.role == "user" and block.type == "text" for block in added)
     reasoned = any(block.type == "reasoning" for block in old.history)
-    read = new.heard.usage and new.heard.usage.cache_read
+    read = new.reply.usage and new.reply.usage.cache_read
     if read and user_spoke and reasoned and not new.target.rules.keeps_reasoning:
         return "unexplained", "This model is known to drop its reasoning at a new user message."
     if any(block.role in ("system", "developer") for block in added):
@@ -157,15 +157,15 @@ def _server_side(old: ParsedRequest, new: ParsedRequest) -> tuple[Kind, str]:
     return "unexplained", ""
 
 
-def _uses_markers(seen: ParsedRequest) -> bool:
-    caching = seen.target.rules.caching
+def _uses_markers(request: ParsedRequest) -> bool:
+    caching = request.target.rules.caching
     return caching == "markers" or (
-        caching == "breakpoints" and seen.prompt.implicit_marker is None
+        caching == "breakpoints" and request.prompt.implicit_marker is None
     )
 
 
-def _marked(seen: ParsedRequest) -> list[int]:
-    return [at for at, block in enumerate(seen.prompt.blocks) if block.marker is not None]
+def _marked(request: ParsedRequest) -> list[int]:
+    return [at for at, block in enumerate(request.prompt.blocks) if block.marker is not None]
 
 
 def _is_short(predicted: Usage, old: ParsedRequest, new: ParsedRequest) -> bool:
@@ -178,7 +178,7 @@ def _is_short(predicted: Usage, old: ParsedRequest, new: ParsedRequest) -> bool:
 
 def _was_stripped(new: ParsedRequest, predicted: Usage) -> bool:
     """All that a marker covers is billed as a read or a write, hit or miss."""
-    usage = new.heard.usage
+    usage = new.reply.usage
     if not (usage and _uses_markers(new)):
         return False
     covered = _scaled(predicted.cache_read + predicted.cache_write, new)
@@ -208,7 +208,7 @@ def _missed(verdict: Verdict, kind: Kind, detail: str, lost: int, new: ParsedReq
     cost = None
     if rates:
         unwritten = (
-            kind in ("no_marker", "marker_stripped") or not (new.heard.usage or Usage()).cache_write
+            kind in ("no_marker", "marker_stripped") or not (new.reply.usage or Usage()).cache_write
         )
         cost = (
             lost * (rates.input - rates.read)
@@ -218,9 +218,9 @@ def _missed(verdict: Verdict, kind: Kind, detail: str, lost: int, new: ParsedReq
     return replace(verdict, kind=kind, detail=detail, lost_tokens=lost, lost_dollars=cost)
 
 
-def _reported(seen: ParsedRequest) -> int:
-    return _scaled(seen.tokens, seen)
+def _reported(request: ParsedRequest) -> int:
+    return _scaled(request.tokens, request)
 
 
-def _scaled(tokens: int, seen: ParsedRequest) -> int:
-    return round(tokens * seen.scale)
+def _scaled(tokens: int, request: ParsedRequest) -> int:
+    return round(tokens * request.scale)

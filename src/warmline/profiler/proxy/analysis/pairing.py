@@ -33,9 +33,9 @@ class Lineage:
     def __init__(self) -> None:
         self._requests: list[ParsedRequest] = []
 
-    def remember(self, seen: ParsedRequest) -> None:
-        oldest = seen.number - _MOST_SILENCE
-        self._requests = [*(each for each in self._requests if each.number > oldest), seen]
+    def remember(self, request: ParsedRequest) -> None:
+        oldest = request.number - _MOST_SILENCE
+        self._requests = [*(each for each in self._requests if each.number > oldest), request]
         # Past steps go before the end of any conversation does.
         while len(self._requests) > 1 and self._is_full():
             steps = [each for each in self._requests if each.continued]
@@ -43,7 +43,7 @@ class Lineage:
             self._requests.remove(steps[0] if enough_steps else self._requests[0])
 
     def numbered(self, number: int) -> ParsedRequest | None:
-        return next((seen for seen in self._requests if seen.number == number), None)
+        return next((request for request in self._requests if request.number == number), None)
 
     def predecessor(self, new: ParsedRequest) -> tuple[ParsedRequest | None, bool]:
         """The earlier request, and whether `new` carries on its conversation.
@@ -51,23 +51,27 @@ class Lineage:
         If not, the two merely begin alike, and to differ later is no break.
         """
         earlier = [
-            seen
-            for seen in reversed(self._requests)
-            if seen.number < new.number and seen.prompt.dialect == new.prompt.dialect
+            request
+            for request in reversed(self._requests)
+            if request.number < new.number and request.prompt.dialect == new.prompt.dialect
         ]
-        extended = [seen for seen in earlier if seen.history and _extends(new, seen)]
+        extended = [request for request in earlier if request.history and _extends(new, request)]
         if extended:
-            base = max(extended, key=lambda seen: (len(seen.digests), _same_settings(seen, new)))
-            since = [seen for seen in earlier if seen.number > base.number]
+            base = max(
+                extended, key=lambda request: (len(request.digests), _same_settings(request, new))
+            )
+            since = [request for request in earlier if request.number > base.number]
             return _rewritten_since(base, since, new) or base, True
-        ends = [seen for seen in earlier if not seen.continued]
+        ends = [request for request in earlier if not request.continued]
         if own := _same_conversation(ends, new) or _summarised(ends[:_RECENT], new):
             return own, True
-        if twin := next((seen for seen in ends[:_RECENT] if _has_volatile_head(seen, new)), None):
+        if twin := next(
+            (request for request in ends[:_RECENT] if _has_volatile_head(request, new)), None
+        ):
             return twin, True
-        alike = [seen for seen in earlier if seen.prompt.model == new.prompt.model]
+        alike = [request for request in earlier if request.prompt.model == new.prompt.model]
         nearest = max(
-            alike, key=lambda seen: shared_length(seen.digests, new.digests), default=None
+            alike, key=lambda request: shared_length(request.digests, new.digests), default=None
         )
         begins_alike = nearest and shared_length(nearest.digests, new.digests) >= max(
             len(new.head), 1
@@ -75,7 +79,7 @@ class Lineage:
         return nearest if begins_alike else None, False
 
     def _is_full(self) -> bool:
-        tokens = sum(seen.tokens for seen in self._requests)
+        tokens = sum(request.tokens for request in self._requests)
         return len(self._requests) > _MOST_REQUESTS or tokens > _MOST_TOKENS
 
 
@@ -98,9 +102,9 @@ def _rewritten_since(
 ) -> ParsedRequest | None:
     """`new` extends `base`, but may have rewritten or summarised the steps that came after it."""
     start = len(base.history)
-    steps = [seen for seen in since if not seen.continued and _lead(seen, new) >= start]
-    if rewritten := [seen for seen in steps if _replays(seen, new, start)]:
-        return max(rewritten, key=lambda seen: _lead(seen, new))
+    steps = [request for request in since if not request.continued and _lead(request, new) >= start]
+    if rewritten := [request for request in steps if _replays(request, new, start)]:
+        return max(rewritten, key=lambda request: _lead(request, new))
     return _summarised(steps, new, start)
 
 
@@ -116,11 +120,13 @@ def _replays(old: ParsedRequest, new: ParsedRequest, start: int) -> bool:
 
 def _same_conversation(ends: Sequence[ParsedRequest], new: ParsedRequest) -> ParsedRequest | None:
     present = set(new.history_digests)
-    kept = {seen: len(present.intersection(seen.history_digests)) for seen in ends}
+    kept = {request: len(present.intersection(request.history_digests)) for request in ends}
     ranked = sorted(
-        ends, key=lambda seen: (kept[seen], seen.head_digests == new.head_digests), reverse=True
+        ends,
+        key=lambda request: (kept[request], request.head_digests == new.head_digests),
+        reverse=True,
     )
-    return next((seen for seen in ranked[:_RECENT] if _is_kin(seen, new, present)), None)
+    return next((request for request in ranked[:_RECENT] if _is_kin(request, new, present)), None)
 
 
 def _is_kin(old: ParsedRequest, new: ParsedRequest, present: set[str]) -> bool:
@@ -144,14 +150,14 @@ def _is_kin(old: ParsedRequest, new: ParsedRequest, present: set[str]) -> bool:
 
 
 def _holds_reply(old: ParsedRequest, answers: Sequence[Block]) -> bool:
-    text = old.heard.text.strip().encode()
-    ids = [f'"{call_id}"'.encode() for call_id in old.heard.call_ids]
+    text = old.reply.text.strip().encode()
+    ids = [f'"{call_id}"'.encode() for call_id in old.reply.call_ids]
     return any(b.content.strip() == text or any(i in b.content for i in ids) for b in answers)
 
 
 def _similar_heads(old: ParsedRequest, new: ParsedRequest) -> bool:
     """The same agent, as opposed to a side call with a prompt of its own."""
-    tools = [{b.digest for b in seen.head if b.section == "tools"} for seen in (old, new)]
+    tools = [{b.digest for b in request.head if b.section == "tools"} for request in (old, new)]
     texts = [b"".join(b.content for b in s.head if b.section == "system") for s in (old, new)]
     if tools[0] & tools[1] or _similar(*texts):
         return True

@@ -1,4 +1,4 @@
-"""A request that has been read, as later ones are compared with it."""
+"""A parsed request and its reply, kept so that later requests can be compared with it."""
 
 from functools import cached_property
 
@@ -17,7 +17,7 @@ class ParsedRequest(Struct, dict=True, eq=False):
     readable_at: float
     prompt: Prompt
     target: Target
-    heard: ParsedReply
+    reply: ParsedReply
     route: dict[str, int] = {}
     """Hashes of what selects a cache, such as the key, by a name fit to show."""
     betas: frozenset[str] = frozenset()
@@ -67,7 +67,7 @@ class ParsedRequest(Struct, dict=True, eq=False):
     @property
     def granted_ttl(self) -> str | None:
         """The lifetime that the server says it billed, or else the one that was asked for."""
-        rules, usage = self.target.rules, self.heard.usage
+        rules, usage = self.target.rules, self.reply.usage
         stated = list(usage.writes_by_ttl if usage else ()) or [last_ttl(self.prompt) or ""]
         return min(
             (ttl for ttl in stated if ttl in rules.lifetimes),
@@ -78,5 +78,5 @@ class ParsedRequest(Struct, dict=True, eq=False):
     @property
     def scale(self) -> float:
         """Reported tokens for each estimated one."""
-        usage = self.heard.usage
+        usage = self.reply.usage
         return usage.prompt / self.tokens if usage and usage.prompt and self.tokens else 1

@@ -29,45 +29,47 @@ class ParsedReply(Struct):
 
 def read_reply(exchange: Exchange) -> ParsedReply:
     """A reply that is cut or malformed gives as much as could be read of it."""
-    heard, tape = ParsedReply(), exchange.reply
-    if not tape.chunks or (exchange.status or 0) >= 300:
-        return heard
+    reply, buffer = ParsedReply(), exchange.reply
+    if not buffer.chunks or (exchange.status or 0) >= 300:
+        return reply
     with suppress(UnreadableError, *WRONG_SHAPE):
         encoding = exchange.reply_headers.get("Content-Encoding", "")
-        body = decompressed(b"".join(tape.chunks), encoding)
+        body = decompressed(b"".join(buffer.chunks), encoding)
         is_whole = body.lstrip()[:1] in (b"{", b"[")
-        heard.first_token = tape.times[-1 if is_whole else 0]
+        reply.first_token = buffer.times[-1 if is_whole else 0]
         dialect = DIALECTS[exchange.dialect]
         if dialect.codec:
             # The chunks of a compressed stream cannot be timed apart, so its first one stands in.
             timed = (
-                [(body, tape.times[0])] if encoding else zip(tape.chunks, tape.times, strict=True)
+                [(body, buffer.times[0])]
+                if encoding
+                else zip(buffer.chunks, buffer.times, strict=True)
             )
-            _parse(heard, dialect.codec.parser(), body if is_whole else list(timed))
-        for event in _telling_events(body, is_whole, dialect):
-            _note(heard, event, dialect)
-    return heard
+            _parse(reply, dialect.codec.parser(), body if is_whole else list(timed))
+        for event in _first_and_last_events(body, is_whole, dialect):
+            _read_event(reply, event, dialect)
+    return reply
 
 
 def _parse(
-    heard: ParsedReply, parser: ReplyParser, reply: bytes | list[tuple[bytes, float]]
+    reply: ParsedReply, parser: ReplyParser, content: bytes | list[tuple[bytes, float]]
 ) -> None:
     with suppress(ProviderError):
-        if isinstance(reply, bytes):
-            parser.load(reply)
+        if isinstance(content, bytes):
+            parser.load(content)
         else:
-            heard.first_token = None
-            for chunk, seconds in reply:
-                if parser.feed(chunk) and heard.first_token is None:
-                    heard.first_token = seconds
+            reply.first_token = None
+            for chunk, seconds in content:
+                if parser.feed(chunk) and reply.first_token is None:
+                    reply.first_token = seconds
         parts = parser.finish().parts
-        heard.text = "".join(part.text for part in parts if isinstance(part, Text))
-        heard.call_ids = tuple(part.id for part in parts if isinstance(part, ToolCall) and part.id)
+        reply.text = "".join(part.text for part in parts if isinstance(part, Text))
+        reply.call_ids = tuple(part.id for part in parts if isinstance(part, ToolCall) and part.id)
     with suppress(ProviderError):
-        heard.usage = parser.usage
+        reply.usage = parser.usage
 
 
-def _telling_events(body: bytes, is_whole: bool, dialect: Dialect) -> Iterator[Any]:
+def _first_and_last_events(body: bytes, is_whole: bool, dialect: Dialect) -> Iterator[Any]:
     """Usage, diagnostics and the route are all in a stream's first or last events."""
     if is_whole:
         whole = msgspec.json.decode(body)
@@ -77,9 +79,9 @@ def _telling_events(body: bytes, is_whole: bool, dialect: Dialect) -> Iterator[A
     yield from map(msgspec.json.decode, objects[:1] + objects[1:][-2:])
 
 
-def _note(heard: ParsedReply, event: Json, dialect: Dialect) -> None:
-    reply = event.get("message") or event.get("response") or event
-    said = reply.get("diagnostics") or reply.get("prompt_cache_diagnostics")
-    heard.diagnostics = said if isinstance(said, dict) else heard.diagnostics
-    heard.served_by = str(reply.get("provider") or heard.served_by)
-    heard.usage = dialect.event_usage(reply) or heard.usage
+def _read_event(reply: ParsedReply, event: Json, dialect: Dialect) -> None:
+    message = event.get("message") or event.get("response") or event
+    said = message.get("diagnostics") or message.get("prompt_cache_diagnostics")
+    reply.diagnostics = said if isinstance(said, dict) else reply.diagnostics
+    reply.served_by = str(message.get("provider") or reply.served_by)
+    reply.usage = dialect.event_usage(message) or reply.usage

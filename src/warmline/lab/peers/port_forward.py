@@ -1,6 +1,6 @@
-"""Run as a script inside the sandbox: `doorway.py CHANNEL PORT COMMAND...`.
+"""A script that forwards one port out of the sandbox: `port_forward.py CHANNEL PORT COMMAND...`.
 
-It listens on the sandbox's own loopback, hands that socket to the lab, and becomes the command.
+Listens on the sandbox's own loopback, hands that socket to the lab, and becomes the command.
 """
 
 import os
