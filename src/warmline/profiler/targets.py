@@ -1,27 +1,17 @@
 """Works out whose cache rules and prices apply to a request that someone else made."""
 
-import re
 from collections.abc import Mapping
 from functools import lru_cache
 from urllib.parse import urlsplit
 
 from msgspec import Struct
 
+from warmline.cache.model_names import resolve_model
 from warmline.cache.price_list import tariff_for
 from warmline.cache.prices import Rates
 from warmline.cache.rules import Rules, providers, rules_for
 from warmline.errors import InputError
 from warmline.wire.messages import Json
-
-_USUAL_PROVIDERS = {
-    "anthropic": "anthropic",
-    "responses": "openai",
-    "chat": "chat",
-    "gemini": "gemini",
-    "converse": "anthropic",
-}
-# Bedrock writes us.anthropic.claude-sonnet-5-5-v1:0, and Vertex claude-sonnet-5-5@20260801.
-_CLOUD_NAME = re.compile(r"(?:.*\banthropic\.)?(?:models/)?(.*?)(?:-v\d+:\d+|@\d+)?")
 
 
 class Target(Struct, frozen=True):
@@ -49,20 +39,10 @@ class Targets:
         return self._known(dialect, name, parameters.get("speed") == "fast")
 
     def _find(self, dialect: str, name: str, fast: bool) -> Target:
-        if match := _CLOUD_NAME.fullmatch(name):
-            name = match[1]
-        provider = self._provider or _provider_of(dialect, name)
-        model = f"{provider}/{name}"
+        model = resolve_model(name, self._provider, dialect)
         return Target(model, rules_for(model, self._overrides), fast)
 
 
 def provider_at(url: str) -> str | None:
     host = urlsplit(url).netloc.replace("localhost", "127.0.0.1")
     return next((n for n, p in providers().items() if urlsplit(p.base_url).netloc == host), None)
-
-
-def _provider_of(dialect: str, name: str) -> str:
-    if name.startswith("anthropic/"):
-        return "openrouter"
-    vendor = re.split(r"\W", name)[0]
-    return vendor if vendor in ("deepseek", "gemini") else _USUAL_PROVIDERS[dialect]

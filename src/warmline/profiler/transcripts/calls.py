@@ -1,24 +1,16 @@
 """The call record that every reader yields."""
 
-import re
 from functools import lru_cache
 from typing import Literal, TypeAlias
 
 from msgspec import Struct
 
-from warmline.cache.rules import providers
 from warmline.cache.waits import WaitKind
 from warmline.wire.usage import Usage
 
 Basis: TypeAlias = Literal["recorded", "provider", "inferred", "unexplained"]
 Purpose: TypeAlias = Literal["step", "summary", "keepalive", "side"]
 
-_FAMILIES = {
-    "anthropic": r"claude-",
-    "openai": r"gpt-(?!oss)|codex-|o\d",
-    "gemini": r"gemini-",
-    "deepseek": r"deepseek-",
-}
 _AWAITED_BY_TOOL: dict[str, WaitKind] = {
     **dict.fromkeys(("agent", "task", "subagent", "wait_agent", "invoke_agent"), "subagent"),
     **dict.fromkeys(("askuserquestion", "exitplanmode", "question", "ask_user"), "user"),
@@ -82,18 +74,6 @@ class BilledCall(Struct, gc=False):
     """The final output count was never written, so `usage.output` is a lower bound."""
     inherited: bool = False
     """Copied from a parent and paid for there. It is kept as the predecessor of what follows."""
-
-
-@lru_cache(maxsize=1024)
-def qualified(name: str | None, provider: str | None = None) -> str:
-    """PROVIDER/NAME for a model as a store names it. Resellers are taken to follow the maker."""
-    name = name or "unknown"
-    if provider in providers() and provider != "chat":
-        return f"{provider}/{name}"
-    for maker, family in _FAMILIES.items():
-        if match := re.search(rf"(?:^|[/.])((?:{family}).*)", name.lower()):
-            return f"{maker}/{match[1]}"
-    return name if name.partition("/")[0] in providers() else f"chat/{name}"
 
 
 @lru_cache(maxsize=1024)

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from msgspec import Raw, Struct, field
 from msgspec.structs import replace
 
+from warmline.cache.model_names import resolve_model
 from warmline.cache.waits import WaitKind
 from warmline.profiler.transcripts.calls import (
     BilledCall,
@@ -12,7 +13,6 @@ from warmline.profiler.transcripts.calls import (
     Passes,
     Thread,
     awaited_tool,
-    qualified,
 )
 from warmline.profiler.transcripts.readers.claude_records import Counts, Message, Record, Sidecar
 from warmline.profiler.transcripts.readers.claude_requests import RequestLog
@@ -142,7 +142,9 @@ class _Reader:
             thread = Thread(AGENT, branch.thread.project, branch.thread.session)
             usage, at = attachment.came.usage.usage(), self._source.time(record.timestamp)
             if at and usage.prompt:
-                call = BilledCall(f"{record.uuid}", at, thread, qualified(self._side_model), usage)
+                call = BilledCall(
+                    f"{record.uuid}", at, thread, resolve_model(self._side_model), usage
+                )
                 call.purpose = "summary" if attachment.source == "compact" else "side"
                 self.calls[call.id] = call
 
@@ -179,7 +181,9 @@ class _Reader:
         if (at := self._source.time(record.timestamp)) is None:
             return None
         branch.placed = True
-        call = self.calls[key] = BilledCall(key, at, branch.thread, qualified(message.model), usage)
+        call = self.calls[key] = BilledCall(
+            key, at, branch.thread, resolve_model(message.model), usage
+        )
         call.awaited, call.partial, call.fast = branch.awaited, True, counts.speed == "fast"
         if record.prompt_cache_requested in ("5m", "1h"):
             call.ttl = record.prompt_cache_requested
@@ -200,5 +204,5 @@ class _Reader:
         for number, each in enumerate(iterations):
             if each.type in ("advisor_message", "compaction"):
                 key = f"{call.id}/{number}"
-                model = qualified(each.model) if each.model else call.model
+                model = resolve_model(each.model) if each.model else call.model
                 self.calls[key] = BilledCall(key, call.at, call.thread, model, each.usage(), "side")

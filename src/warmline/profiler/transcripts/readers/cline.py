@@ -5,8 +5,9 @@ from typing import Any
 
 from msgspec import Struct, field
 
+from warmline.cache.model_names import resolve_model
 from warmline.cache.waits import WaitKind
-from warmline.profiler.transcripts.calls import BilledCall, Thread, qualified
+from warmline.profiler.transcripts.calls import BilledCall, Thread
 from warmline.profiler.transcripts.source import Count, Source
 from warmline.wire.usage import inclusive_usage
 
@@ -75,7 +76,7 @@ def _call(
         return None
     info = message.model_info or _Model()
     at = source.time(message.ts)
-    model = qualified(info.id, info.provider)
+    model = resolve_model(info.id, info.provider)
     return BilledCall(f"{message.id}{at}", at, thread, model, usage) if at else None
 
 

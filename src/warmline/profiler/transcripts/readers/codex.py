@@ -6,8 +6,9 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import astuple, replace
 
+from warmline.cache.model_names import resolve_model
 from warmline.cache.waits import WaitKind
-from warmline.profiler.transcripts.calls import BilledCall, Cause, Thread, awaited_tool, qualified
+from warmline.profiler.transcripts.calls import BilledCall, Cause, Thread, awaited_tool
 from warmline.profiler.transcripts.shapes import Shape, digests, first_change, named_digests
 from warmline.profiler.transcripts.source import Count, Source, seconds
 from warmline.wire.messages import Json
@@ -157,7 +158,7 @@ class _Reader:
             return
         if call := self._partner(record, usage) or self._add_call(key, record, usage):
             call.id, call.usage = key, usage
-            call.model = qualified(payload.model or self._model)
+            call.model = resolve_model(payload.model or self._model)
             self._by_response[key] = call
 
     def _partner(self, record: _Record, usage: Usage) -> BilledCall | None:
@@ -177,7 +178,7 @@ class _Reader:
         if (at := self._source.time(record.timestamp)) is None:
             return None
         call = BilledCall(
-            key, at, self._thread, qualified(self._model), usage, awaited=self._awaited
+            key, at, self._thread, resolve_model(self._model), usage, awaited=self._awaited
         )
         call.change = self._change or first_change(self._sent, self._shape)
         call.inherited = record.ordinal is not None and record.ordinal < self._own_from

@@ -6,8 +6,9 @@ from typing import Any
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from warmline.cache.model_names import resolve_model
 from warmline.cache.waits import WaitKind
-from warmline.profiler.transcripts.calls import BilledCall, Cause, Thread, awaited_tool, qualified
+from warmline.profiler.transcripts.calls import BilledCall, Cause, Thread, awaited_tool
 from warmline.profiler.transcripts.shapes import Shape, digests, first_change, named_digests
 from warmline.profiler.transcripts.source import Count, Source, seconds
 from warmline.wire.messages import Json
@@ -61,7 +62,7 @@ class _Event(Struct, rename="camel"):
 
 def read(source: Source) -> Iterator[BilledCall]:
     thread = Thread(AGENT, "", source.shown.parent.name)
-    model = qualified(None)
+    model = resolve_model(None)
     shape = Shape()
     sent: Shape | None = None
     change: Cause | None = None
@@ -93,7 +94,7 @@ def read(source: Source) -> Iterator[BilledCall]:
                     call.purpose = "summary"
                     yield call
             case "assistant/message":
-                model = qualified(message.source.model, message.source.provider)
+                model = resolve_model(message.source.model, message.source.provider)
                 if call := _call(source, event, thread, model, message.id):
                     call.awaited, call.change = awaited, change or first_change(sent, shape)
                     sent, change = shape, None

@@ -5,8 +5,9 @@ from typing import Any
 
 from msgspec import Struct, field
 
+from warmline.cache.model_names import resolve_model
 from warmline.cache.waits import WaitKind
-from warmline.profiler.transcripts.calls import BilledCall, Cause, Thread, qualified
+from warmline.profiler.transcripts.calls import BilledCall, Cause, Thread
 from warmline.profiler.transcripts.source import Count, Source
 from warmline.wire.usage import inclusive_usage
 
@@ -88,7 +89,7 @@ def _call(source: Source, key: str, thread: Thread, message: _Record) -> BilledC
         written=None,
     )
     at = source.time(message.timestamp)
-    model = qualified(message.model)
+    model = resolve_model(message.model)
     return BilledCall(f"{key}{message.timestamp}", at, thread, model, usage) if at else None
 
 

@@ -6,8 +6,9 @@ from typing import Any
 
 from msgspec import Struct, field
 
+from warmline.cache.model_names import resolve_model
 from warmline.cache.waits import WaitKind
-from warmline.profiler.transcripts.calls import BilledCall, Cause, Thread, qualified
+from warmline.profiler.transcripts.calls import BilledCall, Cause, Thread
 from warmline.profiler.transcripts.source import Count, Source
 from warmline.wire.usage import Usage
 
@@ -144,7 +145,7 @@ def _unlisted(source: Source, row: dict[str, Any], session: _Session) -> BilledC
     if min(rest) < 0 or not any(rest[:3]) or (at := source.time(row.get("time_created"))) is None:
         return None
     return BilledCall(
-        f"{row['id']}/unlisted", at, session.thread, qualified(None), Usage(*rest), "side"
+        f"{row['id']}/unlisted", at, session.thread, resolve_model(None), Usage(*rest), "side"
     )
 
 
@@ -169,9 +170,9 @@ def _call(source: Source, session: _Session, message: _Message) -> BilledCall | 
             change = Cause("tool_set", f"{session.mode} mode became {message.mode}", "inferred")
         session.awaited, session.change, session.mode = "tool", None, message.mode
     if isinstance(message.model, _Model):
-        model = qualified(message.model.id, message.model.provider)
+        model = resolve_model(message.model.id, message.model.provider)
     else:
-        model = qualified(message.model_id or message.model, message.provider)
+        model = resolve_model(message.model_id or message.model, message.provider)
     # A fork copies messages under new ids, with the same times and tokens.
     key = f"{at}{model}{usage.counts()}"
     return BilledCall(

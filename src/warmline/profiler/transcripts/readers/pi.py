@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from warmline.cache.model_names import resolve_model
 from warmline.cache.waits import WaitKind
 from warmline.profiler.transcripts.calls import (
     BilledCall,
@@ -12,7 +13,6 @@ from warmline.profiler.transcripts.calls import (
     Purpose,
     Thread,
     awaited_tool,
-    qualified,
 )
 from warmline.profiler.transcripts.source import Count, Source, seconds
 from warmline.wire.usage import Usage
@@ -135,7 +135,7 @@ def _call(
         return None
     if (at := source.time(message.timestamp or entry.timestamp)) is None:
         return None
-    model = qualified(message.model, message.provider)
+    model = resolve_model(message.model, message.provider)
     return BilledCall(
         id=message.response_id or f"{at}{message.model}{usage.counts()}",
         at=at,

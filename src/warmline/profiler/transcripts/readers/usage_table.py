@@ -10,8 +10,9 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta, Struct
 
+from warmline.cache.model_names import resolve_model
 from warmline.errors import InputError
-from warmline.profiler.transcripts.calls import BilledCall, Thread, qualified
+from warmline.profiler.transcripts.calls import BilledCall, Thread
 from warmline.profiler.transcripts.source import Count, Source, seconds
 from warmline.text import ENCODING
 from warmline.wire.messages import Json
@@ -171,5 +172,5 @@ def _call(row: _Row, place: str) -> BilledCall:
     thread = Thread(row.agent, row.project, row.session or "", row.role)
     key = f"{row.id}{at}" if row.id else place
     return BilledCall(
-        key, at, thread, qualified(row.model), usage, "step" if row.session else "side"
+        key, at, thread, resolve_model(row.model), usage, "step" if row.session else "side"
     )
