@@ -4,18 +4,6 @@ from warmline.profiler.audit.report import Report
 from warmline.text import plural
 
 
-def tokens(count: float) -> str:
-    for size, letter in ((1e9, "B"), (1e6, "M"), (1e3, "k")):
-        if count >= size * 0.9995:
-            return f"{count / size:.3g}{letter}"
-    return f"{count:.0f}"
-
-
-def percent(part: float, whole: float = 1) -> str:
-    share = part / whole if whole else 0
-    return "<1%" if 0 < share < 0.005 else f"{share:z.0%}"
-
-
 def energy(joules: float) -> str:
     return f"{joules / 3600:,.2f} Wh"
 

@@ -73,13 +73,14 @@ class Index(Struct):
 def _edition(overrides: Mapping[str, Json]) -> str:
     """Stands for everything but the files themselves that rows depend on."""
     package = Path(__file__).parents[2]
+    # Of the whole package, so that no new dependency of the audit can be missed.
     code = [
-        path
-        for folder in ("cache", "profiler", "session", "wire")
-        for path in sorted((package / folder).rglob("*"))
-        if path.suffix in (".py", ".toml")
+        f"{folder}/{name}"
+        for folder, _, names in sorted(os.walk(package))
+        for name in sorted(names)
+        if name.endswith((".py", ".toml"))
     ]
     if (prices := find_spec("genai_prices")) and prices.origin:
-        code.append(Path(prices.origin).with_name("data.py"))
+        code.append(str(Path(prices.origin).with_name("data.py")))
     stamps = [(status.st_size, status.st_mtime_ns) for status in map(os.stat, code)]
     return digest(msgspec.json.encode([stamps, overrides, time.tzname, time.timezone]))

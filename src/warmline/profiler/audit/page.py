@@ -17,7 +17,7 @@ from warmline.profiler.audit.report import LONG_PROMPT, Line, Report
 from warmline.profiler.audit.rows import WAIT_EDGES, Filter, Row, wait_bin
 from warmline.profiler.audit.scan import Scan
 from warmline.profiler.audit.timelines import timelines
-from warmline.text import dollars, plural, printable
+from warmline.text import dollars, percent, plural, printable, short_count
 from warmline.wire.messages import Json
 
 _TIMELINES = 20
@@ -44,8 +44,8 @@ def render_page(
         "dollars": dollars,
         "plural": plural,
         "printable": printable,
-        "tokens": figures.tokens,
-        "percent": figures.percent,
+        "tokens": short_count,
+        "percent": percent,
         "energy": figures.energy,
     }
     page = environment.from_string(_asset("page.html")).render(

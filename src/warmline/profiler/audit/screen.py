@@ -7,10 +7,9 @@ import click
 
 from warmline.profiler.audit import figures
 from warmline.profiler.audit.costs import LABELS, NOT_WASTE
-from warmline.profiler.audit.figures import percent, tokens
 from warmline.profiler.audit.report import Line, Loss, Report
 from warmline.profiler.audit.rows import Dimension
-from warmline.text import dollars, one_line, plural
+from warmline.text import dollars, one_line, percent, plural, short_count
 
 _BAR = 20
 _MOST_LINES = 20
@@ -54,7 +53,7 @@ def table(rows: Sequence[Sequence[str]], width: int) -> list[str]:
 
 
 def _cells(line: Line) -> list[str]:
-    counts = [f"{line.calls:,}", tokens(line.cache_write), tokens(line.cache_read)]
+    counts = [f"{line.calls:,}", short_count(line.cache_write), short_count(line.cache_read)]
     money = [dollars(line.dollars), dollars(line.wasted)]
     return [line.name or "(none)", *counts, percent(line.read_share), *money]
 
@@ -62,7 +61,7 @@ def _cells(line: Line) -> list[str]:
 def _headline(report: Report, width: int) -> Iterator[str]:
     if report.wasted is None or report.dollars is None:
         waste = [loss for kind, loss in report.causes.items() if kind not in NOT_WASTE]
-        lead = f"{tokens(sum(loss.tokens for loss in waste))} tokens wasted"
+        lead = f"{short_count(sum(loss.tokens for loss in waste))} tokens wasted"
         rest = " on rewrites of the cache (unpriced)"
     else:
         lead = f"{dollars(report.wasted)} wasted"
@@ -77,7 +76,7 @@ def _headline(report: Report, width: int) -> Iterator[str]:
 def _actions(report: Report, width: int) -> Iterator[str]:
     several = len(report.by["agent"]) > 1
     for number, action in enumerate(report.actions, start=1):
-        cost = tokens(action.tokens) if action.dollars is None else dollars(action.dollars)
+        cost = short_count(action.tokens) if action.dollars is None else dollars(action.dollars)
         problem = f"{action.agent}: {action.problem}" if several else action.problem
         amount = click.style(cost, bold=True)
         yield f"{number}. {amount}  {one_line(problem, width - len(cost) - 5)}"
@@ -115,9 +114,9 @@ def _rewrites(report: Report, width: int) -> Iterator[str]:
     totals, writes, large = report.totals, report.writes, report.large_rereads
     rewritten = percent(writes["rewrite"], totals["cache_write"])
     facts = {
-        "Tokens": f"{tokens(totals['cache_read'])} read, {tokens(totals['cache_write'])} written "
+        "Tokens": f"{short_count(totals['cache_read'])} read, {short_count(totals['cache_write'])} written "
         f"({rewritten} again), {percent(report.uncached_share)} uncached, "
-        f"{tokens(totals['output'])} out"
+        f"{short_count(totals['output'])} out"
     }
     if report.dearest:
         dearest = report.dearest[0]
@@ -134,7 +133,7 @@ def _rewrites(report: Report, width: int) -> Iterator[str]:
     if unused := report.unused_long_writes["tokens"]:
         premium = report.unused_long_writes["dollars"]
         cost = f" cost {dollars(premium)} extra and" if premium else ""
-        facts["Unused"] = f"{tokens(unused)} long-lifetime tokens{cost} met no long wait"
+        facts["Unused"] = f"{short_count(unused)} long-lifetime tokens{cost} met no long wait"
     if report.joules is not None:
         facts["Energy"] = f"{figures.energy(report.joules)}, as reported"
     for name, fact in facts.items():
@@ -147,7 +146,7 @@ def _amounts(losses: dict[str, Loss]) -> str:
 
 
 def _amount(loss: Loss) -> str:
-    return f"{tokens(loss.tokens)} tokens" if loss.dollars is None else dollars(loss.dollars)
+    return f"{short_count(loss.tokens)} tokens" if loss.dollars is None else dollars(loss.dollars)
 
 
 def _footnotes(report: Report, width: int) -> Iterator[str]:

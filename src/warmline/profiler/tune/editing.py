@@ -2,15 +2,14 @@
 
 import difflib
 import hashlib
-import operator
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from itertools import takewhile
 from pathlib import Path
 
 import msgspec
 from msgspec import Struct
 
+from warmline.cache.difference import shared_length
 from warmline.errors import InputError, WarmlineError
 from warmline.profiler.tune.settings import Change, Setting, Value, file_of, spelled
 from warmline.profiler.tune.syntax import edited, value_in
@@ -111,8 +110,8 @@ def plan(changes: Iterable[Change], environ: Mapping[str, str]) -> tuple[Draft, 
         if not isinstance(previous, str | bool | None):
             raise InputError(f"{setting.name} in {path} has the wrong type. Fix it first.")
         after = edited(path, before, setting.keys, change.value)
-        start = _shared_length(before, after)
-        tail = _shared_length(before[start:][::-1], after[start:][::-1])
+        start = shared_length(before, after)
+        tail = shared_length(before[start:][::-1], after[start:][::-1])
         step = Step(
             file=str(path),
             name=setting.name,
@@ -206,10 +205,6 @@ def _write(path: Path, text: str | None) -> None:
             path.chmod(mode)
     except OSError as error:
         raise WarmlineError(f"Cannot write {path}: {error.strerror}.") from error
-
-
-def _shared_length(first: str, second: str) -> int:
-    return sum(takewhile(bool, map(operator.eq, first, second)))
 
 
 def _digest(text: str) -> str:

@@ -3,9 +3,8 @@
 import textwrap
 from collections.abc import Sequence
 
-from warmline.profiler.audit.figures import tokens
 from warmline.profiler.tune.advice import LEAST_SESSIONS, Advice, Pruning
-from warmline.text import dollars, one_line, plural
+from warmline.text import dollars, one_line, plural, short_count
 
 _WIDTH = 80
 _REASONS = {
@@ -42,7 +41,7 @@ def _role(advice: Advice) -> str:
     role = "all roles" if advice.role == "all" else advice.role
     lines = [f"{one_line(advice.agent)}, {one_line(role)}: {counts}"]
     for ttl, cost in advice.costs.items():
-        amount = dollars(cost) if advice.unit == "dollars" else f"{tokens(cost)} input tokens"
+        amount = dollars(cost) if advice.unit == "dollars" else f"{short_count(cost)} input tokens"
         remark = {advice.current: "now", advice.other: _difference(advice)}.get(ttl, "")
         lines.append(f"  {ttl:<4}{amount:>11}  {remark}".rstrip())
     reason = _REASONS[advice.verdict].format(
@@ -59,7 +58,7 @@ def _difference(advice: Advice) -> str:
 
 
 def _pruning(pruning: Pruning) -> str:
-    facts = f"{plural(pruning.events, 'rewrite')}, {tokens(pruning.tokens)} tokens"
+    facts = f"{plural(pruning.events, 'rewrite')}, {short_count(pruning.tokens)} tokens"
     advice = (
         "Pruning also shortens later prompts, by an amount that omp does not record, so there is "
         "no recommendation. To try without it:"
