@@ -1,17 +1,16 @@
 """The files of a workspace, as committed and as they are now. Names are relative to it."""
 
 import os
-import shutil
 import stat
-import subprocess
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 
 from warmline.config.places import repository_root
 from warmline.errors import WarmlineError
+from warmline.git import git_sync
 from warmline.storage import make_private_folder
-from warmline.text import one_line
+from warmline.untrusted import RefusedFileError, find_program, read_untrusted
 from warmline.workspace.context import WorkspaceContext
 
 # Larger files are data, or generated.
@@ -26,7 +25,7 @@ class Checkout:
     """Lists and reads files through git, leaving out those that a permission rule hides."""
 
     def __init__(self, context: WorkspaceContext) -> None:
-        if not shutil.which("git", path=context.environ.get("PATH")):
+        if not find_program("git", context.environ, context.workspace):
             raise WarmlineError("git is not installed, and is needed to list the files.")
         self._context = context
         self.folder = context.workspace
@@ -68,29 +67,28 @@ class Checkout:
     def read(self, name: str) -> bytes:
         """A file's content, or nothing if it is too large, unreadable or gone."""
         try:
-            with (self.folder / name).open("rb") as file:
-                content = file.read(LARGEST_SOURCE + 1)
-        except OSError:
+            content = read_untrusted(self.folder / name, inside=self.folder, limit=LARGEST_SOURCE)
+        except RefusedFileError:
             return b""
-        return content if len(content) <= LARGEST_SOURCE else b""
+        return content or b""
 
     def blobs(self, ids: Sequence[str]) -> Iterator[bytes]:
         """Their contents, in order. Empty for one that is too large or missing."""
         for start in range(0, len(ids), _BLOBS_AT_ONCE):
             asked = "\n".join(ids[start : start + _BLOBS_AT_ONCE]).encode()
-            output, place = self._git("cat-file", "--batch", given=asked), 0
-            while place < len(output):
-                body = output.index(b"\n", place) + 1
-                last_word = output[place:body].split()[-1]
+            output, offset = self._git("cat-file", "--batch", stdin=asked), 0
+            while offset < len(output):
+                body = output.index(b"\n", offset) + 1
+                last_word = output[offset:body].split()[-1]
                 size = int(last_word) if last_word.isdigit() else -1
                 yield output[body : body + size] if size <= LARGEST_SOURCE else b""
-                place = body + size + 1
+                offset = body + size + 1
 
     def not_ignored(self, names: Iterable[str]) -> set[str]:
         # Without ./ a leading colon would be read as pathspec magic.
         asked = {f"./{name}": name for name in names}
-        given = b"".join(os.fsencode(name) + b"\0" for name in asked)
-        ignored = self._records("check-ignore", "-z", "--stdin", given=given) if asked else []
+        stdin = b"".join(os.fsencode(name) + b"\0" for name in asked)
+        ignored = self._records("check-ignore", "-z", "--stdin", stdin=stdin) if asked else []
         return {asked[name] for name in asked.keys() - ignored}
 
     def _allowed(self, names: Iterable[str]) -> list[str]:
@@ -99,41 +97,30 @@ class Checkout:
             raise WarmlineError(f"The workspace has over {_MOST_FILES:,} files. Use a subfolder.")
         return [name for name in ordered if self._context.may_read(self.folder / name)]
 
-    def _records(self, *arguments: str, given: bytes = b"") -> list[str]:
-        return os.fsdecode(self._git(*arguments, given=given)).split("\0")[:-1]
+    def _records(self, *arguments: str, stdin: bytes = b"") -> list[str]:
+        return os.fsdecode(self._git(*arguments, stdin=stdin)).split("\0")[:-1]
 
-    def _git(self, *arguments: str, given: bytes = b"") -> bytes:
-        return self._run([*self._location, *arguments], given)
+    def _git(self, *arguments: str, stdin: bytes = b"") -> bytes:
+        environ = {**self._context.environ, **self._location}
+        try:
+            # Exit code 1 only says that nothing was found.
+            return git_sync(
+                self.folder, environ, *arguments, stdin=stdin, ok_codes=(0, 1), seconds=_GIT_SECONDS
+            )
+        except WarmlineError as error:
+            cause = str(error).rstrip(".")
+            raise WarmlineError(f"git cannot list the files ({cause}).") from error
 
     @cached_property
-    def _location(self) -> list[str]:
+    def _location(self) -> dict[str, str]:
         """Outside a repository an empty one stands in, so that .gitignore files still count."""
         if (repository_root(self.folder) / ".git").exists():
-            return []
+            return {}
         stand_in = self._context.index_folder / "empty.git"
         if not (stand_in / "HEAD").exists():
             make_private_folder(stand_in)
-            self._run(["init", "--quiet", "--bare", "--template=", str(stand_in)], b"")
-        return [f"--git-dir={stand_in}", f"--work-tree={self.folder}"]
-
-    def _run(self, arguments: list[str], given: bytes) -> bytes:
-        try:
-            ended = subprocess.run(
-                ["git", "-c", "core.fsmonitor=false", *arguments],
-                cwd=self.folder,
-                env=self._context.environ,
-                input=given,
-                capture_output=True,
-                timeout=_GIT_SECONDS,
-                check=False,
-            )
-        except subprocess.TimeoutExpired as error:
-            raise WarmlineError(f"git took over {_GIT_SECONDS}s to list the files.") from error
-        # Exit code 1 only says that nothing was found.
-        if ended.returncode not in (0, 1):
-            reason = one_line(ended.stderr.decode(errors="replace"), 200)
-            raise WarmlineError(f"git cannot list the files ({reason}).")
-        return ended.stdout
+            git_sync(stand_in, self._context.environ, "init", "--quiet", "--bare", "--template=")
+        return {"GIT_DIR": str(stand_in), "GIT_WORK_TREE": str(self.folder)}
 
 
 def folders_of(names: Iterable[str]) -> set[str]:

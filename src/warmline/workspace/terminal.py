@@ -2,7 +2,6 @@
 
 import asyncio
 import re
-import shutil
 import subprocess
 import time
 from typing import Annotated
@@ -13,6 +12,7 @@ from warmline.errors import WarmlineError
 from warmline.tools import sandbox
 from warmline.tools.arguments import parse_arguments
 from warmline.tools.base import Action, ToolContext, ToolError, ToolOutcome, tool_spec
+from warmline.untrusted import find_program
 from warmline.wire.messages import Json
 from warmline.workspace.context import Strategy, WorkspaceContext
 from warmline.workspace.prompts import prompt
@@ -160,14 +160,18 @@ def _new_lines(old: list[str], new: list[str]) -> list[str]:
 
 
 def _require_programs(workspace_context: WorkspaceContext) -> None:
+    environ, workspace = workspace_context.environ, workspace_context.workspace
     for program in ("tmux", "bash"):
-        if not shutil.which(program, path=workspace_context.environ.get("PATH")):
+        if not find_program(program, environ, workspace):
             raise WarmlineError(
                 f"--context shell needs {program}: apt install {program}, "
                 f"or brew install {program}."
             )
     said = subprocess.run(
-        ["tmux", "-V"], env=workspace_context.environ, capture_output=True, check=False
+        [find_program("tmux", environ, workspace) or "tmux", "-V"],
+        env=environ,
+        capture_output=True,
+        check=False,
     ).stdout
     version = re.search(rb"(\d+)\.(\d+)", said)
     if version and (int(version[1]), int(version[2])) < _OLDEST_TMUX:
