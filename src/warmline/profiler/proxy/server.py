@@ -10,9 +10,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
+import msgspec
 from aiohttp import ClientError, web
 from multidict import CIMultiDict
 
+from warmline.cache.simulator import BYTES_PER_TOKEN
 from warmline.clock import Clock, SystemClock
 from warmline.errors import InputError
 from warmline.profiler.bodies import MOST_BYTES
@@ -21,11 +23,13 @@ from warmline.profiler.capture import CaptureWriter
 from warmline.profiler.proxy import relay
 from warmline.profiler.proxy.analysis.analyzer import Analyzer
 from warmline.profiler.proxy.exchange import BodyBuffer, Exchange
+from warmline.profiler.proxy.rewrites import with_lifetime
 from warmline.profiler.proxy.warming import Warmer, Warming
 from warmline.profiler.targets import Targets, provider_at
 from warmline.transport.serving import LoopbackServer
 from warmline.wire.dialects.registry import endpoint_at
 from warmline.wire.messages import Json
+from warmline.wire.parser import WRONG_SHAPE
 
 # Past this backlog requests are relayed without analysis, so that memory stays bounded.
 _MOST_WAITING_BYTES = 4 * MOST_BYTES
@@ -53,10 +57,8 @@ class Proxy:
         self.upstream = relay.Upstream(upstream)
         self._on_call = on_call
         self._clock = clock or SystemClock()
-        targets = Targets(provider or provider_at(upstream), overrides)
-        self._warmer = (
-            Warmer(warming, targets, self._clock, self._send_keepalive, warn) if warming else None
-        )
+        self._targets = targets = Targets(provider or provider_at(upstream), overrides)
+        self._warmer = Warmer(warming, self._clock, self._send_keepalive, warn) if warming else None
         application = web.Application()
         application.router.add_route("*", "/{path:(?s:.*)}", self._handle)
         application.cleanup_ctx.extend([self.upstream.connected, self._running])
@@ -117,9 +119,18 @@ class Proxy:
         """None to let the body stream through, as it does unless `--ttl` may change it."""
         is_plain = "Content-Encoding" not in request.headers
         fits = (request.content_length or 0) <= MOST_BYTES
-        if not (self._warmer and self._warmer.rewrites and is_plain and fits):
+        if not (self._warmer and self._warmer.lengthens and is_plain and fits):
             return None
-        body = self._warmer.rewritten(exchange, await request.content.read())
+        body = await request.content.read()
+        with suppress(*WRONG_SHAPE):
+            fields = msgspec.json.decode(body, type=Json)
+            name = exchange.url_model or fields["model"]
+            target = self._targets.find(exchange.dialect, name, fields)
+            if ttl := self._warmer.lifetime(exchange, target, body):
+                longer = with_lifetime(body, exchange.dialect, target.rules, ttl)
+                tokens = len(body) // BYTES_PER_TOKEN
+                if longer is not body and self._warmer.approve(exchange, target, tokens, ttl):
+                    body = longer
         exchange.request.add(body)
         return body
 

@@ -5,9 +5,7 @@ Everything here runs on the relay's event loop.
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
-from contextlib import suppress
 
-import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -20,12 +18,10 @@ from warmline.clock import Clock
 from warmline.profiler.calls import ProxiedCall
 from warmline.profiler.proxy.analysis.parsed_request import ParsedRequest
 from warmline.profiler.proxy.exchange import Exchange
-from warmline.profiler.proxy.rewrites import lengthen
-from warmline.profiler.targets import Target, Targets
+from warmline.profiler.proxy.rewrites import as_keepalive
+from warmline.profiler.targets import Target
 from warmline.text import dollars
 from warmline.wire.dialects.registry import DIALECTS
-from warmline.wire.messages import Json
-from warmline.wire.parser import WRONG_SHAPE
 
 # Each holds a request body in memory. Past this many the oldest is taken to be over.
 _MOST_WAITS = 32
@@ -52,13 +48,11 @@ class Warmer:
     def __init__(
         self,
         options: Warming,
-        targets: Targets,
         clock: Clock,
         send: SendKeepalive,
         warn: Callable[[str], None],
     ) -> None:
         self._options = options
-        self._targets = targets
         self._clock = clock
         self._send = send
         self._warn = warn
@@ -70,29 +64,26 @@ class Warmer:
         self._chosen: dict[str, tuple[str | None, float]] = {}
 
     @property
-    def rewrites(self) -> bool:
+    def lengthens(self) -> bool:
         return self._lengthens
 
-    def rewritten(self, exchange: Exchange, body: bytes) -> bytes:
-        """The body with longer lifetimes, or as it came if there is any reason not to."""
-        with suppress(*WRONG_SHAPE):
-            fields = msgspec.json.decode(body, type=Json)
-            name = exchange.url_model or fields["model"]
-            target = self._targets.find(exchange.dialect, name, fields)
-            tokens = len(body) // BYTES_PER_TOKEN
-            rates = self._rates(exchange, target, tokens)
-            ttl = rates and self._lifetime(exchange, fields, target, rates)
-            if not (rates and ttl and lengthen(fields, exchange.dialect, target.rules, ttl)):
-                return body
-            premium = rates.write_for(ttl) - rates.write
-            if self._spent + tokens * premium > self._options.cap:
-                # For good: going back to the longer lifetime would cost a whole write.
-                self._lengthens = False
-                self._say(f"--ttl is now off: it could pass {dollars(self._options.cap)}.")
-                return body
-            exchange.premium = premium
-            return msgspec.json.encode(fields)
-        return body
+    def lifetime(self, exchange: Exchange, target: Target, body: bytes) -> str | None:
+        """The lifetime to give a request's markers, or None to leave them alone."""
+        rates = self._rates(exchange, target, len(body) // BYTES_PER_TOKEN)
+        return self._choose_lifetime(exchange, body, target, rates) if rates else None
+
+    def approve(self, exchange: Exchange, target: Target, tokens: int, ttl: str) -> bool:
+        """Whether the cap covers writing a whole prompt at the longer lifetime."""
+        rates = target.rates(tokens, exchange.at)
+        assert rates
+        premium = rates.write_for(ttl) - rates.write
+        if self._spent + tokens * premium > self._options.cap:
+            # For good: going back to the longer lifetime would cost a whole write.
+            self._lengthens = False
+            self._say(f"--ttl is now off: it could pass {dollars(self._options.cap)}.")
+            return False
+        exchange.premium = premium
+        return True
 
     def observe(self, exchange: Exchange, call: ProxiedCall, request: ParsedRequest | None) -> None:
         """Ends the wait that a request came back from, and begins the next."""
@@ -168,11 +159,11 @@ class Warmer:
             touched, pings = now, pings + 1
 
     def _keepalive_body(self, exchange: Exchange, target: Target) -> bytes | None:
-        quiet = DIALECTS[exchange.dialect].keepalive(msgspec.json.decode(exchange.body()))
+        quiet = as_keepalive(exchange.body(), exchange.dialect)
         if quiet is None or not target.rules.keepalive:
             self._say(f"{target.model} has no safe keep-alive with these settings. Try --ttl.")
             return None
-        return msgspec.json.encode(quiet)
+        return quiet
 
     def _rates(self, exchange: Exchange, target: Target, tokens: int) -> Rates | None:
         """None where the proxy must not spend."""
@@ -186,7 +177,9 @@ class Warmer:
             )
         return rates
 
-    def _lifetime(self, exchange: Exchange, body: Json, target: Target, rates: Rates) -> str | None:
+    def _choose_lifetime(
+        self, exchange: Exchange, body: bytes, target: Target, rates: Rates
+    ) -> str | None:
         rules, ttl = target.rules, self._options.ttl
         dialect = DIALECTS[exchange.dialect]
         if rules.caching != "markers" and not dialect.sells_lifetimes:
@@ -196,7 +189,7 @@ class Warmer:
             # A change of lifetime can cost a write, so it waits until the cache is cold anyway.
             is_cold = exchange.at - last_used >= (rules.seconds(ttl) or 0)
             if not ttl or (is_cold and not self._is_pinging()):
-                safe = rules.keepalive and dialect.keepalive(body) is not None
+                safe = rules.keepalive and as_keepalive(body, dialect.name) is not None
                 route = replace(rules, keepalive=safe)
                 ttl = choose_ttl(self._history, route, rates, self._options.keep_warm)
             self._chosen[target.model] = (ttl, exchange.at)
