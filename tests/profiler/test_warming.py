@@ -137,3 +137,12 @@ def test_markers_are_left_alone_past_the_cap_or_for_an_unsold_lifetime(ttl, cap,
 def test_a_malformed_body_is_still_forwarded():
     with wired(warming=Warming("1h", False, 2)) as wire:
         assert "malformed request" in wire.post(b'{"model": ').text
+
+
+def test_a_failure_while_keeping_warm_is_reported(monkeypatch):
+    monkeypatch.setattr("warmline.profiler.proxy.warming.decide", None)
+    said = []
+    with wired(calling, warming=Warming(None, True, 2), warn=said.append) as wire:
+        wire.send(request(*OPENING))
+        until(lambda: said)
+    assert said == ["Keep-alives stopped on a fault in Warmline (TypeError)."]

@@ -105,6 +105,7 @@ class Warmer:
         wait = self._waits[request.number] = _Waiting(request, kind, added)
         if self._options.keep_warm:
             wait.pinging = asyncio.create_task(self._keep_warm(wait, exchange))
+            wait.pinging.add_done_callback(self._report_failure)
 
     async def stop(self) -> None:
         tasks = [wait.pinging for wait in self._waits.values() if wait.pinging]
@@ -112,6 +113,11 @@ class Warmer:
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
+
+    def _report_failure(self, task: "asyncio.Task[None]") -> None:
+        # Not the error's own text, which may quote a header.
+        if not task.cancelled() and (error := task.exception()):
+            self._say(f"Keep-alives stopped on a fault in Warmline ({type(error).__name__}).")
 
     def _end_wait(self, number: int, now: float, *, returned: bool) -> None:
         wait = self._waits.pop(number)
