@@ -35,7 +35,8 @@ def tokens_of(block: Block) -> int:
 
 
 class Simulator:
-    def __init__(self) -> None:
+    def __init__(self, most_entries: int = _MOST_ENTRIES) -> None:
+        self._most_entries = most_entries
         self._entries: dict[int, Entry] = {}
         self._seen: dict[int, None] = {}
 
@@ -126,10 +127,10 @@ class Simulator:
         self._write(request, at, ttl)
 
     def _trim(self, now: float) -> None:
-        if len(self._entries) + len(self._seen) > _MOST_ENTRIES:
-            recent = islice(reversed(self._entries.items()), _MOST_ENTRIES // 4)
+        if len(self._entries) + len(self._seen) > self._most_entries:
+            recent = islice(reversed(self._entries.items()), self._most_entries // 4)
             self._entries = dict(reversed([item for item in recent if item[1].expires_at > now]))
-            self._seen = dict.fromkeys(list(self._seen)[-_MOST_ENTRIES // 4 :])
+            self._seen = dict.fromkeys(list(self._seen)[-self._most_entries // 4 :])
 
 
 class _Request:

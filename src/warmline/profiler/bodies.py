@@ -40,7 +40,7 @@ def detect_dialect(body: bytes) -> str | None:
 
 
 def limited_reader(dialect: str) -> PromptReader:
-    return PromptReader(dialect, _check_depth)
+    return PromptReader(dialect, check_depth)
 
 
 def read_prompt(reader: PromptReader, body: bytes, model: str = "") -> Prompt:
@@ -92,7 +92,7 @@ def decompressed(body: bytes, encoding: str) -> bytes:
 
 def _parse(body: bytes) -> Json:
     _check_size(body)
-    _check_depth(body, 0)
+    check_depth(body, 0)
     try:
         return msgspec.json.decode(body, type=Json)
     except msgspec.ValidationError as error:
@@ -106,7 +106,7 @@ def _check_size(body: bytes) -> None:
         raise UnreadableError(TOO_LARGE)
 
 
-def _check_depth(piece: bytes | msgspec.Raw, depth: int) -> None:
+def check_depth(piece: bytes | msgspec.Raw, depth: int) -> None:
     if _depth_exceeds(bytes(piece), MOST_DEPTH - depth):
         raise UnreadableError(_TOO_DEEP)
 

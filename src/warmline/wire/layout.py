@@ -17,9 +17,9 @@ _NESTED = ("generationConfig", "systemInstruction", "system_instruction", "toolC
 _CONTROLS = ("cache_control", "prompt_cache_options")
 _HELD_HISTORY = ("previous_response_id", "conversation")
 
-_decode_fields = msgspec.json.Decoder(dict[str, Raw]).decode
+decode_fields = msgspec.json.Decoder(dict[str, Raw]).decode
 _decode_nested = msgspec.json.Decoder(dict[str, Raw] | None).decode
-_decode_items = msgspec.json.Decoder(list[Raw] | str | None).decode
+decode_items = msgspec.json.Decoder(list[Raw] | str | None).decode
 _decode = msgspec.json.decode
 
 
@@ -37,11 +37,14 @@ class PromptReader:
         self._known: dict[str, list[tuple[Raw, list[Block]]]] = {}
 
     def read(self, body: bytes) -> Prompt:
-        fields = _fields(body)
+        return self.read_fields(decode_fields(body))
+
+    def read_fields(self, top_level: dict[str, Raw]) -> Prompt:
+        fields = _flattened(top_level)
         blocks: list[Block] = []
         for name, section, read_item in self._dialect.layout:
             if name in fields:
-                blocks += self._read_field(name, fields.pop(name), section, read_item)
+                blocks += self.read_field(name, fields.pop(name), section, read_item)
         for setting in fields.values():
             self._vet(setting, 1)
         blocks = _with_cache_points(blocks)
@@ -63,10 +66,10 @@ class PromptReader:
             held_history=_held_history(fields),
         )
 
-    def _read_field(
+    def read_field(
         self, name: str, field: Raw, section: Section, read_item: ItemReader
     ) -> list[Block]:
-        items = _decode_items(field) or []
+        items = decode_items(field) or []
         if isinstance(items, str):
             role = "system" if section == "system" else "user"
             return list(read.content(items, name, section, role))
@@ -84,8 +87,8 @@ class PromptReader:
         return _decode(item)
 
 
-def _fields(body: bytes) -> dict[str, Raw]:
-    fields = _decode_fields(body)
+def _flattened(top_level: dict[str, Raw]) -> dict[str, Raw]:
+    fields = dict(top_level)
     for name in _NESTED:
         if name in fields:
             members = _decode_nested(fields.pop(name)) or {}
