@@ -7,7 +7,7 @@ import msgspec
 
 from warmline.agent.result import Result
 from warmline.session import events
-from warmline.session.live import AnyEvent, Notice, SubagentEvent
+from warmline.session.live import AnyEvent, Notice, SubagentEvent, ToolOutput
 from warmline.terminal.ledger import format_ledger
 from warmline.text import dollars, one_line, printable
 from warmline.tools.display import cause_of
@@ -19,7 +19,8 @@ class JsonLines:
     def show(self, event: AnyEvent | Result) -> None:
         if isinstance(event, Notice) and event.level == "warning":
             _warn(event.text)
-        click.echo(msgspec.json.encode(event))
+        if not _is_live_output(event):
+            click.echo(msgspec.json.encode(event))
 
     def finish(self, result: Result) -> None:
         self.show(result)
@@ -28,6 +29,8 @@ class JsonLines:
 class Progress:
     def __init__(self, *, simulated: bool = False) -> None:
         self._simulated = simulated
+        self._last_lines: dict[str, str] = {}
+        """The last line of each running command, which says how one that failed ended."""
 
     def show(self, event: AnyEvent, indent: str = "") -> None:
         match event:
@@ -47,8 +50,12 @@ class Progress:
                 _dim(f"{indent}Wrote a checkpoint.")
             case events.ToolStarted():
                 _dim(f"{indent}▸ {event.name} {one_line(event.subject, 100)}")
-            case events.ToolFinished() if event.result.is_error:
-                self._show_failure(event.result.text, indent)
+            case ToolOutput():
+                self._last_lines[event.call_id] = event.text.strip().rpartition("\n")[2]
+            case events.ToolFinished():
+                last_line = self._last_lines.pop(event.result.call_id, None)
+                if event.result.is_error:
+                    self._show_failure(event.full_text, last_line, indent)
             case events.Break() if event.declared:
                 _dim(f"{indent}Cache break, about {dollars(event.dollars)}: {event.reason}.")
             case events.Break():
@@ -56,11 +63,10 @@ class Progress:
                     f"Warmline broke the cache without meaning to: {event.reason}. This is a bug."
                 )
 
-    def _show_failure(self, text: str, indent: str) -> None:
+    def _show_failure(self, text: str, last_line: str | None, indent: str) -> None:
         # A denial has had its warning, which says how to lift it.
         if not text.startswith("Denied: "):
-            last = text.strip().rpartition("\n")[2]
-            _dim(f"{indent}  ✗ {one_line(last if last.startswith('[') else cause_of(text), 160)}")
+            _dim(f"{indent}  ✗ {one_line(last_line or cause_of(text), 160)}")
 
     def finish(self, result: Result) -> None:
         if result.text and result.ending in ("done", "refused", "cut_off"):
@@ -70,6 +76,13 @@ class Progress:
             _dim("\n" + format_ledger(result.ledger, simulated=self._simulated))
         if not self._simulated:
             _dim(f"Session {result.session}; go on with `warmline run --resume {result.session}`.")
+
+
+def _is_live_output(event: AnyEvent | Result) -> bool:
+    """The call's result holds the same text, so scripts are not sent it many times over."""
+    if isinstance(event, SubagentEvent):
+        return _is_live_output(event.event)
+    return isinstance(event, ToolOutput)
 
 
 def _dim(text: str) -> None:

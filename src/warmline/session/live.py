@@ -26,11 +26,18 @@ class Retrying(Notice, frozen=True, kw_only=True, tag="retrying"):
     attempt: int
 
 
+class ToolOutput(Struct, frozen=True, tag="tool_output", tag_field="type"):
+    """The end of what a call's command has printed so far. Each replaces the one before."""
+
+    call_id: str
+    text: str
+
+
 class SubagentEvent(Struct, frozen=True, tag="subagent", tag_field="type"):
     session: str
     role: str
     event: "AnyEvent"
 
 
-AnyEvent: TypeAlias = LoggedEvent | Delta | Notice | SubagentEvent
+AnyEvent: TypeAlias = LoggedEvent | Delta | Notice | ToolOutput | SubagentEvent
 Listener: TypeAlias = Callable[[AnyEvent], None]

@@ -52,6 +52,8 @@ class ToolContext(Struct, frozen=True):
     """False for a file that a permission rule keeps from searches."""
     warn: Callable[[str], None]
     """Tells the user, once for each text."""
+    show_output: Callable[[str], None] = lambda _: None
+    """Shows the user a command's latest output while it runs, and all of it when it has ended."""
 
 
 class ToolOutcome(Struct, frozen=True):

@@ -104,7 +104,7 @@ class JobTool:
 
         async def run() -> ToolOutcome:
             if wanted.action == "wait":
-                await job.wait(_LONGEST_WAIT)
+                await job.watch(_LONGEST_WAIT, context.show_output)
             elif wanted.action == "kill":
                 await job.kill()
             elif wanted.action == "input":

@@ -4,7 +4,7 @@ import asyncio
 import os
 import subprocess
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -16,6 +16,9 @@ FORMAT = 1
 _SUPERVISOR = Path(__file__).with_name("supervisor.py")
 # macOS does not always signal that a FIFO's last writer has gone.
 _RECHECK_SECONDS = 0.25
+_WATCH_SECONDS = 0.2
+# Several screens of output.
+_TAIL_BYTES = 16_000
 
 
 class Details(msgspec.Struct, frozen=True):
@@ -70,6 +73,23 @@ class Process:
             finally:
                 loop.remove_reader(alive)
         return not self.is_running
+
+    async def watch(self, seconds: float, show: Callable[[str], None]) -> bool:
+        """Wait as `wait` does, and show the end of the output whenever it changes."""
+        shown = ""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while not await self.wait(_WATCH_SECONDS):
+                    if (tail := self._tail()) != shown:
+                        show(shown := tail)
+        return not self.is_running
+
+    def _tail(self) -> str:
+        segments = sorted(self.folder.glob("output.*"), key=lambda path: int(path.suffix[1:]))
+        with suppress(IndexError, FileNotFoundError), segments[-1].open("rb") as file:
+            file.seek(max(file.seek(0, os.SEEK_END) - _TAIL_BYTES, 0))
+            return file.read(_TAIL_BYTES).decode(errors="replace")
+        return ""
 
     async def kill(self) -> None:
         """Through the supervisor, which alone knows that the process id is still the command's."""

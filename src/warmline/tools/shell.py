@@ -50,7 +50,10 @@ class Shell:
             context.warn(f"Commands run without a sandbox: {unavailable}.")
 
         async def run() -> ToolOutcome:
-            return await _run(_launch(wanted, context, confined=not unavailable), wanted)
+            process = _launch(wanted, context, confined=not unavailable)
+            outcome = await _run(process, wanted, context)
+            context.show_output(outcome.text)
+            return outcome
 
         return Action("shell", "execute", wanted.command, run, confined=not unavailable)
 
@@ -83,11 +86,11 @@ def _described(ending: str | None) -> str:
     return others.get(str(ending), f"exit code {ending}")
 
 
-async def _run(process: Launched, wanted: _Arguments) -> ToolOutcome:
+async def _run(process: Launched, wanted: _Arguments, context: ToolContext) -> ToolOutcome:
     seconds = wanted.timeout or (0 if wanted.background else DEFAULT_SECONDS)
     job = None
     try:
-        ended = bool(seconds) and await process.wait(seconds)
+        ended = bool(seconds) and await process.watch(seconds, context.show_output)
         if not ended and (wanted.background or wanted.timeout is None):
             job = make_job(process)
             process.let_go(carry_on=True)

@@ -2,10 +2,12 @@
 
 import asyncio
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from itertools import groupby
 from typing import Protocol
 
 import msgspec
+from msgspec.structs import replace
 
 from warmline.admission.pipeline import Admission
 from warmline.agent.questions import Question
@@ -13,7 +15,7 @@ from warmline.agent.runtime import Runtime
 from warmline.cache.waits import WaitKind
 from warmline.errors import WarmlineError
 from warmline.session.events import ToolFinished, ToolStarted
-from warmline.session.live import Notice
+from warmline.session.live import Notice, ToolOutput
 from warmline.session.log import LogWriteError
 from warmline.session.recorder import Recorder
 from warmline.text import one_line
@@ -81,7 +83,7 @@ class Executor:
             self._recorder.record(ToolFinished(ToolResult(call_id, text.format(cause=cause), True)))
 
     async def _answer(self, call: ToolCall, cut_off: bool) -> None:
-        context = self._context()
+        context = replace(self._context(), show_output=partial(self._show_output, call.id))
         try:
             outcome = await self._carry_out(call, context, cut_off)
         except LogWriteError:
@@ -93,6 +95,9 @@ class Executor:
                 raise
             outcome = ToolOutcome(f"{call.name} failed unexpectedly: {error!r}", is_error=True)
         self._recorder.record(self._admission.result(call, outcome.answering(call)))
+
+    def _show_output(self, call_id: str, text: str) -> None:
+        self._recorder.show(ToolOutput(call_id, self._runtime.redact(text)))
 
     async def _carry_out(self, call: ToolCall, context: ToolContext, cut_off: bool) -> ToolOutcome:
         action = self._prepare(call, context, cut_off)
