@@ -21,9 +21,10 @@ from tests.support.agents import (
     wait_until,
 )
 from tests.support.waits import HELD, hold, pass_time, release
+from warmline.errors import WarmlineError
 from warmline.lab.script import Answer, Fault, ScriptedCall
 from warmline.session.events import ToolStarted
-from warmline.session.live import SubagentEvent
+from warmline.session.live import SubagentEvent, ToolOutput
 from warmline.wire.messages import Text
 
 
@@ -227,3 +228,40 @@ async def test_a_report_that_the_parent_never_got_is_found_on_resume(bench):
     log.write_text(log.read_text().partition('{"type":"note","topic":"job"')[0])
     await bench.turn("and?", continue_latest=True)
     assert b"report of a" in bench.last.body
+
+
+async def test_max_steps_bounds_the_run_with_its_subagents(bench):
+    first = Answer(calls=[ScriptedCall("agent", {"task": name}) for name in "abc"])
+    bench.lab.script = lambda _: call("glob", pattern="*") if bench.lab.exchanges else first
+    async with bench.agent(max_steps=5) as agent:
+        with pytest.raises(WarmlineError, match="limit of 5 steps"):
+            await agent.turn(Text("Go"))
+        assert len(bench.lab.exchanges) == 5
+        bench.lab.script = [Answer("An aside."), Answer("A new turn.")]
+        assert await agent.ask_aside("Why?") == "An aside."
+        assert await agent.turn(Text("Again")) == "done"
+
+
+async def test_the_usual_limit_on_steps_is_each_agents_own(bench):
+    bench.settings("[limits]\nsteps = 2")
+    steps = [call("agent", task="Look"), call("glob", pattern="*"), Answer("Found.")]
+    assert (await bench.turn("Go", steps)).ending == "done"
+
+
+async def test_a_message_ends_a_wait_and_the_job_goes_on(bench):
+    hold(bench.workspace)
+    bench.lab.script = [
+        call("shell", command="echo begun; cat held", background=True),
+        call("job", id="1", action="wait"),
+        Answer("Heard."),
+    ]
+    async with bench.agent() as agent:
+        turn = asyncio.create_task(agent.turn(Text("Build")))
+        await until(lambda: any(each.text == "begun\n" for each in bench.shown(ToolOutput)))
+        agent.queue((Text("Never mind"),))
+        assert await turn == "done"
+        assert "the user sent a message. Job 1" in bench.added_last()
+        assert "Never mind" in bench.added_last()
+        assert list(agent.status().jobs) == ["1"]
+        await release(bench.workspace)
+    assert breaks(bench.lab.exchanges) == []

@@ -89,7 +89,7 @@ class EditorSession:
         message, queued = tuple(content), self.sessions.agent.queued
         is_command = self._command_in(content)[0] is not None
         if not is_command:
-            queued.append(message)
+            self.sessions.agent.queue(message)
         await asyncio.wait([turn])
         if message in queued:
             queued.remove(message)

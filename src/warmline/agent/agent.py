@@ -1,7 +1,7 @@
 """`Agent`: all that a front end may do with an open session. The loop itself is in `loop.py`."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from msgspec.structs import replace
@@ -9,12 +9,13 @@ from msgspec.structs import replace
 from warmline.agent.costs.ledger import Statement
 from warmline.agent.loop import Loop, Message
 from warmline.agent.model import routes, switching
-from warmline.agent.notes.mentions import with_mentions
+from warmline.agent.notes.mentions import Mention, find_mentions
 from warmline.agent.parts import Parts
 from warmline.agent.result import ENDINGS, Ending, Result
 from warmline.agent.shared_prefix import SharedPrefix
 from warmline.agent.status import NextRequest, Status, current_status, next_request
 from warmline.cache.rules import providers
+from warmline.config.settings import Settings
 from warmline.errors import InputError
 from warmline.session.events import LoggedEvent, Replied, UserMessage
 from warmline.session.store import fork_log
@@ -43,6 +44,10 @@ class Agent:
     @property
     def last_words(self) -> str:
         return self._loop.last_words
+
+    @property
+    def settings(self) -> Settings:
+        return self.parts.runtime.settings
 
     def status(self) -> Status:
         return current_status(self.parts)
@@ -109,10 +114,14 @@ class Agent:
         """Messages typed during a turn. They join the history at its next step."""
         return self._loop.queued
 
-    def with_mentions(self, typed: str) -> list[Text | Image]:
-        """A typed message, with the files that it mentions attached."""
+    def queue(self, message: Message) -> None:
+        """Add a message to the turn under way, and end any wait for a job or a subagent."""
+        self._loop.queue(message)
+
+    def mentions(self, typed: str) -> Iterator[Mention]:
+        """What a typed message attaches."""
         runtime = self.parts.runtime
-        return with_mentions(typed, runtime.workspace, runtime.permissions.may_read)
+        return find_mentions(typed, runtime.workspace, runtime.permissions.may_read)
 
     async def ask_aside(self, question: str) -> str:
         """Answer a question in a read-only fork, so that it stays out of the history."""

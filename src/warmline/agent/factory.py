@@ -137,7 +137,7 @@ def _strategy(
 def _with_flags(settings: Settings, options: Options) -> Settings:
     if options.max_dollars is not None and not options.max_dollars >= 0:
         raise InputError("--max-dollars must be a number of dollars.")
-    flags = {"steps": options.max_steps, "dollars": options.max_dollars}
+    flags = {"total_steps": options.max_steps, "dollars": options.max_dollars}
     limits = replace(settings.limits, **{k: v for k, v in flags.items() if v is not None})
     return replace(settings, limits=limits, folders=(*settings.folders, *options.folders))
 

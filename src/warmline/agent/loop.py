@@ -4,7 +4,6 @@ import asyncio
 from typing import TypeAlias
 
 from warmline.agent.compaction.overflow import OverflowHandler
-from warmline.agent.costs.budget import LimitReachedError
 from warmline.agent.parts import Parts
 from warmline.agent.result import ENDINGS, Ending
 from warmline.errors import InputError
@@ -39,6 +38,8 @@ class Loop:
             self._append_message(content)
         elif not parts.conversation.history.awaits_reply:
             raise InputError("This session has nothing left to finish. Give it a prompt.")
+        if parts.scope.kind != "subagent":
+            parts.steps.restart()
         self._working = True
         try:
             return await self._work()
@@ -54,11 +55,16 @@ class Loop:
             self._working = False
             parts.keeper.awaiting("user")
 
+    def queue(self, message: Message) -> None:
+        """Add a message to the turn under way, and end any wait for a job or a subagent."""
+        self.queued.append(message)
+        self.background.message_waiting.set()
+
     async def _work(self) -> Ending:
         parts = self._parts
-        steps = parts.runtime.settings.limits.steps
         objections = 0
-        for _ in range(steps):
+        while True:
+            parts.steps.take()
             replied = await self._step()
             reply = AssistantTurn(replied.parts)
             self.last_words = reply.text
@@ -74,14 +80,12 @@ class Loop:
                 objections += 1
             else:
                 return ENDINGS.get(replied.stop, "done")
-        raise LimitReachedError(
-            f"Stopped at the limit of {steps} steps. Go on with --continue, or raise --max-steps."
-        )
 
     async def _step(self) -> Replied:
         parts = self._parts
         await parts.handoffs.consider()
         await parts.keeper.end_wait()
+        parts.background.message_waiting.clear()
         while self.queued:
             self._append_message(self.queued.pop(0))
         await parts.catalog_notes.suggest()
@@ -94,7 +98,7 @@ class Loop:
             if await overflow.make_room(outgoing):
                 continue
             try:
-                async with parts.scope.in_turn(parts.client.rules) as on_start:
+                async with parts.scope.after_first_sibling(parts.client.rules) as on_start:
                     parts.keeper.begin_wait(outgoing.tokens)
                     return await parts.client.send(outgoing, on_start)
             except ProviderError as error:

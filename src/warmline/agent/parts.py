@@ -7,6 +7,7 @@ from msgspec import Struct
 from warmline.admission.pipeline import Admission
 from warmline.agent.compaction.checkpoints import Checkpoints
 from warmline.agent.costs.ledger import Ledger
+from warmline.agent.costs.steps import StepLimit
 from warmline.agent.execution.background import Background
 from warmline.agent.execution.executor import Executor
 from warmline.agent.execution.hooks import Hooks
@@ -29,6 +30,7 @@ class Parts(Struct, frozen=True, kw_only=True):
     recorder: Recorder
     admission: Admission
     ledger: Ledger
+    steps: StepLimit
     client: ModelClient
     notes: StateNotes
     catalog_notes: CatalogNotes

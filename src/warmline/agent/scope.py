@@ -1,4 +1,4 @@
-"""Where an agent stands in its family: its role, its depth, and what it shares with the others."""
+"""An agent's role, nesting depth and the limits inherited from its parent."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
@@ -8,6 +8,7 @@ from typing import Literal
 from msgspec import Struct
 
 from warmline.agent.costs.budget import Budget
+from warmline.agent.costs.steps import StepLimit
 from warmline.agent.prompts import prompt
 from warmline.cache.rules import Rules
 from warmline.config.settings import Role
@@ -30,6 +31,7 @@ class AgentScope(Struct, frozen=True):
     read_only: bool = False
     """Inherited: a subagent may do no more than its parent."""
     budget: Budget | None = None
+    total_steps: StepLimit | None = None
     siblings: Siblings | None = None
     duties: str = ""
     """The text of the agent definition that the role comes from."""
@@ -47,7 +49,7 @@ class AgentScope(Struct, frozen=True):
         return " ".join(filter(None, [f"You are {title} {self.role}.", duties, limits]))
 
     @asynccontextmanager
-    async def in_turn(self, rules: Rules) -> AsyncIterator[Callable[[], None] | None]:
+    async def after_first_sibling(self, rules: Rules) -> AsyncIterator[Callable[[], None] | None]:
         """Hold a request until the first sibling's entry can be read. Yields its `on_start`."""
         siblings = self.siblings
         if siblings is None or siblings.has_leader:

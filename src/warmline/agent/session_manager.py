@@ -26,6 +26,8 @@ from warmline.wire.messages import Image, Text
 
 # The user's own command runs until they interrupt it, and never turns into a job.
 _COMMAND_SECONDS = 86_400
+# A model that starts a job at every wake must not spend all night with nobody there.
+_MOST_WAKES = 20
 
 
 class SessionManager:
@@ -39,6 +41,7 @@ class SessionManager:
         self._stack = AsyncExitStack()
         self._approved: set[tuple[str, str | None]] = set()
         """An answer of "always" lasts until the user leaves, across sessions."""
+        self._wakes_left = 0
         self._root = repository_root(options.workspace.resolve())
 
     async def __aenter__(self) -> Self:
@@ -49,13 +52,25 @@ class SessionManager:
         await self._stack.aclose()
 
     async def turn(self, *content: Text | Image) -> Ending:
-        """A turn that can be rewound."""
+        """Run a turn that can be rewound."""
+        wakes_left = _MOST_WAKES if content else self._wakes_left - 1
+        # After an interruption or a failure, only the user starts the next turn.
+        self._wakes_left = 0
         self.agent.parts.executor.close_open_calls("Warmline was stopped")
         await self._snapshot(before_turn=True)
         try:
-            return await self.agent.turn(*content)
+            if not content:
+                self.agent.parts.background.append_news()
+            ending = await self.agent.turn(*content)
         finally:
             await self._snapshot(before_turn=False)
+        self._wakes_left = wakes_left
+        return ending
+
+    @property
+    def should_wake(self) -> bool:
+        """A job has finished since the last turn. A turn with no message would tell the model."""
+        return self._wakes_left > 0 and self.agent.parts.background.has_finished_job
 
     @property
     def has_plan(self) -> bool:
@@ -82,11 +97,14 @@ class SessionManager:
         async with _keeper_paused(agent):
             return await agent.parts.checkpoints.write()
 
-    async def run_command(self, command: str) -> str:
-        """The user's own command, so outside the sandbox and the rules. The model is told of it."""
+    async def run_command(self, command: str, show_output: Callable[[str], None]) -> str:
+        """Run the user's own command, outside the sandbox and the rules, and tell the model."""
         agent = self.agent
         context = replace(
-            agent.parts.tool_context(), sandbox=SandboxSettings(enabled=False), warn=lambda _: None
+            agent.parts.tool_context(),
+            sandbox=SandboxSettings(enabled=False),
+            warn=lambda _: None,
+            show_output=show_output,
         )
         if not command.strip():
             raise InputError("Put a command after the !.")
@@ -119,7 +137,12 @@ class SessionManager:
 
     async def fork(self, events: int | None = None) -> None:
         """Go on in a copy of the log, or of its start. The original stays as it is."""
+        spent = self.agent.parts.ledger
+        spent.name = f"session {self.agent.id}"
         await self.resume(self.agent.fork(events))
+        # Going back refunds nothing, so the spend and its limit carry on.
+        if spent.usage.prompt or spent.calls_without_usage:
+            self.agent.parts.ledger.subagents.append(spent)
 
     def rewind_points(self) -> list[RewindPoint]:
         return rewind_points(self.agent.parts.recorder.log.events)
@@ -174,6 +197,8 @@ class SessionManager:
         agent.parts.runtime.permissions.approved = self._approved
         await self._stack.aclose()
         self._stack, self.agent = stack, agent
+        # What ended before the session was opened waits for the user's first message.
+        self._wakes_left = 0 if agent.ended_jobs() else _MOST_WAKES
         agent.parts.keeper.pick_up()
 
     async def _snapshot(self, *, before_turn: bool) -> None:

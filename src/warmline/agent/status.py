@@ -55,7 +55,7 @@ def current_status(parts: Parts) -> Status:
         steps=conversation.steps,
         has_history=bool(conversation.history.turns),
         used_tokens=cached.usage.prompt if cached and cached.usage else None,
-        context_window=client.rules.context_window,
+        context_window=client.context_window,
         is_warm=client.is_warm,
         warm_seconds=None if until is None else max(until - parts.runtime.clock.now(), 0),
         at_expiry=parts.keeper.outlook(),

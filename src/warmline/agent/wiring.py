@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from warmline.agent.compaction.checkpoints import Checkpoints
 from warmline.agent.costs.budget import Budget
 from warmline.agent.costs.ledger import Ledger
+from warmline.agent.costs.steps import StepLimit
 from warmline.agent.execution.admitting import session_admission
 from warmline.agent.execution.background import Background
 from warmline.agent.execution.commits import Commits
@@ -35,8 +36,10 @@ def build_parts(runtime: Runtime, log: SessionLog, scope: AgentScope) -> Parts:
     route = recorder.conversation.route
     ledger = Ledger(f"{scope.role} {recorder.id}", route, runtime.tariff, runtime.rules)
     recorder.listeners.append(ledger.add)
-    budget = scope.budget or Budget(runtime.settings.limits.dollars, ledger)
-    scope = replace(scope, budget=budget)
+    limits = runtime.settings.limits
+    budget = scope.budget or Budget(limits.dollars, ledger)
+    steps = scope.total_steps or StepLimit(limits.total_steps or limits.steps)
+    scope = replace(scope, budget=budget, total_steps=steps if limits.total_steps else None)
     client = ModelClient(runtime, recorder, budget)
 
     notes = StateNotes(runtime, recorder, scope.role, scope.briefing(role))
@@ -83,6 +86,7 @@ def build_parts(runtime: Runtime, log: SessionLog, scope: AgentScope) -> Parts:
         recorder=recorder,
         admission=admission,
         ledger=ledger,
+        steps=steps,
         client=client,
         notes=notes,
         catalog_notes=catalog_notes,

@@ -33,7 +33,9 @@ class Role(Section, frozen=True):
 
 class Limits(Section, frozen=True):
     steps: _Positive = 250
-    """Model calls in one turn."""
+    """Model calls in one turn, for the agent and for each subagent."""
+    total_steps: _Positive | None = None
+    """Model calls in one turn, for all of them together. Replaces `steps`."""
     dollars: _Dollars | None = None
     """What one run may spend, with its subagents, keep-alives and summaries."""
     retries: Annotated[int, Meta(ge=0)] | None = None
@@ -60,6 +62,15 @@ class SandboxSettings(Section, frozen=True):
     writable: tuple[str, ...] = ()
 
 
+class TerminalSettings(Section, frozen=True):
+    notify: Literal["auto", "bell", "off"] = "auto"
+    """`auto` adds a desktop notification to the bell, in terminals that have them."""
+    long_turn: Annotated[float, Meta(ge=0)] = 20
+    """The seconds after which the end of a turn is worth a notification."""
+    wake: bool = True
+    """A job that ends starts a turn, if the agent is idle."""
+
+
 class Hook(Section, frozen=True):
     on: Literal["before_tool", "after_tool", "turn_end"]
     command: str
@@ -83,6 +94,7 @@ class Settings(Section, frozen=True):
     limits: Limits = Limits()
     permissions: PermissionRules = PermissionRules()
     sandbox: SandboxSettings = SandboxSettings()
+    terminal: TerminalSettings = TerminalSettings()
     catalog: CatalogSettings = CatalogSettings()
     mcp: dict[str, McpServer] = field(default_factory=dict)
     roles: dict[str, Json] = field(default_factory=dict)

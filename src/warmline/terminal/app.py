@@ -130,7 +130,7 @@ class Terminal:
         if self._tasks and command and command.while_working:
             self._start(self._handle(line))
         elif self._in_turn and line[0] not in "/!":
-            self._sessions.agent.queued.append(tuple(self._content(line)))
+            self._sessions.agent.queue(tuple(self._content(line)))
         else:
             self._waiting.append(line)
             self._wake.set()
@@ -185,7 +185,7 @@ class Terminal:
         self._view.echo(f"!{command}")
         self._own_command = command
         try:
-            lines = (await self._sessions.run_command(command)).split("\n")
+            lines = (await self._sessions.run_command(command, lambda _: None)).split("\n")
         finally:
             self._own_command = ""
         if (hidden := len(lines) - _MOST_OUTPUT_LINES) > 0:
@@ -232,7 +232,7 @@ class Terminal:
                 await self._converse([Text(plans.GO_AHEAD)])
 
     def _content(self, line: str) -> list[Text | Image]:
-        return self._sessions.agent.with_mentions(line)
+        return [Text(line), *(m.part for m in self._sessions.agent.mentions(line) if m.part)]
 
     async def _ask(self, question: Question) -> Answer:
         if answer := await answer_to(question, self._screen, self._view):

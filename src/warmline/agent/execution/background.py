@@ -1,8 +1,10 @@
 """Jobs and subagents that run beside the conversation. Their ends arrive as notes."""
 
 import asyncio
-from collections.abc import Coroutine
-from typing import Any
+from collections.abc import Awaitable, Coroutine
+from typing import Any, TypeVar
+
+from msgspec.structs import replace
 
 from warmline.admission.pipeline import Admission
 from warmline.agent.notes.state import note
@@ -16,14 +18,19 @@ from warmline.tools.base import Action, ToolContext, ToolError, ToolOutcome
 from warmline.tools.jobs import JobArguments, JobTool, find_job
 from warmline.wire.messages import AssistantTurn, Json
 
+_Result = TypeVar("_Result")
+_WAIT_ENDED = "The wait ended early, because the user sent a message."
+
 
 class Background:
-    """Also the `job` tool, which it extends to subagents."""
+    """Tracks one agent's jobs and subagents, and serves the `job` tool for both."""
 
     spec = JobTool.spec
 
     def __init__(self, recorder: Recorder, admission: Admission) -> None:
         self._admission = admission
+        self.message_waiting = asyncio.Event()
+        """Set while the user has typed a message that the model has not seen. It ends a wait."""
         self._recorder = recorder
         self._jobs_folder = recorder.project_folder / "jobs"
         self._titles: dict[str, str] = {}
@@ -57,6 +64,12 @@ class Background:
         jobs = (find_job(self._jobs_folder, name) for name in self._recorder.conversation.running)
         return [f"{job.title} {job.state}." for job in jobs if job and not job.is_running]
 
+    @property
+    def has_finished_job(self) -> bool:
+        """A job ran to its end, and the model has not heard. One that was killed is no news."""
+        jobs = (find_job(self._jobs_folder, name) for name in self._recorder.conversation.running)
+        return any(job and job.ending not in (None, "killed") for job in jobs)
+
     def is_lost(self, name: str) -> bool:
         job = find_job(self._jobs_folder, name)
         return job.ending == "lost" if job else name not in self._subagents
@@ -70,7 +83,19 @@ class Background:
     async def wait_for_a_subagent(self) -> None:
         unreported = self._recorder.conversation.running
         tasks = [task for name, task in self._subagents.items() if name in unreported]
-        await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        await self._until_message(asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED))
+
+    async def _until_message(self, wait: Awaitable[_Result]) -> _Result | None:
+        """The result of a wait, or None if a message from the user ended it."""
+        waiting = asyncio.ensure_future(wait)
+        message = asyncio.create_task(self.message_waiting.wait())
+        try:
+            await asyncio.wait([waiting, message], return_when=asyncio.FIRST_COMPLETED)
+            return waiting.result() if waiting.done() else None
+        finally:
+            waiting.cancel()
+            message.cancel()
+            await asyncio.wait([waiting, message])
 
     async def cancel_subagents(self) -> None:
         for task in self._subagents.values():
@@ -78,6 +103,19 @@ class Background:
         await asyncio.gather(*self._subagents.values(), return_exceptions=True)
 
     def prepare(self, arguments: Json, context: ToolContext) -> Action:
+        action = self._action(arguments, context)
+        if arguments["action"] != "wait":
+            return action
+
+        async def wait() -> ToolOutcome:
+            if outcome := await self._until_message(action.run()):
+                return outcome
+            so_far = await self._action(arguments | {"action": "output"}, context).run()
+            return replace(so_far, text=f"{_WAIT_ENDED} {so_far.text}")
+
+        return replace(action, run=wait)
+
+    def _action(self, arguments: Json, context: ToolContext) -> Action:
         wanted = parse_arguments(arguments, JobArguments)
         name = str(wanted.id)
         if name not in self._subagents:

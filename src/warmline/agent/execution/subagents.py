@@ -91,7 +91,7 @@ class Subagents:
 
         async def run() -> ToolOutcome:
             # Made now, even if it must queue, so that a fork inherits this very moment.
-            child = self._new_child(wanted, read_only=context.read_only)
+            child = self._new_child(wanted, replace(self._scope, read_only=context.read_only))
             if not wanted.background:
                 return await self._report(child, wanted.task)
             name = f"agent-{child.recorder.id}"
@@ -107,22 +107,23 @@ class Subagents:
         task = f"A side question from the user. Answer it briefly, and do nothing else:\n{question}"
         wanted = _Arguments(task, "explore", fork=self._recorder.conversation.steps > 0)
         self._siblings = {}
-        return await self._report(self._new_child(wanted, read_only=True), task)
+        # The question is the user's own, so the turn's steps are not spent on it.
+        inherited = replace(self._scope, read_only=True, total_steps=None)
+        return await self._report(self._new_child(wanted, inherited), task)
 
     def _definition(self, role: str) -> Entry | None:
         entry = self._runtime.catalog.entries.get(role)
         return entry if entry and entry.kind == "agent" else None
 
-    def _new_child(self, wanted: _Arguments, *, read_only: bool) -> Subagent:
+    def _new_child(self, wanted: _Arguments, inherited: AgentScope) -> Subagent:
         step = self._recorder.conversation.steps
         self._siblings = {key: each for key, each in self._siblings.items() if key[0] == step}
         siblings = self._siblings.setdefault((step, wanted.fork), Siblings())
         scope = replace(
-            self._scope,
+            inherited,
             role=wanted.role,
             kind="subagent",
-            depth=self._scope.depth + 1,
-            read_only=read_only,
+            depth=inherited.depth + 1,
             siblings=siblings,
             duties="",
         )

@@ -95,7 +95,8 @@ class Plan:
             self._warn("Ignored the setting `folders`: a task changes only its own worktree.")
         if not (self.choices.approve_all or settings.permissions.allow):
             self._warn("Tasks can only read: edits and commands need --yes, or allow rules.")
-        limits = replace(settings.limits, steps=self.choices.max_steps or settings.limits.steps)
+        total_steps = self.choices.max_steps or settings.limits.total_steps
+        limits = replace(settings.limits, total_steps=total_steps)
         return replace(settings, folders=(), limits=limits)
 
     def _briefing(self) -> str:

@@ -4,6 +4,7 @@ from warmline.agent.agent import Agent
 from warmline.errors import InputError
 from warmline.terminal import reports
 from warmline.terminal.commands.base import CommandContext, command
+from warmline.wire.messages import Text
 
 
 @command("help", "List the commands and keys", while_working=True)
@@ -16,7 +17,7 @@ async def plan(context: CommandContext, task: str) -> None:
     agent = context.agent
     if task:
         agent.set_mode("plan")
-        await context.converse(agent.with_mentions(task))
+        await context.converse([Text(task), *(m.part for m in agent.mentions(task) if m.part)])
     else:
         context.view.echo("/plan")
         toggle_mode(agent)
