@@ -8,17 +8,16 @@ from pathlib import Path
 
 from warmline.config.places import git_folders, repository_root
 from warmline.errors import InputError, WarmlineError
-from warmline.fleet.git_environ import for_own_git
 from warmline.fleet.messages import Source, Work
-from warmline.git import git, git_bytes
+from warmline.git import git, git_bytes, pinned_to, without_location
 
 
 class Repository:
     def __init__(self, folder: Path, environ: Mapping[str, str]) -> None:
         self.root = repository_root(folder.resolve())
-        self._environ = for_own_git(environ)
-        if not git_folders(self.root):
+        if not (folders := git_folders(self.root)):
             raise InputError(f"A fleet works on a git repository, and {folder} is not in one.")
+        self._environ = without_location(environ) | pinned_to(self.root, folders)
 
     async def head(self) -> str:
         if commit := await self._git(
@@ -28,9 +27,7 @@ class Repository:
         raise InputError("This repository has no commit yet, and tasks start from one.")
 
     async def has_changes(self) -> bool:
-        """Without optional locks, so that git does not refresh the user's index."""
-        environ = self._environ | {"GIT_OPTIONAL_LOCKS": "0"}
-        return bool(await git(self.root, environ, "status", "--porcelain", "--untracked-files=no"))
+        return bool(await self._git("status", "--porcelain", "--untracked-files=no"))
 
     async def source(self, commit: str, *, local: bool) -> Source:
         name, email = "Warmline", "warmline@localhost"

@@ -12,7 +12,6 @@ from warmline.agent.agent import Agent
 from warmline.agent.factory import open_agent
 from warmline.agent.options import Options, Services
 from warmline.errors import InputError, WarmlineError
-from warmline.fleet.git_environ import unlocated
 from warmline.fleet.messages import Ask, Order, OrderOutcome
 from warmline.fleet.tasks import Task
 from warmline.fleet.worker.cleanup import end_jobs
@@ -20,6 +19,7 @@ from warmline.fleet.worker.coordinator_client import CoordinatorClient, FleetLim
 from warmline.fleet.worker.forks import restore_log, take_turn
 from warmline.fleet.worker.shared_prefix import REFUSALS_OF_ALL, make_prefix, send_pings
 from warmline.fleet.worker.worktree import Worktree
+from warmline.git import without_location
 from warmline.session.log import LogWriteError
 from warmline.wire.failures import ProviderError
 
@@ -48,7 +48,7 @@ async def work(encoded: bytes, ask: Ask) -> bytes:
 
 async def _carry_out(order: Order, ask: Ask) -> OrderOutcome:
     source = order.source
-    environ = unlocated(os.environ) | source.identity
+    environ = without_location(os.environ) | source.identity
     # With it, a command could start processes on the cluster, outside the sandbox.
     environ.pop("RAY_AUTH_TOKEN", None)
     worktree = Worktree(order, environ)

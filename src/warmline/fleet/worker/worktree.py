@@ -7,18 +7,21 @@ the user's branches, stash and settings with every task.
 import os
 import shutil
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from pathlib import Path
 
 from warmline.config.places import Home
-from warmline.fleet.git_environ import for_own_git, pinned_to
 from warmline.fleet.messages import Order, Work
 from warmline.fleet.worker.cleanup import COMMITS, WORKTREES, locked, remove_worktree, sweep
 from warmline.fleet.worker.staging import tree_of_files
-from warmline.git import git, git_bytes
+from warmline.git import git, git_bytes, pinned_to, without_location
 from warmline.session.store import checkout_folder
 from warmline.storage import make_private_folder
 from warmline.text import one_line
+from warmline.untrusted import read_untrusted
+
+# The index of a few million files.
+_MOST_INDEX_BYTES = 500_000_000
 
 
 class Worktree:
@@ -26,7 +29,7 @@ class Worktree:
         self._home = Home.find(environ)
         self._order = order
         self._commit = order.source.commit
-        self._environ = for_own_git(environ)
+        self._environ = without_location(environ)
         self._last: tuple[str, str] | None = None
         self.path = self._home.state / WORKTREES / order.fleet / order.key
         self.project_folder = checkout_folder(self._home, self.path)
@@ -56,8 +59,11 @@ class Worktree:
         """None if nothing has changed since the last. The task's own index is left alone."""
         # Where no command can put a link to another file in its place.
         index = self.project_folder / "snapshot-index"
-        with suppress(FileNotFoundError):
-            shutil.copy2(self.path / ".git" / "index", index)
+        own_index = self.path / ".git" / "index"
+        if content := read_untrusted(own_index, inside=self.path, limit=_MOST_INDEX_BYTES):
+            index.write_bytes(content)
+            # Git compares each file's time with the index's.
+            shutil.copystat(own_index, index)
         tree = await tree_of_files(self.path, self._pinned | {"GIT_INDEX_FILE": str(index)})
         # An orphan branch has no commit yet.
         head = (
