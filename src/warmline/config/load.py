@@ -1,5 +1,6 @@
 """Reads settings in layers: built-in, user, project, environment. Flags come last, elsewhere."""
 
+import os
 import re
 import tomllib
 from collections.abc import Callable, Mapping
@@ -13,14 +14,17 @@ from warmline.cache.rules import Rules
 from warmline.config.catalog import McpServer, repository_servers
 from warmline.config.places import Home
 from warmline.config.settings import FORMAT, Role, Settings
-from warmline.config.trust import PROJECT_SETTINGS, is_trusted
+from warmline.config.trust import PROJECT_SETTINGS, is_trusted, last_trusted_settings
 from warmline.errors import InputError
 from warmline.storage import check_format
 from warmline.text import ENCODING
+from warmline.untrusted import read_untrusted
 from warmline.wire.messages import Json
 
 # All that a repository may set before it is trusted. A new setting is guarded by default.
 _HARMLESS = frozenset({"format", "model", "effort", "roles", "models"})
+_RESTRICTING = ("ask", "deny")
+_SAFE_SANDBOX = {"enabled": True, "network": False}
 _ENVIRONMENT = {"WARMLINE_MODEL": "model", "WARMLINE_EFFORT": "effort"}
 _BUILT_IN: Json = {
     "roles": {
@@ -37,18 +41,26 @@ def load_settings(
     home: Home, root: Path, environ: Mapping[str, str], warn: Callable[[str], None]
 ) -> Settings:
     project_file = root / PROJECT_SETTINGS
-    project = _read(project_file) if project_file.resolve() != home.settings_file else {}
-    user = _read(home.settings_file)
+    is_users = os.path.realpath(project_file) == str(home.settings_file)
+    content = None if is_users else read_untrusted(project_file)
+    project = _parse(content, project_file)
+    user = _parse(read_untrusted(home.settings_file), home.settings_file)
+    trusted = is_trusted(home, root, None if content is None else {PROJECT_SETTINGS: content})
     harmless, guarded = _split_guarded(project, user)
-    if guarded and not is_trusted(home, root):
+    if guarded and not trusted:
         warn(
             f"Ignored {', '.join(guarded)} in {project_file}: this repository is not trusted. "
             "Read the file, then run `warmline trust`."
         )
         project = harmless
+    lapsed = [
+        _restrictions(_parse(kept, top / PROJECT_SETTINGS))
+        for top, kept in last_trusted_settings(home, root).items()
+        if top != root or not trusted
+    ]
     variables = {key: environ[name] for name, key in _ENVIRONMENT.items() if environ.get(name)}
     merged = _BUILT_IN
-    for layer in (user, project, variables):
+    for layer in (user, project, *lapsed, variables):
         merged = _merge(_without_foreign_endpoint(merged, layer), layer)
     return msgspec.convert(merged, Settings)
 
@@ -66,6 +78,10 @@ def _split_guarded(project: Json, user: Json) -> tuple[Json, list[str]]:
     """What an untrusted repository may set, and the names of all else."""
     harmless = deepcopy({key: value for key, value in project.items() if key in _HARMLESS})
     guarded = [key for key in project if key not in _HARMLESS]
+    if rules := project.get("permissions"):
+        harmless["permissions"] = {kind: rules[kind] for kind in _RESTRICTING if kind in rules}
+        if not any(value for kind, value in rules.items() if kind not in _RESTRICTING):
+            guarded.remove("permissions")
     # A false price would defeat the limit on dollars.
     for name, facts in harmless.get("models", {}).items():
         if facts.pop("prices", None):
@@ -79,6 +95,19 @@ def _split_guarded(project: Json, user: Json) -> tuple[Json, list[str]]:
         del harmless["model"]
         guarded.append("model")
     return harmless, guarded
+
+
+def _restrictions(project: Json) -> Json:
+    """Those of a project's settings that take access away, and so outlast its trust."""
+    rules, sandbox = project.get("permissions", {}), project.get("sandbox", {})
+    roles = project.get("roles", {})
+    return {
+        "permissions": {
+            kind: value for kind, value in rules.items() if kind in _RESTRICTING or value is False
+        },
+        "sandbox": {key: safe for key, safe in _SAFE_SANDBOX.items() if sandbox.get(key) is safe},
+        "roles": {name: {"read_only": True} for name in roles if roles[name].get("read_only")},
+    }
 
 
 def _providers_differ(*layers: Json) -> bool:
@@ -97,7 +126,7 @@ def _merge(lower: Json, upper: Json, table: str = "") -> Json:
         # A server is replaced whole, so that one's secrets never reach another of the same name.
         if isinstance(value, dict) and isinstance(lower.get(key), dict) and table != "mcp":
             merged[key] = _merge(lower[key], value, key)
-        elif table == "permissions" or (key == "hooks" and not table):
+        elif (table == "permissions" and isinstance(value, list)) or (key == "hooks" and not table):
             # These add up, so that a project cannot lift one of the user's.
             merged[key] = [*lower.get(key, ()), *value]
         else:
@@ -105,11 +134,11 @@ def _merge(lower: Json, upper: Json, table: str = "") -> Json:
     return merged
 
 
-def _read(path: Path) -> Json:
+def _parse(content: bytes | None, path: Path) -> Json:
     try:
-        table = tomllib.loads(path.read_text(ENCODING))
-    except (FileNotFoundError, NotADirectoryError):
-        return {}
+        table = tomllib.loads((content or b"").decode(ENCODING))
+    except RecursionError as error:
+        raise InputError(f"{path} is nested too deeply.") from error
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
     except tomllib.TOMLDecodeError as error:
