@@ -7,7 +7,7 @@ program that it starts for itself, goes through here.
 import os
 import shutil
 import stat
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from warmline.errors import InputError
@@ -87,3 +87,15 @@ def trusted_path(environ: Mapping[str, str], workspace: Path) -> str:
 def find_program(name: str, environ: Mapping[str, str], workspace: Path) -> str | None:
     """The path of a program that no sandboxed command can have put there."""
     return shutil.which(name, path=trusted_path(environ, workspace))
+
+
+def follows_planted_link(path: Path, writable: Sequence[Path]) -> bool:
+    """Whether a link that lies in one of the `writable` folders takes a path out of that folder."""
+    links = [each for each in (path, *path.parents) if each.is_symlink()]
+    holders = [Path(os.path.realpath(link.parent)) for link in links]
+    target = Path(os.path.realpath(path))
+    return any(
+        holder.is_relative_to(folder) and not target.is_relative_to(folder)
+        for holder in holders
+        for folder in (os.path.realpath(each) for each in writable)
+    )

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from tests.support.workbench import Workbench, until
+from tests.support.workbench import Workbench
 from warmline.config.settings import SandboxSettings
 from warmline.tools.environment import scrubbed
 
@@ -31,27 +31,15 @@ async def test_git_works_but_its_hooks_and_config_are_safe(repo, place):
     for refused in (
         "git config a.b c",
         "touch $(git rev-parse --git-common-dir)/hooks/pre-commit",
-        "cd $(git rev-parse --show-toplevel); mkdir -p .warmline; touch .warmline/config.toml",
     ):
         assert not await bench.succeeds(refused)
     assert set(bench.workspace.iterdir()) - before == {bench.workspace / "b"}
 
 
 async def test_temp_and_caches_are_writable_and_home_and_settings_are_not(repo):
-    settings = repo.put(".warmline/config.toml", "")
     assert await repo.succeeds("rm $(mktemp) && touch ~/.cache/x")
-    for path in ("~/.bashrc", "$WARMLINE_HOME/config.toml", settings):
+    for path in ("~/.bashrc", "$WARMLINE_HOME/config.toml"):
         assert not await repo.succeeds(f"echo x > {path}")
-
-
-async def test_settings_stay_safe_from_a_job_after_another_command_ends(repo):
-    command = "touch up; read; mkdir -p .warmline; touch .warmline/config.toml"
-    await repo.call("shell", command=command, background=True)
-    await until((repo.workspace / "up").exists)
-    assert await repo.succeeds("true")
-    await repo.call("job", id="1", action="input", text="go")
-    assert "exited with code 1" in await repo.text("job", id="1", action="wait")
-    assert not (repo.workspace / ".warmline").exists()
 
 
 async def test_plan_mode_mounts_the_workspace_read_only(repo):

@@ -68,7 +68,7 @@ def build_parts(runtime: Runtime, log: SessionLog, scope: AgentScope) -> Parts:
     hooks = Hooks(runtime, recorder, is_subagent=is_subagent)
     observers: list[Observer] = [notes, catalog_notes, hooks]
     if runtime.settings.auto_commit:
-        observers.append(Commits(runtime, recorder))
+        observers.append(Commits(recorder, current_context))
     executor = Executor(
         runtime,
         recorder,

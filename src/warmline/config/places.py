@@ -1,10 +1,13 @@
 """Where Warmline keeps its own files, and where a repository begins."""
 
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
 from msgspec import Struct
+
+from warmline.untrusted import RefusedFileError, read_untrusted
 
 
 class Home(Struct, frozen=True):
@@ -34,10 +37,42 @@ def repository_root(folder: Path) -> Path:
 
 
 def git_folders(root: Path) -> list[Path]:
-    """A checkout's own git folder and, for a linked worktree, the one that it shares."""
+    """A checkout's own git folder and, for a linked worktree, the one that it shares.
+
+    A `commondir` file is never followed, since a sandboxed command can write one.
+    """
     own = root / ".git"
-    if own.is_file():
-        own = root / os.fsdecode(own.read_bytes()).removeprefix("gitdir:").strip()
-    pointer = own / "commondir"
-    shared = [own / os.fsdecode(pointer.read_bytes()).strip()] if pointer.is_file() else []
-    return [folder for folder in (own, *shared) if (folder / "HEAD").is_file()]
+    if pointer := _first_line(own):
+        own = Path(os.path.realpath(root / pointer.removeprefix("gitdir:").strip()))
+    shared = [own.parent.parent] if own.parent.name == "worktrees" and own.name != ".git" else []
+    return [folder for folder in (own, *shared) if os.path.isfile(folder / "HEAD")]  # noqa: PTH113
+
+
+def verified_git_folders(root: Path) -> list[Path]:
+    """The git folders that may be made writable: those that name this checkout as theirs.
+
+    A command can write a `.git` file or link that names any repository, but not the way back.
+    """
+    folders = [Path(os.path.realpath(folder)) for folder in git_folders(root)]
+    if all(folder.is_relative_to(root) for folder in folders):
+        return folders
+    own = folders[0]
+    if len(folders) == 2:
+        back = _first_line(own / "gitdir").removesuffix(".git")
+    else:
+        # A submodule's.
+        setting = re.search(r'(?m)^\s*worktree = "?(.*?)"?$', _text(own / "config"))
+        back = setting[1] if setting else ""
+    leads_back = back and not own.is_relative_to(root) and os.path.realpath(own / back) == str(root)
+    return folders if leads_back else []
+
+
+def _first_line(path: Path) -> str:
+    return _text(path).partition("\n")[0].strip()
+
+
+def _text(path: Path) -> str:
+    try:
+        return os.fsdecode(read_untrusted(path) or b"").replace("\0", "")
+    except RefusedFileError:
+        return ""

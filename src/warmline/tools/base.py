@@ -52,6 +52,10 @@ class ToolContext(Struct, frozen=True):
     """False for a file that a permission rule keeps from searches."""
     warn: Callable[[str], None]
     """Tells the user, once for each text."""
+    hidden: tuple[Path, ...] = ()
+    """Folders of stored keys, which sandboxed commands see as empty."""
+    has_read_rules: bool = False
+    """False promises that `may_read` allows every file in the workspace and the other folders."""
     show_output: Callable[[str], None] = lambda _: None
     """Shows the user a command's latest output while it runs, and all of it when it has ended."""
 
@@ -84,6 +88,19 @@ class ToolOutcome(Struct, frozen=True):
         )
 
 
+class Scrutiny(Struct, frozen=True):
+    """What is known of a command line before it runs."""
+
+    looks: tuple[bool, ...] = ()
+    """For each of its simple commands, whether that only looks. Empty for an unclear line."""
+    meets_read_rule: bool = False
+    """The line names or searches a file that a rule keeps from being read."""
+
+    @property
+    def only_looks(self) -> bool:
+        return bool(self.looks) and all(self.looks)
+
+
 class Action(Struct, frozen=True):
     """A prepared call: enough to decide on it, to show it and to run it."""
 
@@ -103,6 +120,9 @@ class Action(Struct, frozen=True):
     """Supplied by the program that embeds Warmline, and so allowed unless a rule says otherwise."""
     approved_whole: bool = False
     """An answer of "always" approves the tool with any arguments, as they seldom repeat."""
+    scrutiny: Scrutiny = Scrutiny()
+    outside: bool = False
+    """A read beyond the workspace and its added folders, or a command that leaves the sandbox."""
 
 
 class Tool(Protocol):

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Literal
 
 import msgspec
 
@@ -25,6 +26,8 @@ class Details(msgspec.Struct, frozen=True):
     format: int
     command: str = ""
     started: float = 0.0
+    sandbox: Literal["", "online", "offline", "outside"] = ""
+    """Whether it runs in the sandbox, with the network or without, or was let out of it."""
 
 
 class Process:
@@ -126,7 +129,7 @@ class Process:
 
 
 class Launched(Process):
-    """A command that ends with this process, unless it is released first."""
+    """A command that ends with this process, unless it is detached first."""
 
     def __init__(
         self,
@@ -137,7 +140,6 @@ class Launched(Process):
         workspace: Path,
         environ: Mapping[str, str],
         takes_input: bool,
-        leftover: Path | None,
     ) -> None:
         super().__init__(folder)
         make_private_folder(folder)
@@ -148,7 +150,7 @@ class Launched(Process):
         source = folder / "input" if takes_input else Path(os.devnull)
         with self._opened("alive", os.O_RDWR) as alive, source.open("r+b", buffering=0) as stdin:
             descriptors = [alive, stdin.fileno()]
-            arguments = [*map(str, descriptors), str(workspace), str(leftover or ""), *command]
+            arguments = [*map(str, descriptors), str(workspace), *command]
             self._supervisor = subprocess.Popen(
                 [sys.executable, "-I", "-S", _SUPERVISOR, *arguments],
                 cwd=folder,
@@ -160,8 +162,13 @@ class Launched(Process):
                 start_new_session=True,
             )
 
-    def let_go(self, *, carry_on: bool) -> None:
-        self._supervisor.communicate(b"j" if carry_on else None)
+    def detach(self) -> None:
+        """Let the command outlive this process."""
+        self._supervisor.communicate(b"j")
+
+    def terminate(self) -> None:
+        """Tell the supervisor to end the command. Follow it with `wait`."""
+        self._supervisor.communicate()
 
 
 def _has_writer(fifo: int) -> bool:

@@ -1,16 +1,21 @@
 """The bubblewrap sandbox: all is readable, and only what ordinary work needs is writable."""
 
 import os
+import re
+import shlex
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import cache
+from hashlib import sha256
 from pathlib import Path
 
 from warmline.config.places import git_folders, repository_root
-from warmline.storage import write_private
+from warmline.storage import make_private_folder, write_private
 from warmline.tools.base import ToolContext
+from warmline.untrusted import find_program, follows_planted_link, trusted_path
 
 _PACKAGE_CACHES = (
     ".bun/install/cache",
@@ -28,6 +33,14 @@ _PACKAGE_CACHES = (
 )
 # A process namespace of its own also hides the agent's environment, and its keys, in /proc.
 _BASE = ("--dev", "/dev", "--proc", "/proc", "--unshare-pid", "--new-session")
+_REFUSED_WRITE = re.compile(
+    r"(?i)read-only file system|\bEROFS\b|device or resource busy|was changed: in the sandbox"
+    r"|could not (lock|write) config file|failed to sign the data|no new privileges"
+)
+_NO_NETWORK = re.compile(
+    r"(?i)network is unreachable|could not resolve|name resolution|name or service not known"
+    r"|connection refused|(failed|unable|couldn't) (to )?connect|EAI_AGAIN|ENOTFOUND|ECONNREFUSED"
+)
 
 
 def why_unavailable(context: ToolContext) -> str | None:
@@ -38,36 +51,98 @@ def why_unavailable(context: ToolContext) -> str | None:
     return "bubblewrap is not installed" if sys.platform == "linux" else "it needs Linux"
 
 
-def confine(command: list[str], context: ToolContext) -> tuple[list[str], Path | None]:
-    """The command to run instead, and an empty folder to remove when it has ended."""
-    mounts = {path.resolve(): writable for path, writable in _mounts(context) if path.exists()}
+def confine(
+    command: list[str], context: ToolContext, *, also_writable: Sequence[Path] = ()
+) -> list[str]:
+    """The command that runs `command` in the sandbox."""
+    wanted = (*_mounts(context), *((path, True) for path in also_writable))
+    mounts = {path.resolve(): writable for path, writable in wanted if path.exists()}
     # First, so that a home folder or a workspace at / does not cover /dev and /proc.
-    everything = ["--bind" if mounts.pop(Path("/"), False) else "--ro-bind", "/", "/"]
-    wrapper = [
-        str(_program(context)),
-        *everything,
-        *_BASE,
-        "--die-with-parent",
-        "--cap-drop",
-        "ALL",
-    ]
-    if os.geteuid() == 0:
-        # Root in a container often works on a checkout that another user owns.
-        wrapper += ["--cap-add", "CAP_DAC_OVERRIDE"]
-    if not context.sandbox.network:
-        wrapper.append("--unshare-net")
+    options = ["--bind" if mounts.get(Path("/")) else "--ro-bind", "/", "/", *_BASE]
+    for folder in trusted_path(context.environ, context.workspace).split(os.pathsep):
+        # Warmline starts programs from these, outside the sandbox.
+        if (path := Path(folder).resolve()).is_dir() and _is_writable(path, mounts):
+            mounts.setdefault(path, False)
+    for path in list(mounts):
+        # A mount point cannot be renamed. A plain folder above one could, and be made anew.
+        mounts |= {up: True for up in path.parents if _is_writable(up, mounts)}
+    mounts.pop(Path("/"), None)
     # Deeper mounts come later, so they win: a workspace in /tmp, a git config in a workspace.
     for path in sorted(mounts, key=lambda path: len(path.parts)):
-        wrapper += ["--bind" if mounts[path] else "--ro-bind-try", str(path), str(path)]
-    # A read-only mount still lets a command write to a FIFO, such as another job's input.
-    wrapper += ["--tmpfs", str(context.jobs_folder)]
-    if stand_in := _missing_settings_folder(context):
-        wrapper += ["--ro-bind", str(_ignored_folder(context)), str(stand_in)]
-    return [*wrapper, "--chdir", str(context.workspace), "--", *command], stand_in
+        options += ["--bind" if mounts[path] else "--ro-bind-try", str(path), str(path)]
+    options += [*_hiding(context), *_git_wrapper(context)]
+    if not context.sandbox.network:
+        options.append("--unshare-net")
+    return _bubblewrap(options, command, context)
+
+
+def confine_to_looking(command: list[str], context: ToolContext) -> list[str]:
+    """As `confine`, with no network and nothing writable that outlasts the command."""
+    options = ["--ro-bind", "/", "/", *_BASE, "--unshare-net", "--setenv", "TMPDIR", "/dev/shm"]
+    for folder in context.git_folders:
+        # Git LFS stores a copy of each changed file that `git status` looks at.
+        if (folder / "lfs").is_dir():
+            options += ["--tmpfs", str(folder / "lfs")]
+    return _bubblewrap([*options, *_hiding(context)], command, context)
+
+
+def describe(context: ToolContext) -> str:
+    """The sandbox's limits, as the model is told them."""
+    added = "".join(f", {name}" for name in context.sandbox.writable)
+    writable = "only" if context.read_only else f"only the workspace, added folders{added},"
+    network = "" if context.sandbox.network else " There is no network."
+    return (
+        f"Commands run in a sandbox. They can write {writable} temporary folders and package "
+        f"caches. Git cannot save settings (remotes, upstreams) or hooks.{network}"
+    )
+
+
+def blame(output: str, *, has_network: bool) -> str:
+    """A line for a sandboxed command's output, where that looks like the sandbox's doing."""
+    if _REFUSED_WRITE.search(output):
+        cause = "which keeps git's settings and most folders read-only"
+    elif not has_network and _NO_NETWORK.search(output):
+        cause = "which has no network"
+    else:
+        return ""
+    return (
+        f"[This is probably due to the sandbox, {cause}. If the task needs it, "
+        "run the command again with outside: true, which asks the user.]"
+    )
+
+
+def remove_planted_pointers(context: ToolContext) -> None:
+    """Undo a `.git/commondir`, which would make the user's own git obey other settings.
+
+    Only a linked worktree has one. No mount can protect a file that does not exist.
+    """
+    for folder in context.git_folders:
+        if folder.parent.name != "worktrees" and os.path.lexists(folder / "commondir"):
+            with suppress(OSError):
+                (folder / "commondir").unlink()
+                context.warn(f"Removed {folder}/commondir, which points git at other settings.")
+
+
+def own_installation(root: Path) -> list[Path]:
+    """The folders that Warmline loads code from, apart from a checkout of its source in `root`."""
+    package = Path(__file__).parents[1]
+    folders = [Path(prefix).resolve() for prefix in (sys.prefix, sys.base_prefix)]
+    if not package.is_relative_to(root):
+        folders.append(package)
+    return [folder for folder in folders if not root.is_relative_to(folder)]
+
+
+def _bubblewrap(options: list[str], command: list[str], context: ToolContext) -> list[str]:
+    limits = ["--die-with-parent", "--cap-drop", "ALL"]
+    if os.geteuid() == 0:
+        # Root in a container often works on a checkout that another user owns.
+        limits += ["--cap-add", "CAP_DAC_OVERRIDE"]
+    start = ["--chdir", str(context.workspace), "--"]
+    return [str(_program(context)), *options, *limits, *start, *command]
 
 
 def _program(context: ToolContext) -> str | None:
-    return shutil.which("bwrap", path=context.environ.get("PATH"))
+    return find_program("bwrap", context.environ, context.workspace)
 
 
 @cache
@@ -82,26 +157,47 @@ def _start_failure(program: str) -> str | None:
     return f"bubblewrap cannot start here ({complaint})" if trial.returncode else None
 
 
+def _is_writable(path: Path, mounts: dict[Path, bool]) -> bool:
+    return next((mounts[up] for up in (path, *path.parents) if up in mounts), False)
+
+
+def _hiding(context: ToolContext) -> Iterator[str]:
+    # A read-only mount still lets a command write to a FIFO, such as another job's input.
+    for folder in (context.jobs_folder, *context.hidden):
+        make_private_folder(folder)
+        yield from ("--tmpfs", str(folder))
+
+
 def _mounts(context: ToolContext) -> Iterator[tuple[Path, bool]]:
     """Each path, and whether it is writable. Of two for one path, the later holds."""
     home = Path(context.environ.get("HOME") or Path.home())
-    yield home, False
-    for name in ("/tmp", "/var/tmp", context.environ.get("TMPDIR") or "/tmp"):
-        yield Path(name), True
-    yield from ((folder, True) for folder in _package_caches(home, context))
     root = repository_root(context.workspace)
+    yield home, False
+    scratch = [Path("/tmp"), Path("/var/tmp"), *_package_caches(home, context)]
+    scratch += map(Path, filter(None, map(context.environ.get, ("TMPDIR", "XDG_CACHE_HOME"))))
     added = [context.workspace / Path(name).expanduser() for name in context.sandbox.writable]
+    within_reach = (root, *context.folders, *scratch, *added)
+    for path in (*scratch, *added):
+        if follows_planted_link(path, within_reach):
+            context.warn(f"{path} is not made writable: a command could have made the link in it.")
+            scratch, added = (
+                [each for each in paths if each != path] for paths in (scratch, added)
+            )
+    yield from ((path, True) for path in scratch if path.is_absolute())
     folders = [path.resolve() for path in (context.workspace, *context.folders, *added)]
     if not any(map(root.is_relative_to, folders)):
         yield root, False
     yield from ((folder, not context.read_only) for folder in (*folders, *context.git_folders))
     for checkout in (root, *context.folders):
         for folder in git_folders(checkout):
-            yield from ((path, False) for path in _git_controls(folder))
+            yield from ((path, False) for path in _git_controls(folder.resolve()))
         if (checkout / ".git").is_file():
             yield checkout / ".git", False
-    for path in (root / ".warmline", root / ".mcp.json", *context.protected):
-        yield path, False
+    for folder in context.protected:
+        # Only what exists can be made read-only.
+        with suppress(OSError):
+            make_private_folder(folder)
+        yield folder, False
 
 
 def _package_caches(home: Path, context: ToolContext) -> Iterator[Path]:
@@ -111,33 +207,36 @@ def _package_caches(home: Path, context: ToolContext) -> Iterator[Path]:
         if os.access(home, os.W_OK):
             (home / name).mkdir(exist_ok=True)
     yield from (home / name for name in _PACKAGE_CACHES)
-    if folder := context.environ.get("XDG_CACHE_HOME"):
-        yield Path(folder)
 
 
 def _git_controls(folder: Path) -> Iterator[Path]:
-    """What git would later run or obey outside the sandbox."""
-    for each in (folder, *folder.glob("modules/*")):
-        if (each / "config").exists() and os.access(each, os.W_OK):
-            (each / "hooks").mkdir(exist_ok=True)
-        yield from (each / name for name in ("hooks", "config", "config.worktree", "commondir"))
+    """What the user's git would later run or obey outside the sandbox."""
+    if (folder / "config").exists():
+        with suppress(OSError):
+            (folder / "hooks").mkdir(exist_ok=True)
+    # A link may lead to tracked files, which a checkout must be able to replace.
+    controls = (folder / name for name in ("hooks", "config", "config.worktree", "commondir"))
+    yield from (path for path in controls if not path.is_symlink())
+    if folder.parent.name == "worktrees":
+        yield folder / "gitdir"
+    for parent, names, files in os.walk(folder / "modules"):
+        # A submodule's name can have slashes in it.
+        if "HEAD" in files and Path(parent).resolve() == Path(parent):
+            names.clear()
+            yield from _git_controls(Path(parent))
 
 
-def _missing_settings_folder(context: ToolContext) -> Path | None:
-    """Only what exists can be made read-only, so a missing `.warmline` gets a stand-in.
-
-    An empty workspace gets none, since project generators refuse a folder that is not empty.
-    """
-    root = repository_root(context.workspace)
-    settings = root / ".warmline"
-    is_missing = not settings.exists() or (settings.is_dir() and not any(settings.iterdir()))
-    can_create = root == context.workspace and not context.read_only and os.access(root, os.W_OK)
-    return settings if is_missing and can_create and any(root.iterdir()) else None
-
-
-def _ignored_folder(context: ToolContext) -> Path:
-    """It ignores itself, so that `git clean` and `git stash -u` leave it alone."""
-    marker = context.jobs_folder / "stand-in" / ".gitignore"
-    if not marker.exists():
-        write_private(marker, b"*\n")
-    return marker.parent
+def _git_wrapper(context: ToolContext) -> list[str]:
+    """The options that put `sandbox_git.bash` in front of git."""
+    path = context.environ.get("PATH", os.defpath)
+    bash, git = (shutil.which(name, path=path) for name in ("bash", "git"))
+    if not (bash and git):
+        return []
+    script = Path(__file__).with_name("sandbox_git.bash").read_text()
+    content = os.fsencode(f"#!{bash} -p\nreal={shlex.quote(git)}\n{script}")
+    source = context.jobs_folder.parent / f"git-{sha256(content).hexdigest()[:12]}"
+    if not os.access(source, os.X_OK):
+        write_private(source, content)
+        source.chmod(0o700)
+    # /dev is the sandbox's own, so a folder can be made there.
+    return ["--ro-bind", str(source), "/dev/bin/git", "--setenv", "PATH", f"/dev/bin:{path}"]

@@ -12,6 +12,7 @@ from warmline.tools.arguments import parse_arguments
 from warmline.tools.base import Action, ToolContext, ToolError, ToolOutcome, tool_spec
 from warmline.tools.jobs import make_job
 from warmline.tools.process import FORMAT, Details, Launched
+from warmline.untrusted import find_program
 from warmline.wire.messages import Json
 
 # After this a command with no timeout of its own carries on as a job, and the model gets a say.
@@ -52,6 +53,8 @@ class Shell:
         async def run() -> ToolOutcome:
             process = _launch(wanted, context, confined=not unavailable)
             outcome = await _run(process, wanted, context)
+            if not unavailable:
+                sandbox.remove_planted_pointers(context)
             context.show_output(outcome.text)
             return outcome
 
@@ -67,9 +70,9 @@ def why_unrunnable(command: str) -> str | None:
 
 
 def _launch(wanted: _Arguments, context: ToolContext, *, confined: bool) -> Launched:
-    shell = shutil.which("bash", path=context.environ.get("PATH")) or "/bin/sh"
+    shell = find_program("bash", context.environ, context.workspace) or "/bin/sh"
     command = [shell, "-c", _WAIT_ON_SIGTERM + wanted.command]
-    command, leftover = sandbox.confine(command, context) if confined else (command, None)
+    command = sandbox.confine(command, context) if confined else command
     return Launched(
         context.jobs_folder / f"command-{os.urandom(5).hex()}",
         Details(FORMAT, wanted.command, time.time()),
@@ -77,7 +80,6 @@ def _launch(wanted: _Arguments, context: ToolContext, *, confined: bool) -> Laun
         workspace=context.workspace,
         environ=context.environ,
         takes_input=wanted.background,
-        leftover=leftover,
     )
 
 
@@ -93,7 +95,7 @@ async def _run(process: Launched, wanted: _Arguments, context: ToolContext) -> T
         ended = bool(seconds) and await process.watch(seconds, context.show_output)
         if not ended and (wanted.background or wanted.timeout is None):
             job = make_job(process)
-            process.let_go(carry_on=True)
+            process.detach()
             advice = (
                 "A note will tell you when it ends. If you need its result, use "
                 "job with wait: ending your turn may end the run."
@@ -107,6 +109,6 @@ async def _run(process: Launched, wanted: _Arguments, context: ToolContext) -> T
         return ToolOutcome(f"{output.rstrip()}\n[{ending}]".lstrip(), is_error=True)
     finally:
         if job is None:
-            process.let_go(carry_on=False)
+            process.terminate()
             await process.wait()
             shutil.rmtree(process.folder, ignore_errors=True)

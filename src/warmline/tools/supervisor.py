@@ -1,8 +1,8 @@
 """Owns one command, so that the command can outlive the agent. Run as a script, in its job folder.
 
 It imports nothing of Warmline's, which keeps its start to a few milliseconds. Its arguments are
-the descriptor that it holds open as a sign of life, that of the command's input, the workspace,
-an empty folder to remove afterwards or "", and the command.
+the descriptor that it holds open as a sign of life, that of the command's input, the workspace
+and the command.
 
 Standard input is a pipe from the agent. If that closes before a byte arrives, the agent has gone
 or given up, and the command is ended. After a byte the command is a job, and carries on.
@@ -10,7 +10,6 @@ or given up, and the command is ended. After a byte the command is a job, and ca
 
 # Paths are plain strings here, because importing pathlib would double the start-up time.
 
-import fcntl
 import os
 import select
 import signal
@@ -107,23 +106,7 @@ def _watch(pid: int, pipe: int, control: int, child_ended: int) -> str:
     return "killed" if kill_at else str(os.waitstatus_to_exitcode(ended[1]))
 
 
-def _lock(descriptor: int, kind: int) -> bool:
-    """False only if another holds it. Where a file system has no locks, nobody does."""
-    try:
-        fcntl.flock(descriptor, kind)
-    except OSError as error:
-        return not isinstance(error, BlockingIOError)
-    return True
-
-
-def _remove_if_empty(folder: str) -> None:
-    try:
-        os.rmdir(folder)
-    except OSError:
-        return
-
-
-def main(alive: str, source: str, workspace: str, leftover: str, *command: str) -> None:
+def main(alive: str, source: str, workspace: str, *command: str) -> None:
     if os.fork():
         # The agent reaps this process at once, and the system adopts the other.
         os._exit(0)
@@ -135,16 +118,10 @@ def main(alive: str, source: str, workspace: str, leftover: str, *command: str) 
     signal.set_wakeup_fd(wake)
     signal.signal(signal.SIGCHLD, lambda *_: None)
     signal.signal(signal.SIGTERM, lambda *_: os.write(control, b"k"))
-    # Commands share the leftover, and removing it would undo the others' mounts on it.
-    sharers = os.open(workspace, os.O_RDONLY) if leftover else None
-    if sharers:
-        _lock(sharers, fcntl.LOCK_SH)
     pid, pipe = _start(workspace, int(source), list(command))
     ending = _watch(pid, pipe, control, child_ended)
     with open("ending", "w") as file:
         file.write(ending)
-    if sharers and _lock(sharers, fcntl.LOCK_EX | fcntl.LOCK_NB):
-        _remove_if_empty(leftover)
 
 
 if __name__ == "__main__":

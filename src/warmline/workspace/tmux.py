@@ -59,7 +59,7 @@ class Tmux:
             *("env", *variables, "bash", "--noprofile", "--norc", "+H", ";"),
             *("set-option", "-g", "destroy-unattached", "on"),
         ]
-        command, leftover = sandbox.confine(command, context) if confined else (command, None)
+        command = sandbox.confine(command, context) if confined else command
         self._process = Launched(
             context.jobs_folder / f"command-{os.urandom(5).hex()}",
             Details(FORMAT, "tmux", time.time()),
@@ -67,7 +67,6 @@ class Tmux:
             workspace=context.workspace,
             environ={name: value for name, value in context.environ.items() if name != "TMUX"},
             takes_input=True,
-            leftover=leftover,
         )
         self._offset = 0
         self._unread = ""
@@ -107,7 +106,7 @@ class Tmux:
         return _lines(whole), _lines(screen), int(size) >= _HISTORY_LINES * 0.9
 
     async def close(self) -> None:
-        self._process.let_go(carry_on=False)
+        self._process.terminate()
         await self._process.wait()
         for folder in filter(None, (self._process.folder, self._scratch)):
             shutil.rmtree(folder, ignore_errors=True)

@@ -17,6 +17,7 @@ from warmline.session.recorder import Recorder
 from warmline.tools.base import Tool, ToolContext
 from warmline.tools.builtin import builtin_tools
 from warmline.tools.environment import scrubbed
+from warmline.tools.sandbox import own_installation
 from warmline.wire.request import Head, ToolSpec
 
 
@@ -71,12 +72,14 @@ def session_tools(
 def tool_context(runtime: Runtime, recorder: Recorder, *, read_only: bool) -> ToolContext:
     output_folder = recorder.project_folder / "output"
     shown = recorder.conversation.history.shown_keys()
+    installation = own_installation(repository_root(runtime.workspace))
     return ToolContext(
         workspace=runtime.workspace,
         folders=runtime.folders,
         git_folders=runtime.git_folders,
         readable=(output_folder, *runtime.catalog.skill_folders(shown)),
-        protected=(runtime.home.config, runtime.home.state, *runtime.protected),
+        protected=(runtime.home.config, runtime.home.state, *installation, *runtime.protected),
+        hidden=(runtime.home.state / "credentials",),
         output_folder=output_folder,
         jobs_folder=recorder.project_folder / "jobs",
         sandbox=runtime.settings.sandbox,

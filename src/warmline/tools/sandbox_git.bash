@@ -1,0 +1,120 @@
+# Stands first on PATH as `git` inside the sandbox, below a line that sets $real.
+#
+# Git assumes that it can write its settings, write the whole work tree and sign. Where it cannot,
+# some commands stop half-way. This script makes those work, or refuses them before they start.
+# It protects the repository from accidents; the mounts are what enforce the limits.
+
+PATH=${PATH/"${0%/*}:"/}
+given=("$@")
+options=()
+while [[ $1 == -* ]]; do
+    case $1 in -C | -c | --git-dir | --work-tree | --namespace) options+=("$1") && shift ;; esac
+    options+=("$1")
+    shift
+done
+
+ask() { "$real" "${options[@]}" "$@" 2>/dev/null </dev/null; }
+
+refuse() {
+    echo "git $name was not run, and nothing was changed: in the sandbox, $1." >&2
+    exit 1
+}
+
+# Whether an argument matches a regular expression.
+has() {
+    local word
+    for word in "${arguments[@]}"; do [[ $word =~ ^($1)$ ]] && return; done
+    return 1
+}
+
+case $1 in
+    "" | add | commit | config | diff | init | log | ls-files | rev-parse | show | status)
+        exec "$real" "${given[@]}" ;;
+esac
+read -ra words <<<"$(ask config "alias.$1" || echo "$1")"
+name=${words[0]}
+arguments=("${words[@]:1}" "${@:2}")
+operands=()
+for word in "${arguments[@]}"; do [[ $word == -* ]] || operands+=("$word"); done
+
+case $name in
+    am | branch | checkout | cherry-pick | merge | pull | rebase | remote | reset | revert) ;;
+    sparse-checkout | stash | submodule | switch | worktree) ;;
+    *) exec "$real" "${given[@]}" ;;
+esac
+settings=$(ask rev-parse --path-format=absolute --git-path config) || exec "$real" "${given[@]}"
+top=$(ask rev-parse --show-toplevel)
+
+# Started in a subfolder, Warmline may change only that part of the work tree.
+if [[ $top && ! -w $top ]]; then
+    part="only a part of the work tree can be written"
+    stays_inside() {
+        local file folder
+        while IFS= read -rd '' file; do
+            folder=$top/$file
+            until folder=${folder%/*} && [[ -d $folder ]]; do :; done
+            [[ -w $folder ]] || return
+        done < <(ask -C "$top" "$@" --name-only --no-renames -z)
+    }
+    case $name:${operands[0]} in
+        stash:list | stash:show | stash:drop | stash:clear) ;;
+        stash:pop | stash:apply)
+            stays_inside stash show --include-untracked "${operands[@]:1:1}" || refuse "$part" ;;
+        stash:branch) refuse "$part" ;;
+        stash:*)
+            stays_inside diff HEAD || refuse "$part"
+            if has '-[a-z]*[ua][a-z]*|--all|--include-untracked'; then
+                while IFS= read -rd '' file; do
+                    [[ $file == */* && -w $top/${file%/*} ]] || refuse "$part"
+                done < <(ask -C "$top" ls-files -z --others --exclude-standard)
+            fi ;;
+        pull:* | am:* | rebase:* | cherry-pick:* | revert:*) refuse "$part" ;;
+        checkout:* | switch:* | merge:* | reset:*)
+            if [[ $name != reset ]] || has '--hard|--merge|--keep'; then
+                if has '-f|--force|--hard|--discard-changes'; then
+                    stays_inside diff HEAD || refuse "$part"
+                fi
+                has - && operands+=('@{-1}')
+                [[ $name == merge && ! ${operands[0]} ]] && operands=('@{upstream}')
+                for word in "${operands[@]}"; do
+                    for commit in $(ask rev-parse --quiet --verify "$word^{commit}" ||
+                        ask for-each-ref '--format=%(objectname)' "refs/remotes/*/$word"); do
+                        stays_inside diff HEAD "$commit" || refuse "$part"
+                    done
+                done
+            fi ;;
+    esac
+fi
+
+case $name in
+    am | cherry-pick | merge | pull | rebase | revert)
+        if has '-S.*|--gpg-sign.*' || [[ $(ask config --bool commit.gpgSign) == true ]]; then
+            has '--abort|--quit|--ff-only|--no-gpg-sign|--no-commit|--squash' ||
+                ask commit-tree -S -m trial 'HEAD^{tree}' >/dev/null ||
+                refuse "git cannot sign commits"
+        fi ;;
+esac
+
+[[ -w $settings ]] && exec "$real" "${given[@]}"
+fixed="git cannot save its settings"
+case $name:${operands[0]} in
+    remote:add | remote:rename | remote:remove | remote:rm | remote:set-url) refuse "$fixed" ;;
+    submodule:add | submodule:deinit) refuse "$fixed" ;;
+    sparse-checkout:set | sparse-checkout:init | sparse-checkout:disable) refuse "$fixed" ;;
+    branch:* | checkout:* | switch:* | worktree:add)
+        has '-[qf]*t|--track(=.*)?' && refuse "$fixed, so it cannot record an upstream" ;;
+esac
+if [[ $name == branch ]] && has '-[fq]*[mMcC][fq]*|--move|--copy'; then
+    if ((${#operands[@]} > 1)); then old=${operands[0]}; else old=$(ask branch --show-current); fi
+    if [[ $'\n'$(ask config --local --list --name-only) == *$'\n'"branch.$old."* ]]; then
+        refuse "$fixed, which hold the upstream of $old"
+    fi
+    # The branch has no settings to move, so git has finished when it fails to save them.
+    said=$(LC_ALL=C "$real" "${given[@]}" 2>&1)
+    code=$?
+    [[ $said == *"but update of config-file failed"* ]] && exit 0
+    [[ $said ]] && echo "$said" >&2
+    exit $code
+fi
+# Git would change the files, fail to record the upstream, and leave HEAD behind.
+exec "$real" -c branch.autoSetupMerge=false "${given[@]}"
