@@ -6,6 +6,7 @@ import pytest
 
 _FOREIGN = re.compile(
     r"ANTHROPIC|OPENAI|CLAUDE|CODEX|GEMINI|DEEPSEEK|OPENROUTER|NEURALWATT|OLLAMA|VLLM|^XDG_|^GIT_"
+    r"|^AWS_|^AZURE_|^GOOGLE_|^CLOUD_ML_|^CLOUDSDK_|^BROWSER$"
     r"|_API_KEY$|_BASE_URL$|_PROXY$|^WARMLINE_(?!DATA$|TEST_)",
     re.IGNORECASE,
 )
@@ -20,6 +21,10 @@ def scratch_home(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("HOME", str(home))
     monkeypatch.setenv("WARMLINE_HOME", str(home / "warmline"))
     monkeypatch.setenv("WARMLINE_STRICT_CACHE", "1")
+    # No cloud's library may ask a metadata server for credentials, nor a test use a real keyring.
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    monkeypatch.setenv("NO_GCE_CHECK", "true")
+    monkeypatch.setenv("PYTHON_KEYRING_BACKEND", "keyring.backends.fail.Keyring")
     for person in ("AUTHOR", "COMMITTER"):
         monkeypatch.setenv(f"GIT_{person}_NAME", "Test")
         monkeypatch.setenv(f"GIT_{person}_EMAIL", "test@example.invalid")

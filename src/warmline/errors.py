@@ -11,3 +11,7 @@ class InputError(WarmlineError):
     """A flag, setting or file that Warmline cannot use."""
 
     exit_code = 2
+
+
+class MissingCredentialError(InputError):
+    """The provider needs a key or a sign-in, and has none."""

@@ -159,13 +159,13 @@ class Agent:
         runtime, current = self.parts.runtime, self.parts.conversation.route.model
         settings = runtime.settings
         configured = [name for name in settings.models if name.partition("/")[0] in providers()]
-        keyed = [name for name in usual if runtime.environ.get(routes.key_variable(runtime, name))]
+        keyed = [name for name in usual if runtime.endpoints.of(name).has_own_credential()]
         return list(dict.fromkeys([current, settings.model or current, *configured, *keyed]))
 
     def model_warning(self, model: str) -> str | None:
         """Check a model's key, and say what switching would cost if that is worth a question."""
         client = self.parts.client
-        routes.key_for(self.parts.runtime, model)
+        self.parts.runtime.endpoints.of(model).check()
         return switching.break_warning(client, "Switching model", client.prepare().tokens, model)
 
     def set_model(self, model: str, base_url: str | None = None) -> None:

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from warmline.agent.agent import Agent
 from warmline.agent.costs.learned import Learned
 from warmline.agent.execution.toolbox import new_start
-from warmline.agent.model.routes import check_effort, key_for, new_route, required_model
+from warmline.agent.model.routes import check_effort, new_route, required_model
 from warmline.agent.options import Options, Services
 from warmline.agent.questions import Answer, Ask, Question
 from warmline.agent.runtime import Runtime
@@ -24,13 +24,15 @@ from warmline.config.load import checkout_settings
 from warmline.config.places import Home, git_folders, repository_root
 from warmline.config.settings import KINDS, Settings
 from warmline.errors import InputError
-from warmline.session.events import Note, Started
+from warmline.session.events import Note, RouteChanged, Started
 from warmline.session.live import Listener, Notice
 from warmline.session.log import SessionLog
 from warmline.session.store import create_log, find_log, latest_log, project_folder
 from warmline.tools.environment import scrubbed
 from warmline.tools.permissions import Permissions, misspellings
+from warmline.transport.credentials.user import UserSetup
 from warmline.transport.http import HttpTransport
+from warmline.transport.providers.registry import Endpoints
 from warmline.workspace.context import Strategy, WorkspaceContext
 from warmline.workspace.registry import open_strategy
 
@@ -50,6 +52,8 @@ async def open_agent(
             if options.resumes
             else None
         )
+        # Before any command starts, since a cloud's credential adds variables to keep from it.
+        runtime.endpoints.of(_first_model(runtime, options, log)).check()
         chosen = _strategy(runtime, options, log, listener)
         stack.push_async_callback(chosen.close)
         runtime = replace(runtime, strategy=chosen)
@@ -100,7 +104,8 @@ def _runtime(options: Options, services: Services, listener: Listener) -> Runtim
         approve_all=options.approve_all,
         gate=services.gate,
         protected=services.protected,
-        transport=services.transport or HttpTransport(),
+        transport=services.transport or HttpTransport(settings.tls),
+        endpoints=Endpoints(UserSetup(home, workspace, settings, services.environ, services.clock)),
     )
 
 
@@ -153,11 +158,16 @@ def _one_at_a_time(ask: Ask) -> Ask:
     return ask_in_turn
 
 
+def _first_model(runtime: Runtime, options: Options, resumed: SessionLog | None) -> str:
+    events = reversed(resumed.events if resumed else [])
+    logged = next((e.route.model for e in events if isinstance(e, Started | RouteChanged)), None)
+    return required_model(options.model or logged or runtime.settings.model, runtime.home)
+
+
 async def _new_log(runtime: Runtime, options: Options) -> SessionLog:
-    model = required_model(options.model or runtime.settings.model, runtime.home)
+    model = _first_model(runtime, options, None)
     role = options.role or options.kind
     route = new_route(runtime, model, options.base_url, role, options.kind)
-    key_for(runtime, model)
     effort = options.effort or runtime.settings.effort
     check_effort(runtime.rules(model), model, effort)
     await runtime.strategy.prepare()

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
-from functools import cached_property
 from pathlib import Path
 from typing import TypeAlias
 
@@ -12,7 +11,7 @@ from warmline.agent.costs.learned import Learned
 from warmline.agent.questions import Ask
 from warmline.cache.price_list import tariff_for
 from warmline.cache.prices import Tariff
-from warmline.cache.rules import Rules, providers, rules_for
+from warmline.cache.rules import Rules
 from warmline.catalog.catalog import Catalog
 from warmline.clock import Clock
 from warmline.config.places import Home
@@ -20,10 +19,8 @@ from warmline.config.settings import Settings
 from warmline.tools.base import Tool
 from warmline.tools.permissions import Permissions
 from warmline.transport.http import Transport
+from warmline.transport.providers.registry import Endpoints
 from warmline.workspace.context import Strategy
-
-# Anything shorter is a placeholder, and may well be an ordinary word.
-_SHORTEST_SECRET = 12
 
 Gate: TypeAlias = Callable[[Callable[[], float]], AbstractAsyncContextManager[None]]
 """Entered around each request, which it may hold back or refuse. It can ask for the likely cost."""
@@ -39,6 +36,7 @@ class Runtime(Struct, frozen=True, dict=True):
     environ: Mapping[str, str]
     clock: Clock
     transport: Transport
+    endpoints: Endpoints
     permissions: Permissions
     learned: Learned
     catalog: Catalog
@@ -51,7 +49,6 @@ class Runtime(Struct, frozen=True, dict=True):
     """Folders that no command may change, beside Warmline's own."""
     strategy: Strategy = field(default_factory=Strategy)
     """How the model sees the repository."""
-    _rules: dict[str, Rules] = field(default_factory=dict)
 
     @property
     def strict(self) -> bool:
@@ -59,9 +56,7 @@ class Runtime(Struct, frozen=True, dict=True):
         return bool(self.environ.get("WARMLINE_STRICT_CACHE"))
 
     def rules(self, model: str) -> Rules:
-        if model not in self._rules:
-            self._rules[model] = rules_for(model, self.settings.models)
-        return self._rules[model]
+        return self.endpoints.rules(model)
 
     def tariff(self, model: str, at: float | None = None) -> Tariff | None:
         """The first call loads the price list: keep it off the path to the first request."""
@@ -70,15 +65,10 @@ class Runtime(Struct, frozen=True, dict=True):
             self.learned.observe_rates(model, tariff.rates(0))
         return tariff
 
-    @cached_property
-    def key_variables(self) -> list[str]:
-        usual = [provider.key_variable for provider in providers().values()]
-        return [*usual, *filter(None, [self.settings.key_variable])]
+    @property
+    def key_variables(self) -> set[str]:
+        return self.endpoints.user.redactor.variables
 
     def redact(self, text: str) -> str:
-        """Keep provider keys out of the log, whichever way they came."""
-        for variable in self.key_variables:
-            key = self.environ.get(variable, "").strip()
-            if len(key) >= _SHORTEST_SECRET:
-                text = text.replace(key, f"[{variable}]")
-        return text
+        """Keep credentials out of the log, whichever way they came."""
+        return self.endpoints.user.redactor.redact(text)

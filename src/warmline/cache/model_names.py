@@ -39,7 +39,11 @@ def resolve_model(name: str | None, provider: str | None = None, dialect: str | 
 
     A reseller or gateway that the rules table lacks is taken to follow the model's maker.
     """
-    name, provider = plain_name(name or "unknown"), (provider or "").lower()
+    name, provider = name or "unknown", (provider or "").lower()
+    if provider in providers() and providers()[provider].serves:
+        # A cloud's own spelling may state a region, which has its own prices.
+        return f"{provider}/{name.removeprefix(f'{provider}/')}"
+    name = plain_name(name)
     if provider in providers():
         return f"{provider}/{name.removeprefix(f'{provider}/') if provider in _MAKERS else name}"
     if _SELF_HOSTED.search(provider):

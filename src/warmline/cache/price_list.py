@@ -9,7 +9,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from warmline.cache.prices import Prices, Rates, Tariff
-from warmline.cache.rules import Rules, standard_name
+from warmline.cache.rules import Rules, rules_for, standard_name, vendor_name, with_base_model
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo
@@ -25,20 +25,29 @@ def tariff_for(model: str, rules: Rules, at: float, *, fast: bool = False) -> Ta
     A user's own prices hold at any speed.
     """
     if rules.prices:
-        tiers = {0: rules.prices}
-    elif rules.price_list:
-        tiers = _listed(rules.price_list, model, at - at % PRICE_PERIOD, fast)
-    else:
+        return Tariff(((0, _rates(rules.prices, rules, _MILLION)),))
+    if not rules.price_list:
         return None
-    if not tiers:
-        return None
-    return Tariff(tuple((start, _rates(prices, rules)) for start, prices in tiers.items()))
+    actual = with_base_model(model, rules.base_model)
+    tiers = _listed(rules.price_list, actual, at - at % PRICE_PERIOD, fast)
+    tokens = _MILLION / rules.price_multiple
+    rates = tuple((start, _rates(prices, rules, tokens)) for start, prices in tiers.items())
+    return Tariff(rates) if rates else None
 
 
 def listed_window(model: str, rules: Rules) -> int | None:
     """The context window in genai-prices, where neither the table nor the user states one."""
-    listed = rules.window_is_assumed and rules.price_list and _find(rules.price_list, model)
+    actual = with_base_model(model, rules.base_model)
+    listed = rules.window_is_assumed and rules.price_list and _find(rules.price_list, actual)
     return listed.context_window if listed else None
+
+
+def listed_names(price_list: str) -> list[str]:
+    """The models that have a price, and are not retired."""
+    from genai_prices.data_snapshot import get_snapshot
+
+    models = (m for each in get_snapshot().providers if each.id == price_list for m in each.models)
+    return [model.id for model in models if not model.deprecated]
 
 
 def load_price_list() -> None:
@@ -47,17 +56,18 @@ def load_price_list() -> None:
     get_snapshot()
 
 
-def _rates(prices: Prices, rules: Rules) -> Rates:
-    base = prices.input / _MILLION
+def _rates(prices: Prices, rules: Rules, tokens: float) -> Rates:
+    """`tokens` is how many each of the prices buys."""
+    base = prices.input / tokens
     # From the rules table, because genai-prices bills OpenAI's 12h writes as 30m ones.
     by_ttl = {ttl: base * multiple for ttl, multiple in rules.lifetimes.items()}
     default_ttl = rules.default_ttl or ""
     if prices.cache_write is not None:
-        by_ttl[default_ttl] = prices.cache_write / _MILLION
+        by_ttl[default_ttl] = prices.cache_write / tokens
     return Rates(
         input=base,
-        output=prices.output / _MILLION,
-        read=base if prices.cache_read is None else prices.cache_read / _MILLION,
+        output=prices.output / tokens,
+        read=base if prices.cache_read is None else prices.cache_read / tokens,
         write=by_ttl.get(default_ttl, base),
         writes_by_ttl=by_ttl,
     )
@@ -71,7 +81,11 @@ def _find(price_list: str, model: str) -> "ModelInfo | None":
         with suppress(LookupError):
             name = spelling.partition("/")[2]
             return get_snapshot().find_provider_model(name, None, price_list, None)[1]
-    return None
+    # A cloud's list may lag behind its vendor's, or not know a plain name.
+    vendor = vendor_name(model)
+    is_resold = vendor.partition("/")[0] != model.lower().partition("/")[0]
+    vendor_list = rules_for(vendor).price_list if is_resold else None
+    return _find(vendor_list, vendor) if vendor_list else None
 
 
 @lru_cache(maxsize=4096)

@@ -33,9 +33,26 @@ _Lifetime = Annotated[str, Meta(pattern=r"^[1-9]\d*[smh]$")]
 class Provider(Struct, frozen=True, forbid_unknown_fields=True):
     dialect: DialectName
     base_url: str
-    key_variable: str
+    """A cloud's has capitals where the user's region or resource goes."""
+    former_base_url: str | None = None
+    """The default of the server's earlier releases."""
+    hosts: tuple[str, ...] = ()
+    """Patterns for a cloud's host names."""
     base_url_variable: str | None = None
+    key_variable: str | None = None
     key_required: bool = True
+    token_variable: str | None = None
+    """Holds a token that is sent as a bearer."""
+    headers_variable: str | None = None
+    """Holds extra headers, one `Name: value` a line."""
+    header_variables: dict[str, str] = {}
+    """From a header's name to the variable that holds its value."""
+    serves: dict[str, str] = {}
+    """From patterns for other vendors' models to the vendor, whose rules they inherit."""
+    models: tuple[str, ...] = ()
+    """The usual ones. The first run suggests the first."""
+    listed: str = ""
+    """A regular expression for the names in its price list that it can be asked for."""
 
 
 class Rules(Capabilities, frozen=True, forbid_unknown_fields=True):
@@ -65,7 +82,7 @@ class Rules(Capabilities, frozen=True, forbid_unknown_fields=True):
     context_window: _Count = 128_000
     window_is_assumed: bool = True
     """False once the table or the user has stated `context_window`."""
-    window_path: str | None = None
+    window_path: Annotated[str, Meta(pattern="^/")] | None = None
     """Where a server that is run locally, such as Ollama, tells the window of a loaded model."""
     max_output: _Count | None = None
     max_images: _Count = 100
@@ -84,7 +101,11 @@ class Rules(Capabilities, frozen=True, forbid_unknown_fields=True):
     """This server's own stop reasons for a reply that ended well."""
     price_list: str | None = None
     """The provider's id in genai-prices."""
+    price_multiple: Annotated[float, Meta(gt=0)] = 1
+    """Of the listed prices, as for a region's premium or a negotiated discount."""
     prices: Prices | None = None
+    base_model: str | None = None
+    """The model behind a deployment's name, an ARN or an alias, whose rules and prices apply."""
 
     @property
     def capabilities(self) -> Capabilities:
@@ -125,6 +146,8 @@ class _Entry(Struct, forbid_unknown_fields=True):
     source: str
     checked: str
     facts: Json
+    regional: bool = False
+    """Applies only where requests are pinned to a region."""
 
 
 class _Table(Struct):
@@ -153,16 +176,41 @@ def split_model(model: str) -> tuple[str, str]:
     return provider, name
 
 
-def rules_for(model: str, overrides: Mapping[str, Json] | None = None) -> Rules:
-    """Every entry that matches `PROVIDER/NAME`, in order, then the user's `[models]` table."""
+def rules_for(
+    model: str, overrides: Mapping[str, Json] | None = None, *, regional: bool = False
+) -> Rules:
+    """Every entry that matches `PROVIDER/NAME`, in order, then the user's `[models]` table.
+
+    A model on a cloud also matches the entries for its vendor's own API.
+    """
+    own = (overrides or {}).get(model.partition("/")[2], {}) | (overrides or {}).get(model, {})
+    actual = with_base_model(model, own.get("base_model"))
+    names = {standard_name(actual), vendor_name(actual)}
     facts: Json = {}
-    standard = standard_name(model)
     for entry in _table().rules:
-        if any(_matches(standard, pattern) for pattern in entry.match):
+        applies = regional or not entry.regional
+        if applies and any(_matches(name, pattern) for name in names for pattern in entry.match):
             facts |= entry.facts
-    for key in (model.partition("/")[2], model):
-        facts |= (overrides or {}).get(key, {})
+    facts |= own
     return msgspec.convert({"window_is_assumed": "context_window" not in facts} | facts, Rules)
+
+
+def with_base_model(model: str, base_model: str | None) -> str:
+    """`base_model` may come with its vendor, as in anthropic/claude-sonnet-5-5."""
+    if not base_model:
+        return model
+    provider = model.partition("/")[0]
+    if provider != "openrouter" and base_model.partition("/")[0] in providers():
+        base_model = base_model.partition("/")[2]
+    return f"{provider}/{base_model}"
+
+
+def vendor_name(model: str) -> str:
+    """The `PROVIDER/NAME` of the same model on its vendor's own API."""
+    provider, _, name = model.lower().partition("/")
+    served = providers()[provider].serves if provider in providers() else {}
+    vendor = next((served[pattern] for pattern in served if _matches(name, pattern)), None)
+    return standard_name(f"{vendor}/{name.rpartition('/')[2]}" if vendor else model)
 
 
 def standard_name(model: str) -> str:
@@ -170,7 +218,10 @@ def standard_name(model: str) -> str:
     provider, _, name = model.lower().partition("/")
     if provider == "openrouter":
         return f"{provider}/{name.removeprefix('~')}"
-    if provider in ("anthropic", "openai", "chat") and (claude := re.search(_CLAUDE, name)):
+    resells = provider in providers() and providers()[provider].serves
+    if (resells or provider in ("anthropic", "openai", "chat")) and (
+        claude := re.search(_CLAUDE, name)
+    ):
         name = "claude-" + claude["rest"].replace(".", "-")
         # Some gateways put the version first, as the vendor did up to Claude 3.7.
         name = re.sub(r"^claude-([4-9](?:-\d)?)-([a-z]+)", r"claude-\2-\1", name)

@@ -13,7 +13,7 @@ import msgspec
 from warmline.cache.rules import Rules
 from warmline.config.catalog import McpServer, repository_servers
 from warmline.config.places import Home
-from warmline.config.settings import FORMAT, Role, Settings
+from warmline.config.settings import ENDPOINT_SETTINGS, FORMAT, Role, Settings
 from warmline.config.trust import PROJECT_SETTINGS, is_trusted, last_trusted_settings
 from warmline.errors import InputError
 from warmline.storage import check_format
@@ -53,6 +53,8 @@ def load_settings(
             "Read the file, then run `warmline trust`."
         )
         project = harmless
+    _anchor_paths(project, root)
+    _anchor_paths(user, home.config)
     lapsed = [
         _restrictions(_parse(kept, top / PROJECT_SETTINGS))
         for top, kept in last_trusted_settings(home, root).items()
@@ -84,14 +86,16 @@ def _split_guarded(project: Json, user: Json) -> tuple[Json, list[str]]:
             guarded.remove("permissions")
     # A false price would defeat the limit on dollars.
     for name, facts in harmless.get("models", {}).items():
-        if facts.pop("prices", None):
-            guarded.append(f"models.{name}.prices")
+        for key in ("prices", "price_list", "price_multiple", "base_model"):
+            if facts.pop(key, None) is not None:
+                guarded.append(f"models.{name}.{key}")
     for name, role in harmless.get("roles", {}).items():
         if role.get("read_only") is False:
             del role["read_only"]
             guarded.append(f"roles.{name}.read_only")
-    # Another provider is another endpoint.
-    if _providers_differ(user, harmless):
+    # Another provider is another endpoint, which a key command meant for any would be sent to.
+    is_unbound = "model" not in user and user.keys() & ENDPOINT_SETTINGS
+    if "model" in harmless and (is_unbound or _providers_differ(user, harmless)):
         del harmless["model"]
         guarded.append("model")
     return harmless, guarded
@@ -110,13 +114,26 @@ def _restrictions(project: Json) -> Json:
     }
 
 
+def _anchor_paths(layer: Json, folder: Path) -> None:
+    """Make paths absolute, since a key command runs elsewhere and a fleet works on copies."""
+
+    def anchored(word: str) -> str:
+        is_file = ("/" in word or "." in word) and os.path.isfile(folder / word)  # noqa: PTH113 (any length)
+        return str(folder / word) if is_file else word
+
+    if "key_command" in layer:
+        layer["key_command"] = list(map(anchored, layer["key_command"]))
+    for key, path in layer.get("tls", {}).items():
+        layer["tls"][key] = str(folder / os.path.expanduser(path))  # noqa: PTH111 (it raises on ~nobody)
+
+
 def _providers_differ(*layers: Json) -> bool:
     return len({layer["model"].partition("/")[0] for layer in layers if "model" in layer}) > 1
 
 
 def _without_foreign_endpoint(lower: Json, upper: Json) -> Json:
     """An endpoint belongs to the provider that it was set with."""
-    dropped = ("base_url", "key_variable") if _providers_differ(lower, upper) else ()
+    dropped = ENDPOINT_SETTINGS if _providers_differ(lower, upper) else ()
     return {key: value for key, value in lower.items() if key not in dropped}
 
 
@@ -180,6 +197,8 @@ def _explain(problem: str, kind: type) -> str:
         complaint += f"; use one of {', '.join(map(repr, expected.values))}"
     elif kind is McpServer and keys[:1] == ["command"]:
         complaint = 'use a list of words, such as ["python", "server.py"]'
+    elif keys[:1] == ["key_command"]:
+        complaint = 'use a list of words, such as ["gcloud", "auth", "print-access-token"]'
     elif keys[-1:] == ["database"]:
         complaint = "use a URL that begins with postgresql://"
     elif keys[-1:] == ["ttl"]:

@@ -11,6 +11,7 @@ from warmline.wire.messages import Json
 FORMAT = 1
 # The roles that say how an agent is run. Every other role takes its defaults from one of these.
 KINDS = ("interactive", "headless", "subagent")
+ENDPOINT_SETTINGS = ("base_url", "key_variable", "key_command", "headers")
 
 _Positive = Annotated[int, Meta(gt=0)]
 _Dollars = Annotated[float, Meta(ge=0)]
@@ -71,6 +72,16 @@ class TerminalSettings(Section, frozen=True):
     """A job that ends starts a turn, if the agent is idle."""
 
 
+class TlsSettings(Section, frozen=True):
+    """Paths of PEM files, for requests to the provider."""
+
+    ca_file: str | None = None
+    """Authorities to trust, beside the system's."""
+    certificate: str | None = None
+    key: str | None = None
+    """The client's own certificate, and its key if that is in another file."""
+
+
 class Hook(Section, frozen=True):
     on: Literal["before_tool", "after_tool", "turn_end"]
     command: str
@@ -84,6 +95,10 @@ class Settings(Section, frozen=True):
     base_url: str | None = None
     key_variable: str | None = None
     """The environment variable that holds the key, where it is not the provider's usual one."""
+    key_command: tuple[str, ...] = ()
+    """Prints the credential. Run again when that is old or refused."""
+    headers: dict[str, str] = field(default_factory=dict)
+    tls: TlsSettings = TlsSettings()
     effort: str | None = None
     context: ContextName = "jit"
     """How the model sees the repository."""
@@ -103,7 +118,7 @@ class Settings(Section, frozen=True):
 
     @property
     def endpoint_provider(self) -> str | None:
-        """Whom `base_url` and `key_variable` are meant for; None if for any provider."""
+        """Whom the `ENDPOINT_SETTINGS` are meant for; None if for any provider."""
         return self.model.partition("/")[0] if self.model else None
 
     def check_role(self, name: str) -> None:

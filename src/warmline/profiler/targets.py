@@ -1,6 +1,7 @@
 """Works out whose cache rules and prices apply to a request that someone else made."""
 
 from collections.abc import Mapping
+from fnmatch import fnmatchcase
 from functools import lru_cache
 from urllib.parse import urlsplit
 
@@ -45,4 +46,9 @@ class Targets:
 
 def provider_at(url: str) -> str | None:
     host = urlsplit(url).netloc.replace("localhost", "127.0.0.1")
-    return next((n for n, p in providers().items() if urlsplit(p.base_url).netloc == host), None)
+    for name, provider in providers().items():
+        urls = filter(None, [provider.base_url, provider.former_base_url])
+        patterns = [*provider.hosts, *(urlsplit(each).netloc for each in urls)]
+        if any(fnmatchcase(host, pattern) for pattern in patterns):
+            return name
+    return None

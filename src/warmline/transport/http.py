@@ -2,14 +2,14 @@
 
 import ssl
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
-from functools import cache
 from typing import Protocol
 
-# Left to httpx2, it would load in the certificates' thread, and the two would fight for the GIL.
-import httpcore2  # noqa: F401
 import httpx2
 
+from warmline.config.settings import TlsSettings
+from warmline.errors import InputError
+from warmline.transport.network import LOOPBACK_DIRECT as LOOPBACK_DIRECT
+from warmline.transport.network import http_client
 from warmline.transport.retry import requested_wait
 from warmline.wire.failures import ProviderError, http_failure
 from warmline.wire.messages import Delta
@@ -17,14 +17,6 @@ from warmline.wire.parser import ReplyParser
 
 # DeepSeek may queue a request for ten minutes, and a local server may prefill for as long.
 _TIMEOUT = httpx2.Timeout(600, connect=15)
-# As `mounts`: a server on this machine is never reached through HTTP_PROXY.
-LOOPBACK_DIRECT = {"all://127.0.0.1": None, "all://localhost": None}
-
-
-@cache
-def load_certificates() -> Future[ssl.SSLContext]:
-    """In a thread. It takes a tenth of the start-up time, and can pass while modules load."""
-    return ThreadPoolExecutor(1).submit(httpx2.create_ssl_context)
 
 
 class Transport(Protocol):
@@ -42,12 +34,11 @@ class Transport(Protocol):
 
 
 class HttpTransport:
-    def __init__(self) -> None:
-        self._client = httpx2.AsyncClient(
-            verify=load_certificates().result(),
+    def __init__(self, tls: TlsSettings | None = None) -> None:
+        self._client = http_client(
+            tls,
             timeout=_TIMEOUT,
             headers={"content-type": "application/json", "user-agent": "warmline"},
-            mounts=LOOPBACK_DIRECT,
         )
 
     async def exchange(
@@ -69,10 +60,29 @@ class HttpTransport:
                     for delta in parser.feed(chunk):
                         on_delta(delta)
         except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
+            _explain_certificate(url, error)
             raise ProviderError("unreachable", str(error) or "no answer") from error
-        except httpx2.RequestError as error:
+        except httpx2.ProxyError as error:
+            raise ProviderError("unreachable", f"the proxy refused: {error}") from error
+        except (httpx2.RequestError, ssl.SSLError) as error:
+            _explain_certificate(url, error)
             reason = str(error) or type(error).__name__
             raise ProviderError("transient", f"the connection failed: {reason}") from error
 
     async def close(self) -> None:
         await self._client.aclose()
+
+
+def _explain_certificate(url: str, error: Exception) -> None:
+    """Raise if either side refused the other's certificate, which no retry would mend."""
+    host = httpx2.URL(url).host
+    if "CERTIFICATE_VERIFY_FAILED" in str(error):
+        raise InputError(
+            f"The certificate of {host} is not trusted ({error}). If your company signs it, "
+            "name that authority's PEM file as `ca_file` under [tls] in your settings."
+        ) from error
+    if any(f"ALERT_{why}" in str(error) for why in ("CERTIFICATE_REQUIRED", "UNKNOWN_CA")):
+        raise InputError(
+            f"{host} wants a client certificate that it trusts. "
+            "Set `certificate` and `key` under [tls] in your settings."
+        ) from error

@@ -7,10 +7,11 @@ import msgspec
 from msgspec import Struct
 
 from warmline.agent.costs.budget import Budget, input_cost
+from warmline.agent.model.delivery import deliver
 from warmline.agent.model.guard import Guard
 from warmline.agent.model.misses import find_miss
 from warmline.agent.model.replies import is_empty, normalised_parts
-from warmline.agent.model.routes import explained, key_for
+from warmline.agent.model.routes import explained
 from warmline.agent.model.stalls import stall_watch
 from warmline.agent.runtime import Runtime
 from warmline.cache.markers import marked_turns
@@ -171,7 +172,6 @@ class ModelClient:
     async def _attempt(self, outgoing: Outgoing, on_start: Callable[[], None] | None) -> Replied:
         runtime, recorder, route = self._runtime, self._recorder, self._conversation.route
         codec = CODECS[route.dialect]
-        headers = codec.headers(route.capabilities, key_for(runtime, route.model))
         self._warn_of_route()
         self._log_request(outgoing)
         parser = codec.parser()
@@ -188,9 +188,9 @@ class ModelClient:
                 recorder.show(delta)
 
         try:
-            url = route.base_url + codec.path
             async with stall_watch(parser, self.rules.stall_seconds, self._tell):
-                await runtime.transport.exchange(url, headers, outgoing.body, parser, on_delta)
+                streams = outgoing.purpose != "keepalive"
+                await deliver(runtime, recorder, outgoing.body, parser, on_delta, streams=streams)
             reply = self._checked(parser.finish(), outgoing.purpose)
         except BaseException as error:
             reason = runtime.redact(str(error)) or "interrupted"

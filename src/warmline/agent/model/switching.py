@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from warmline.agent.model.client import ModelClient
-from warmline.agent.model.routes import check_effort, chosen_base_url, key_for, new_route
+from warmline.agent.model.routes import check_effort, new_route
 from warmline.agent.questions import WORTH_ASKING
 from warmline.agent.runtime import Runtime
 from warmline.agent.scope import AgentScope
@@ -52,22 +52,23 @@ def switch_route(
     runtime: Runtime,
     recorder: Recorder,
     client: ModelClient,
-    place: AgentScope,
+    scope: AgentScope,
     model: str,
     base_url: str | None,
 ) -> None:
     conversation = recorder.conversation
     current = conversation.route
-    key_for(runtime, model)
-    chosen = chosen_base_url(runtime, model, base_url)
+    endpoint = runtime.endpoints.of(model)
+    endpoint.check()
+    same_provider = endpoint is runtime.endpoints.of(current.model)
+    kept_url = endpoint.url_after_switch(model, current.base_url) if same_provider else None
+    chosen = endpoint.chosen_url(model, base_url)
     if model == current.model:
         if chosen and chosen != current.base_url:
             recorder.record(RouteChanged(replace(current, base_url=chosen)))
             recorder.show(Notice(f"Now using {chosen}, not {current.base_url}.", "info"))
         return
-    same_provider = model.partition("/")[0] == current.model.partition("/")[0]
-    kept_url = current.base_url if same_provider else None
-    route = new_route(runtime, model, chosen or kept_url, place.role, place.kind)
+    route = new_route(runtime, model, chosen or kept_url, scope.role, scope.kind)
     if conversation.ancestor is not None:
         reason = f"the model went from {current.model} to {model}"
         client.declare_break("model", reason, client.prepare().tokens, model)

@@ -8,7 +8,7 @@ from msgspec import Meta, Struct
 
 from warmline.tools.arguments import parse_arguments
 from warmline.tools.base import Action, ToolContext, ToolError, ToolOutcome, tool_spec
-from warmline.transport.http import LOOPBACK_DIRECT
+from warmline.transport.network import http_client
 from warmline.wire.messages import Json
 from warmline.wire.prompt import digest
 
@@ -89,7 +89,7 @@ def _host(url: httpx2.URL) -> str:
 
 
 async def _fetch(url: httpx2.URL) -> str:
-    async with httpx2.AsyncClient(headers=_HEADERS, timeout=None, mounts=LOOPBACK_DIRECT) as client:
+    async with http_client(headers=_HEADERS, timeout=None) as client:
         for _ in range(_MOST_REDIRECTS + 1):
             async with client.stream("GET", url) as response:
                 if not response.next_request:

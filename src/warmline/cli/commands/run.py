@@ -38,7 +38,7 @@ def command(
     Piped input is added to the prompt, or is the prompt. With --continue or --resume and no
     prompt, an interrupted turn is finished.
     """
-    from warmline.transport.http import load_certificates
+    from warmline.transport.network import load_certificates
 
     load_certificates()
     from warmline.agent.options import Options

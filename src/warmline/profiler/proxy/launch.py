@@ -33,7 +33,7 @@ def usual_upstream(environ: Mapping[str, str]) -> str:
     """Where the client would have gone without the proxy, if the environment leaves no doubt."""
     urls = {environ[name] for names in _VARIABLES.values() for name in names if environ.get(name)}
     keyed = [providers()[name] for name in ("anthropic", "openai")]
-    found = urls or {each.base_url for each in keyed if environ.get(each.key_variable)}
+    found = urls or {each.base_url for each in keyed if environ.get(each.key_variable or "")}
     if len(found) != 1:
         raise InputError("Name the provider, as in --upstream https://api.anthropic.com.")
     return found.pop()
