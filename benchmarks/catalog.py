@@ -111,7 +111,7 @@ async def run_warmline(tasks: list[dict], scratch: Path):
                 await agent.turn(Text(task["query"]))
                 ends.append(len(lab.exchanges))
                 found = await catalog.search(task["query"], ROUTED, wait_seconds=0)
-                routed.append(sorted({*needed(task), *(entry.name for entry in found)}))
+                routed.append(sorted({*needed(task), *(match.entry.name for match in found)}))
             specs = {name: each.spec for name, each in catalog.entries.items() if each.group}
     failed = [e.result.text for e in shown if isinstance(e, ToolFinished) and e.result.is_error]
     assert not failed, failed

@@ -124,7 +124,7 @@ async def test_the_head_matches_its_snapshot(bench):
 async def test_other_agents_instruction_files_are_fallbacks(bench, name):
     (bench.workspace / name).write_text("From the fallback.")
     await bench.turn("task")
-    assert b"From the fallback." not in bench.last.body
+    assert (b"From the fallback." in bench.last.body) == (name == "CLAUDE.md")
     (bench.workspace / "AGENTS.md").unlink()
     await bench.turn("task")
     assert b"From the fallback." in head(bench.last)[-1]

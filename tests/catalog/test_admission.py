@@ -229,7 +229,8 @@ async def test_an_agent_definition_is_a_role_behind_the_same_head(bench, step):
     put(bench.workspace, ".claude/agents/critic.md", definition)
     await bench.turn("go", [step, call("write", path="x", content="x"), Answer("No flaws.")])
     parent, child = bench.lab.exchanges[:2]
-    assert b"with the role critic. Find the flaws. You are read-only" in child.body
+    assert b"with the role critic. Find the flaws." in child.body
+    assert b"You are read-only" in child.body
     assert child.json["tools"] == parent.json["tools"]
     assert results(bench) == ["No flaws."]
     assert not (bench.workspace / "x").exists()

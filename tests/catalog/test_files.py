@@ -69,7 +69,7 @@ def test_a_skill_is_read_however_it_was_saved(repo, content):
         ("---\ndescription: [a]\n---\nTag it.", "must be text"),
         ("---\ndescription: " + "[" * 5000 + "\n---\nTag it.", "too deeply nested"),
         (SKILL.encode("utf-16"), "save it as UTF-8"),
-        (SKILL + "x" * 1_000_000, "at most 1,000,000 bytes"),
+        (SKILL + "x" * 1_000_000, "over 1,000,000 bytes"),
     ],
     ids=lambda value: str(value)[:20],
 )
@@ -158,7 +158,7 @@ def test_other_agents_definitions_and_rules_are_read_and_survive_publishing(repo
 def test_mcp_json_launches_only_once_trusted_and_then_from_a_cached_listing(repo):
     starts = repo.root / "starts"
     good = {"command": sys.executable, "args": [mcp_server.__file__], "env": {"STARTS": "starts"}}
-    servers = {"calc": good | {"autoApprove": []}, "old": {"type": "sse", "url": "x"}}
+    servers = {"calc": good | {"autoApprove": []}, "old": {"type": "ws", "url": "x"}}
     repo.put(".mcp.json", json.dumps({"mcpServers": servers}))
     assert repo.entries() == {}
     assert "warmline trust" in repo.warnings.pop()
@@ -166,7 +166,7 @@ def test_mcp_json_launches_only_once_trusted_and_then_from_a_cached_listing(repo
 
     set_trust(Home.find(), repo.root, trusted=True)
     assert repo.entries()["calc__add"].schema["required"] == ["a", "b"]
-    assert repo.warnings.pop().endswith('the type "sse" is not supported. Use stdio or http.')
+    assert repo.warnings.pop().endswith('the type "ws" is not supported. Use stdio, http or sse.')
     assert repo.entries()["calc__add"].read_only
     (process,) = starts.read_text().split()
     assert not Path("/proc", process).exists()

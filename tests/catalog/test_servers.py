@@ -292,7 +292,7 @@ async def test_a_refusal_is_explained_without_the_secret(bench, monkeypatch):
         await bench.turn("go", [use("locked__x"), use("leaks__x")])
     finally:
         site.stop()
-    assert "locked could not start" in results(bench)[0]
+    assert "locked needs a sign-in" in results(bench)[0]
     assert "401" in results(bench)[0]
     assert '"bad key ${TOKEN}"' in results(bench)[1]
 

@@ -14,7 +14,9 @@ from warmline.agent.parts import Parts
 from warmline.agent.result import ENDINGS, Ending, Result
 from warmline.agent.shared_prefix import SharedPrefix
 from warmline.agent.status import NextRequest, Status, current_status, next_request
+from warmline.agent.user_commands import UserCommands
 from warmline.cache.rules import providers
+from warmline.catalog.catalog import Catalog
 from warmline.config.settings import Settings
 from warmline.errors import InputError
 from warmline.session.events import LoggedEvent, Replied, UserMessage
@@ -58,6 +60,20 @@ class Agent:
     def ended_jobs(self) -> list[str]:
         """How each job ended, of those that the model has not heard about yet."""
         return self.parts.background.ended_jobs()
+
+    @property
+    def catalog(self) -> Catalog:
+        """For the MCP servers: their state, and signing in."""
+        return self.parts.runtime.catalog
+
+    def commands(self) -> dict[str, str]:
+        """The help of each skill, command file and MCP prompt that the user can type, by name."""
+        return UserCommands(self.parts).summaries()
+
+    async def expand_command(self, name: str, arguments: str) -> list[Text | Image] | None:
+        """What to send after the line `/name arguments`. None if there is no such command."""
+        self._loop.require_idle()
+        return await UserCommands(self.parts).expand(name, arguments)
 
     def skills(self) -> dict[str, str]:
         """Each skill's description, by name."""

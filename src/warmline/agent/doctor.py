@@ -3,14 +3,13 @@
 import os
 import shutil
 from collections.abc import Iterator
-from typing import Literal
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from warmline.agent.agent import Agent
 from warmline.agent.factory import open_agent
 from warmline.agent.options import Options
+from warmline.agent.setup_report import Check, picked_up
 from warmline.errors import WarmlineError
 from warmline.session.live import AnyEvent, Notice
 from warmline.tools import sandbox
@@ -19,20 +18,18 @@ from warmline.wire.messages import Text
 _PROBE = "This only tests the connection. Call no tools, and reply with the one word: ok."
 
 
-class Check(Struct, frozen=True):
-    name: str
-    status: Literal["ok", "warning", "failed"]
-    detail: str
-
-
 async def examine(options: Options, *, probe: bool) -> list[Check]:
     checks = list(_programs(os.environ.get("PATH")))
 
+    def warn(text: str) -> None:
+        checks.append(Check("settings", "warning", text))
+
     def listen(event: AnyEvent) -> None:
         if isinstance(event, Notice) and event.level == "warning":
-            checks.append(Check("settings", "warning", event.text))
+            warn(event.text)
 
     try:
+        checks.extend(list(picked_up(options.workspace.resolve(), os.environ, warn)))
         async with open_agent(replace(options, mode="plan", max_steps=1), listen) as agent:
             try:
                 checks.extend(_session(agent))
@@ -42,7 +39,7 @@ async def examine(options: Options, *, probe: bool) -> list[Check]:
                 agent.parts.recorder.log.path.unlink()
     except WarmlineError as error:
         checks.append(Check("settings", "failed", str(error)))
-    return checks
+    return list(dict.fromkeys(checks))
 
 
 def _programs(path: str | None) -> Iterator[Check]:

@@ -79,7 +79,7 @@ def _runtime(options: Options, services: Services, listener: Listener) -> Runtim
     def warn(text: str) -> None:
         listener(Notice(text))
 
-    settings = services.settings or checkout_settings(home, root, services.environ, warn)
+    settings = services.settings or checkout_settings(home, workspace, services.environ, warn)
     settings = _with_flags(settings, options)
     for misspelling in misspellings(settings.permissions):
         warn(misspelling)
@@ -87,7 +87,16 @@ def _runtime(options: Options, services: Services, listener: Listener) -> Runtim
         settings.check_role(options.role)
     folders = tuple(_added_folder(workspace, name) for name in settings.folders)
     servers = {**settings.mcp, **options.mcp_servers}
-    catalog_context = CatalogContext(home, root, services.environ, services.clock, warn)
+    permissions = Permissions(settings.permissions, workspace)
+    catalog_context = CatalogContext(
+        home,
+        root,
+        services.environ,
+        services.clock,
+        warn,
+        permissions.may_read,
+        settings.other_agents,
+    )
     return Runtime(
         home=home,
         workspace=workspace,
@@ -96,7 +105,7 @@ def _runtime(options: Options, services: Services, listener: Listener) -> Runtim
         settings=settings,
         environ=services.environ,
         clock=services.clock,
-        permissions=Permissions(settings.permissions, workspace),
+        permissions=permissions,
         learned=Learned(home.state),
         catalog=Catalog(catalog_context, settings.catalog, servers),
         extra_tools=services.tools,

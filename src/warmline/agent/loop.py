@@ -4,10 +4,12 @@ import asyncio
 from typing import TypeAlias
 
 from warmline.agent.compaction.overflow import OverflowHandler
+from warmline.agent.execution.hooks import MessageRefusedError
 from warmline.agent.parts import Parts
 from warmline.agent.result import ENDINGS, Ending
 from warmline.errors import InputError
 from warmline.session.events import Replied, UserMessage
+from warmline.session.live import Notice
 from warmline.text import valid_text
 from warmline.wire.failures import ProviderError
 from warmline.wire.messages import AssistantTurn, Image, Text
@@ -34,6 +36,7 @@ class Loop:
         """Work on a message or, given none, carry on from where the session was cut off."""
         parts = self._parts
         self.require_idle()
+        await parts.hooks.before_message(content)
         if content:
             self._append_message(content)
         elif not parts.conversation.history.awaits_reply:
@@ -87,7 +90,7 @@ class Loop:
         await parts.keeper.end_wait()
         parts.background.message_waiting.clear()
         while self.queued:
-            self._append_message(self.queued.pop(0))
+            await self._append_queued()
         await parts.catalog_notes.suggest()
         overflow = OverflowHandler(parts.recorder, parts.client, parts.checkpoints)
         while True:
@@ -119,8 +122,19 @@ class Loop:
             if parts.scope.kind == "interactive":
                 await parts.keeper.end_wait(returned=False)
             await parts.keeper.stop()
+            await parts.hooks.close()
         finally:
             parts.recorder.log.close()
+
+    async def _append_queued(self) -> None:
+        """Append the first queued message. A hook that refuses it does not end the turn."""
+        try:
+            await self._parts.hooks.before_message(self.queued[0])
+        except MessageRefusedError as error:
+            self.queued.pop(0)
+            self.recorder.show(Notice(str(error)))
+        else:
+            self._append_message(self.queued.pop(0))
 
     def _append_message(self, content: Message) -> None:
         parts = self._parts

@@ -12,6 +12,7 @@ from warmline.agent.costs.steps import StepLimit
 from warmline.agent.prompts import prompt
 from warmline.cache.rules import Rules
 from warmline.config.settings import Role
+from warmline.tools.base import Action
 
 _BUILT_IN_BRIEFINGS = ("explore", "worker")
 
@@ -35,6 +36,8 @@ class AgentScope(Struct, frozen=True):
     siblings: Siblings | None = None
     duties: str = ""
     """The text of the agent definition that the role comes from."""
+    tool_checks: tuple[Callable[[Action], None], ...] = ()
+    """Each raises for a call that a definition, its own or an ancestor's, does not allow."""
 
     def briefing(self, role: Role) -> str:
         """The text of the role note, or "" for an ordinary session."""

@@ -25,7 +25,7 @@ from warmline.agent.waits.keeper import Keeper
 from warmline.session.live import SubagentEvent
 from warmline.session.log import SessionLog
 from warmline.session.recorder import Recorder
-from warmline.tools.base import ToolContext
+from warmline.tools.base import Action, ToolContext
 
 
 def build_parts(runtime: Runtime, log: SessionLog, scope: AgentScope) -> Parts:
@@ -64,8 +64,12 @@ def build_parts(runtime: Runtime, log: SessionLog, scope: AgentScope) -> Parts:
         read_only = notes.mode == "plan" or role.read_only or scope.read_only
         return tool_context(runtime, recorder, read_only=read_only)
 
+    def hold(action: Action) -> None:
+        for check in (*scope.tool_checks, catalog_notes.hold):
+            check(action)
+
     subagents = Subagents(runtime, recorder, scope, background, spawn)
-    hooks = Hooks(runtime, recorder, is_subagent=is_subagent)
+    hooks = Hooks(runtime, recorder, scope.role if is_subagent else None, lambda: notes.mode)
     observers: list[Observer] = [notes, catalog_notes, hooks]
     if runtime.settings.auto_commit:
         observers.append(Commits(recorder, current_context))
@@ -73,11 +77,11 @@ def build_parts(runtime: Runtime, log: SessionLog, scope: AgentScope) -> Parts:
         runtime,
         recorder,
         admission,
-        session_tools(runtime, recorder, subagents, background),
+        session_tools(runtime, recorder, subagents, background, budget),
         current_context,
         keeper.awaiting,
         observers,
-        catalog_notes.hold,
+        hold,
         scope.role if is_subagent else None,
     )
     return Parts(

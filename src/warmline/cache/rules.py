@@ -99,6 +99,12 @@ class Rules(Capabilities, frozen=True, forbid_unknown_fields=True):
     """How long a stream may hold nothing but pings."""
     normal_stops: tuple[str, ...] = ()
     """This server's own stop reasons for a reply that ended well."""
+    web_search: str | None = None
+    """The type of the server's own search tool."""
+    search_dollars: Annotated[float, Meta(ge=0)] = 0
+    """The fee for one search, beside its tokens."""
+    model_aliases: dict[str, str] = msgspec.field(default_factory=dict)
+    """The models that an agent definition's short names, such as `haiku`, mean on this route."""
     price_list: str | None = None
     """The provider's id in genai-prices."""
     price_multiple: Annotated[float, Meta(gt=0)] = 1

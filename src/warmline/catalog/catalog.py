@@ -4,16 +4,16 @@ import asyncio
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec.structs import replace
 
 from warmline.catalog.context import CatalogContext
-from warmline.catalog.entries import TEAM, Entry, built_in
+from warmline.catalog.entries import TEAM, Entry, built_in, plain_name
 from warmline.catalog.files import EntryFiles
 from warmline.catalog.mcp.server import Server
 from warmline.config.catalog import CatalogSettings, McpServer
-from warmline.config.other_agents import UserFolders
+from warmline.errors import InputError
 from warmline.wire.prompt import digest
 from warmline.wire.request import ToolSpec
 
@@ -22,6 +22,12 @@ if TYPE_CHECKING:
 
 # A database that answers at all does so in far less. A slower one's entries arrive as news.
 _TEAM_WAIT_SECONDS = 2
+
+
+class Match(NamedTuple):
+    entry: Entry
+    is_close: bool
+    """False if it shares only a stray word or a topic with the query."""
 
 
 class Catalog:
@@ -35,8 +41,8 @@ class Catalog:
         self.root = context.root
         self.servers = _servers(servers, context)
         self._context = context
-        user = UserFolders({"HOME": str(context.home.config), **context.environ})
-        self._files = EntryFiles(self.root, context.home.config, user, context.warn)
+        self._files = EntryFiles(context)
+        self._invoked: set[Path] = set()
         self._built_in: list[Entry] = []
         self._from_files = self._files.entries()
         self._from_team: list[Entry] = []
@@ -60,7 +66,11 @@ class Catalog:
     def skill_folders(self, keys: Iterable[str]) -> list[Path]:
         """The folders of the skills loaded under these keys, whose files the model may read."""
         loaded = (self.entries.get(key.split()[1]) for key in keys if key.startswith("body "))
-        return [Path(e.file).parent for e in loaded if e and e.kind == "skill" and e.file]
+        return [*self._invoked, *(folder for entry in loaded for folder in _own_folder(entry))]
+
+    def open_folder(self, skill: Entry) -> None:
+        """Let the model read the files of a skill that the user has invoked."""
+        self._invoked.update(_own_folder(skill))
 
     def set_built_ins(self, specs: Sequence[ToolSpec]) -> None:
         self._built_in = [built_in(spec) for spec in specs]
@@ -81,6 +91,14 @@ class Catalog:
             *(server.check_listing(wait_seconds) for server in self.servers.values())
         )
 
+    def server_named(self, name: str) -> Server:
+        if not (server := self.servers.get(plain_name(name))):
+            known = (
+                f"The servers are {', '.join(self.servers)}" if self.servers else "None is set up"
+            )
+            raise InputError(f"There is no MCP server named {name!r}. {known}.")
+        return server
+
     def server_of(self, name: str) -> Server | None:
         """The server that offers a tool of this name or, going by the name, might."""
         entry = self.entries.get(name)
@@ -90,14 +108,17 @@ class Catalog:
             (each for key, each in self.servers.items() if name.startswith(f"{key}__")), None
         )
 
-    async def search(self, query: str, limit: int, wait_seconds: float) -> list[Entry]:
+    async def search(self, query: str, limit: int, wait_seconds: float) -> list[Match]:
         entries = self.entries
-        names = await self._finder.search(entries, query, limit, wait_seconds)
+        ranked = await self._finder.search(entries, query, limit, wait_seconds)
         # An exact name comes first. Another session may have indexed entries that this one lacks.
-        found = [
-            entries[name] for name in dict.fromkeys([query.strip(), *names]) if name in entries
+        exact = {query.strip(): True}
+        found = (exact | ranked | exact).items()
+        matches = [Match(entries[name], is_close) for name, is_close in found if name in entries]
+        # A note always names the built-ins, so as a far match they could only mislead.
+        return [each for each in matches if each.is_close or each.entry not in self._built_in][
+            :limit
         ]
-        return found[:limit]
 
     async def close(self) -> None:
         closing = [server.close() for server in self.servers.values()]
@@ -152,10 +173,15 @@ def _servers(settings: Mapping[str, McpServer], context: CatalogContext) -> dict
     return servers
 
 
+def _own_folder(entry: Entry | None) -> list[Path]:
+    has_one = entry and entry.kind == "skill" and entry.file and not entry.command.typed
+    return [Path(entry.file).parent] if entry and has_one else []
+
+
 def _same_to_the_model(first: Entry, second: Entry) -> bool:
     if second.group == TEAM and second.kind == "tool":
         return first.kind == "tool"
-    return replace(first, file="", group="") == replace(second, file="", group="")
+    return replace(first, file="", group="").version == replace(second, file="", group="").version
 
 
 def _origin(entry: Entry) -> str:

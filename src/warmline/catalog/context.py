@@ -17,3 +17,7 @@ class CatalogContext(Struct, frozen=True):
     clock: Clock
     warn: Callable[[str], None]
     """Tells the user."""
+    may_read: Callable[[Path], bool]
+    """False for a file that a permission rule hides."""
+    other_agents: bool
+    """Look in other agents' folders too."""

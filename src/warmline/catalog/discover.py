@@ -4,7 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from warmline.catalog.catalog import Catalog
+from warmline.catalog.catalog import Catalog, Match
 from warmline.catalog.entries import Entry
 from warmline.catalog.mcp.schemas import providers_accept
 from warmline.session.conversation import Conversation
@@ -52,13 +52,13 @@ class Discover:
 
         return Action("discover", "read", query, run)
 
-    def _show(self, found: list[Entry], absent: list[str]) -> ToolOutcome:
+    def _show(self, found: list[Match], absent: list[str]) -> ToolOutcome:
         history = self._conversation.history
         texts: list[str] = []
         admitted: list[str] = []
         defined: list[ToolSpec] = []
         room = _MOST_CHARACTERS
-        for entry in found:
+        for entry, _ in found:
             card = entry.card()
             if history.shows(entry.key("card")) or history.shows(entry.key("body")):
                 texts.append(f"{entry.name} ({entry.kind}): already shown above.")
@@ -71,7 +71,14 @@ class Discover:
                     defined.append(entry.spec)
                     card = f"{entry.name} (tool): added to your tools. Call it directly."
                 texts.append(card)
-        texts = texts or ["Nothing in the catalog matches. Try other words."]
+        for server in dict.fromkeys(self._catalog.server_of(entry.name) for entry, _ in found):
+            text, key = (server and server.guidance()) or ("", "")
+            if text and not history.shows(key):
+                texts.append(text)
+                admitted.append(key)
+        if found and not any(match.is_close for match in found):
+            texts.append("None of these matches closely, so what you need may be absent.")
+        texts = texts or ["Nothing in the catalog matches. Try other words, or do without."]
         text = "\n\n".join([*texts, *absent])
         return ToolOutcome(text, admitted=tuple(admitted), tools=tuple(defined))
 

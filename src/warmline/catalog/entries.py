@@ -12,7 +12,7 @@ from warmline.wire.messages import Json
 from warmline.wire.prompt import digest
 from warmline.wire.request import ToolSpec
 
-Kind: TypeAlias = Literal["tool", "skill", "agent", "policy"]
+Kind: TypeAlias = Literal["tool", "skill", "agent", "policy", "resource"]
 
 TEAM = "the team"
 
@@ -22,6 +22,28 @@ _LONGEST_NAME = 64
 _LONGEST_DESCRIPTION = 2_000
 # Below the bound on a tool's result, which would cut out the middle.
 _LONGEST_BODY = 28_000
+_UNSHOWN = ("command", "agent", "unused")
+
+
+class CommandOptions(Struct, frozen=True):
+    """How the user invokes a skill as `/name arguments`."""
+
+    offered: bool = True
+    typed: str = ""
+    """Its name with any folders, such as `git:commit`. Only a one-file command has one."""
+    hint: str = ""
+    parameters: tuple[str, ...] = ()
+    """Names for the arguments, in order."""
+    codex_syntax: bool = False
+
+
+class AgentOptions(Struct, frozen=True):
+    """What an agent definition limits or chooses, in its own file's words."""
+
+    tools: tuple[str, ...] | None = None
+    """None for all."""
+    denied_tools: tuple[str, ...] = ()
+    model: str = ""
 
 
 class Entry(Struct, frozen=True):
@@ -42,13 +64,23 @@ class Entry(Struct, frozen=True):
     read_only: bool = False
     """A tool or an agent that says that it changes nothing."""
     remote_name: str = ""
-    """What its server calls a tool."""
+    """What its server calls a tool, or a resource's URI."""
     manual: bool = False
     """A skill that only the user may invoke. The model is not told of it."""
+    command: CommandOptions = CommandOptions()
+    agent: AgentOptions = AgentOptions()
+    unused: tuple[str, ...] = ()
+    """The keys of its file that Warmline has no use for."""
 
     @property
     def version(self) -> str:
-        return digest(msgspec.json.encode(self))
+        """Changes with what the model is shown, and stays the same across releases."""
+        fields = msgspec.structs.asdict(self)
+        return digest(msgspec.json.encode({k: v for k, v in fields.items() if k not in _UNSHOWN}))
+
+    @property
+    def command_name(self) -> str:
+        return self.command.typed or self.name
 
     @property
     def spec(self) -> ToolSpec:
@@ -66,14 +98,17 @@ class Entry(Struct, frozen=True):
         if self.schema is not None:
             return self.spec.text
         how = "Give it a task with use" if self.kind == "agent" else "Load it with use"
+        if self.command.hint:
+            how += f', giving it {{"arguments": "{self.command.hint}"}}'
         return f"{self.summary(_LONGEST_DESCRIPTION)}\n{how}."
 
-    def text(self) -> str:
-        body = self.body
+    def text(self, filled_in: str | None = None) -> str:
+        """The body, or the same with its arguments `filled_in`, cut to size."""
+        body = self.body if filled_in is None else filled_in
         if len(body) > _LONGEST_BODY:
             rest = f"Read {self.file} for the rest." if self.file else "The rest is left out."
             body = f"{body[:_LONGEST_BODY]}\n[Cut here. {rest}]"
-        if self.kind == "skill" and self.file:
+        if self.kind == "skill" and self.file and not self.command.typed:
             return f"{body}\n\n[The skill's own files are in {PurePath(self.file).parent}.]"
         return body
 

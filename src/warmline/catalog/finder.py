@@ -53,8 +53,11 @@ class Finder:
 
     async def search(
         self, entries: Mapping[str, Entry], query: str, limit: int, wait_seconds: float
-    ) -> list[str]:
-        """Rank by words alone if embeddings that began `wait_seconds` ago are not ready."""
+    ) -> dict[str, bool]:
+        """Find names, the best first, each with whether it matches closely.
+
+        Rank by words alone if embeddings that began `wait_seconds` ago are not ready.
+        """
         async with self._lock:
             # Another session in this repository may have indexed other entries since.
             if entries is not self._indexed or self._stamp != self._file_stamp():
@@ -67,8 +70,11 @@ class Finder:
         assert embedding
         waited = self._loop.time() - self._embedding_began
         await asyncio.wait([embedding], timeout=wait_seconds - waited)
-        found = await asyncio.to_thread(index.search, query, limit, by_meaning=embedding.done())
-        return [document.name for document in found]
+        by_meaning = embedding.done()
+        found = await asyncio.to_thread(index.search, query, limit, by_meaning=by_meaning)
+        names = [document.name for document in found]
+        close = await asyncio.to_thread(index.close_matches, query, names, by_meaning=by_meaning)
+        return {name: name in close for name in names}
 
     async def close(self) -> None:
         self._closed = True

@@ -2,9 +2,10 @@
 
 import asyncio
 import math
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
 from pathlib import Path
+from typing import TypeVar
 
 from msgspec.structs import replace
 
@@ -14,10 +15,13 @@ from warmline.catalog.builtins.web_fetch import WebFetch
 from warmline.catalog.catalog import Catalog
 from warmline.catalog.context import CatalogContext
 from warmline.catalog.entries import Entry
+from warmline.catalog.mcp.server import Server
 from warmline.clock import SystemClock
-from warmline.config.catalog import repository_servers
-from warmline.config.load import load_settings
+from warmline.config.load import checkout_settings
 from warmline.config.places import Home, repository_root
+from warmline.tools.permissions import Permissions
+
+_T = TypeVar("_T")
 
 
 class Inventory:
@@ -33,14 +37,17 @@ class Inventory:
     ) -> None:
         home = Home.find(environ)
         self.root = repository_root(workspace.resolve())
-        loaded = load_settings(home, self.root, environ, warn)
+        loaded = checkout_settings(home, workspace.resolve(), environ, warn)
         self.settings = replace(
             loaded.catalog,
             database=database or loaded.catalog.database,
             embeddings=embeddings or loaded.catalog.embeddings,
         )
         self._servers = loaded.mcp
-        self._context = CatalogContext(home, self.root, environ, SystemClock(), warn)
+        may_read = Permissions(loaded.permissions, workspace.resolve()).may_read
+        self._context = CatalogContext(
+            home, self.root, environ, SystemClock(), warn, may_read, loaded.other_agents
+        )
 
     def entries(self, *, with_team: bool = True) -> list[Entry]:
         async def gather() -> list[Entry]:
@@ -52,15 +59,26 @@ class Inventory:
     def search(self, query: str, limit: int) -> list[Entry]:
         async def find() -> list[Entry]:
             async with self._opened(with_team=True) as catalog:
-                return await catalog.search(query, limit, wait_seconds=math.inf)
+                found = await catalog.search(query, limit, wait_seconds=math.inf)
+                return [match.entry for match in found]
 
         return asyncio.run(find())
 
+    def with_server(self, name: str, work: Callable[[Server], Awaitable[_T]]) -> _T:
+        """Do something with one MCP server, such as sign in, without starting the others."""
+
+        async def run() -> _T:
+            catalog = Catalog(self._context, self.settings, self._servers)
+            try:
+                return await work(catalog.server_named(name))
+            finally:
+                await catalog.close()
+
+        return asyncio.run(run())
+
     @asynccontextmanager
     async def _opened(self, with_team: bool) -> AsyncIterator[Catalog]:
-        context = self._context
-        servers = repository_servers(context.home, self.root, context.warn)
-        catalog = Catalog(context, self.settings, servers | self._servers)
+        catalog = Catalog(self._context, self.settings, self._servers)
         catalog.set_built_ins([Recall.spec, Todo.spec, WebFetch.spec])
         try:
             await catalog.list_servers(wait_seconds=None)

@@ -1,113 +1,113 @@
-"""Skills, agent definitions and policies: Markdown, with YAML front matter."""
+"""Skills, commands, agent definitions and policies, as the files that people write."""
 
-import json
-import re
-from typing import Any
+import tomllib
 
-from warmline.catalog.entries import Entry, Kind, plain_name
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from warmline.catalog.entries import AgentOptions, CommandOptions, Entry, Kind, plain_name
+from warmline.catalog.front_matter import FrontMatter, quoted
 from warmline.errors import InputError
 
-_FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*$", re.DOTALL | re.MULTILINE)
-_ONE_LINE_VALUE = re.compile(r"^([\w-]+):[ \t]+([^\s'\"|>].*)$", re.MULTILINE)
-# YAML would read these globs as an alias, and as a tag with no value.
-_BARE_GLOB_ITEM = re.compile(r"^([ \t]*-[ \t]+)([*!]\S*)[ \t]*$", re.MULTILINE)
-_COMMA_OUTSIDE_BRACES = re.compile(r",(?![^{]*\})")
-# Real front matter is a few lines. YAML parsers recurse, and libyaml's has no limit of its own.
-_LONGEST_FRONT_MATTER = 20_000
-_MOST_BRACKETS = 200
 # Claude Code's, Cursor's and Copilot's names for a rule's globs.
 _PATH_KEYS = ("paths", "globs", "applyTo")
-_CHANGING_TOOLS = {"*", "bash", "edit", "multiedit", "notebookedit", "shell", "write"}
+_READING_TOOLS = {"read", "grep", "glob", "ls", "notebookread", "todowrite", "todoread", "todo"}
+_READING_TOOLS |= {"webfetch", "websearch", "web_fetch", "web_search", "skill"}
+# These describe a file, and ask nothing of an agent.
+_REMARKS = {"name", "license", "metadata", "version", "author", "tags", "compatibility", "color"}
 
 
-def parse_entry(text: str, kind: Kind, default_name: str) -> Entry:
-    """Raises `InputError`, which says what is wrong but not where."""
-    fields, body = _split(text)
-    name = plain_name(_text(fields, "name") if kind != "policy" else "") or plain_name(default_name)
-    description = _text(fields, "description")
-    if not body:
+class _CodexAgent(Struct):
+    description: str
+    developer_instructions: str
+    name: str = ""
+    model: str = ""
+    sandbox_mode: str = ""
+
+
+def parse_entry(text: str, kind: Kind, default_name: str, *, is_command: bool = False) -> Entry:
+    """A command is a skill that needs no description. Errors do not name the file."""
+    fields = FrontMatter(text)
+    name = plain_name(fields.text("name") if kind != "policy" else "") or plain_name(default_name)
+    entry = Entry(name, kind, fields.text("description"), body=fields.body)
+    if not entry.body:
         raise InputError("it has no text below its front matter")
-    if kind == "policy":
-        paths = tuple(glob for key in _PATH_KEYS for glob in _list(fields, key))
-        unconditional = not (paths or description or "alwaysApply" in fields)
-        always = unconditional or _text(fields, "alwaysApply").lower() == "true"
-        title = body.partition("\n")[0].lstrip("# ")
-        return Entry(name, kind, description or title, body=body, paths=paths, always=always)
-    if not description:
+    if kind != "policy" and not (entry.description or is_command):
         raise InputError("it needs a `description:` in front matter between two `---` lines")
-    tools = {tool.partition("(")[0].lower() for tool in _list(fields, "tools")}
-    read_only = kind == "agent" and bool(tools) and not tools & _CHANGING_TOOLS
-    manual = _text(fields, "disable-model-invocation").lower() == "true"
-    return Entry(name, kind, description, body=body, read_only=read_only, manual=manual)
+    entry = {"policy": _policy, "agent": _agent}.get(kind, _skill)(entry, fields)
+    title = entry.body.partition("\n")[0].lstrip("# ")
+    unused = tuple(key for key in fields.unread() if key not in _REMARKS)
+    return replace(entry, description=entry.description or title, unused=unused)
+
+
+def parse_codex_agent(text: str, default_name: str) -> Entry:
+    try:
+        table = tomllib.loads(text)
+        agent = msgspec.convert(table, _CodexAgent)
+    except (ValueError, RecursionError) as error:
+        raise InputError(str(error)) from error
+    return Entry(
+        plain_name(agent.name or default_name),
+        "agent",
+        agent.description,
+        body=agent.developer_instructions.strip(),
+        read_only=agent.sandbox_mode == "read-only",
+        agent=AgentOptions(model=agent.model),
+        unused=tuple(key for key in table if key not in _CodexAgent.__struct_fields__),
+    )
 
 
 def render_entry(entry: Entry) -> str:
     """The text that `parse_entry` turns back into this entry."""
+    agent, command = entry.agent, entry.command
+    optional = {
+        "permissionMode": entry.read_only and "plan",
+        "disallowedTools": agent.denied_tools,
+        "model": agent.model,
+        "disable-model-invocation": entry.manual,
+        "argument-hint": command.hint,
+        "arguments": command.parameters,
+    }
     fields: dict[str, object] = {"description": entry.description}
+    fields |= {key: value for key, value in optional.items() if value}
     if entry.kind == "policy":
         fields |= {"paths": entry.paths, "alwaysApply": entry.always}
-    if entry.read_only:
-        fields["tools"] = "read"
-    if entry.manual:
-        fields["disable-model-invocation"] = True
-    lines = [f"{key}: {_quoted(value)}" for key, value in fields.items()]
+    if agent.tools is not None:
+        fields["tools"] = agent.tools
+    if not command.offered:
+        fields["user-invocable"] = False
+    lines = [f"{key}: {quoted(value)}" for key, value in fields.items()]
     return "\n".join(["---", *lines, "---", entry.body])
 
 
-def _split(text: str) -> tuple[dict[str, Any], str]:
-    if not text.lstrip().startswith("---"):
-        return {}, text.strip()
-    if not (match := _FRONT_MATTER.match(text)):
-        raise InputError("its front matter has no closing `---` line")
-    fields = _load_yaml(match[1]) or {}
-    if not isinstance(fields, dict):
-        raise InputError("its front matter must be `key: value` lines")
-    return fields, text[match.end() :].strip()
+def _policy(entry: Entry, fields: FrontMatter) -> Entry:
+    paths = tuple(glob for key in _PATH_KEYS for glob in fields.items(key))
+    always = fields.flag("alwaysApply", default=not (paths or entry.description))
+    return replace(entry, paths=paths, always=always)
 
 
-def _load_yaml(source: str) -> Any:
-    import yaml
-
-    if len(source) > _LONGEST_FRONT_MATTER or sum(map(source.count, "[{")) > _MOST_BRACKETS:
-        raise InputError("its front matter is too long or too deeply nested")
-    # The base loader makes every value a string, so `name: no` stays a name.
-    loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
-    # Text copied from a web page has no-break spaces, which YAML does not take for spaces.
-    source = source.replace("\xa0", " ")
-    source = _BARE_GLOB_ITEM.sub(lambda item: item[1] + _quoted(item[2]), source)
-    # Claude Code and Cursor write values that YAML forbids: `Use when: x`, and `*.py`.
-    lenient = _ONE_LINE_VALUE.sub(_quote_value, source)
-    try:
-        try:
-            return yaml.load(source, loader)
-        except yaml.YAMLError:
-            return yaml.load(lenient, loader)
-    except (yaml.YAMLError, RecursionError) as error:
-        mark = getattr(error, "problem_mark", None)
-        place = f" near line {mark.line + 2}" if mark else ""
-        raise InputError(f"its front matter is not valid YAML{place}") from error
+def _skill(entry: Entry, fields: FrontMatter) -> Entry:
+    command = CommandOptions(
+        hint=fields.text("argument-hint"),
+        parameters=fields.items("arguments", spaces_too=True),
+        offered=fields.flag("user-invocable", default=True),
+    )
+    description = " ".join(filter(None, [entry.description, fields.text("when_to_use")]))
+    # Without a description, the model could not tell when to use it.
+    manual = fields.flag("disable-model-invocation") or not description
+    return replace(entry, description=description, manual=manual, command=command)
 
 
-def _quote_value(line: re.Match[str]) -> str:
-    key, value = line[1], line[2].strip()
-    return line[0] if value.startswith("[") else f"{key}: {_quoted(value)}"
-
-
-def _quoted(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False)
-
-
-def _text(fields: dict[str, Any], key: str) -> str:
-    value = fields.get(key, "")
-    if not isinstance(value, str):
-        raise InputError(f"its `{key}` must be text; put it in quotes")
-    return value.strip()
-
-
-def _list(fields: dict[str, Any], key: str) -> list[str]:
-    """Written as a list, or as one string with commas."""
-    value = fields.get(key, [])
-    items = _COMMA_OUTSIDE_BRACES.split(value) if isinstance(value, str) else value
-    if not all(isinstance(item, str) for item in items):
-        raise InputError(f"its `{key}` must be a list of names or globs")
-    return [item.strip() for item in items if item.strip()]
+def _agent(entry: Entry, fields: FrontMatter) -> Entry:
+    tools = fields.items("tools", spaces_too=True)
+    model = fields.text("model")
+    options = AgentOptions(
+        tools=tools if tools and "*" not in tools else None,
+        denied_tools=fields.items("disallowedTools", spaces_too=True),
+        model="" if model == "inherit" else model,
+    )
+    only_reads = bool(tools) and {t.partition("(")[0].lower() for t in tools} <= _READING_TOOLS
+    read_only = fields.text("permissionMode") == "plan" or only_reads
+    manual = fields.flag("disable-model-invocation")
+    return replace(entry, read_only=read_only, manual=manual, agent=options)

@@ -3,11 +3,13 @@
 from collections.abc import Mapping
 
 import msgspec
+from msgspec.structs import replace
 
 from warmline.catalog.catalog import Catalog
 from warmline.catalog.entries import Entry
 from warmline.catalog.mcp.schemas import problems
 from warmline.catalog.mcp.server import Server
+from warmline.catalog.templates import Template
 from warmline.session.conversation import Conversation
 from warmline.tools.arguments import parse_arguments
 from warmline.tools.base import Action, Tool, ToolContext, ToolError, ToolOutcome, tool_spec
@@ -36,11 +38,13 @@ class Use:
         conversation: Conversation,
         built_ins: Mapping[str, Tool],
         subagents: Tool,
+        session: str,
     ) -> None:
         self._catalog = catalog
         self._conversation = conversation
         self._built_ins = built_ins
         self._subagents = subagents
+        self._session = session
 
     def prepare(self, arguments: Json, context: ToolContext) -> Action:
         """Return the real tool's action, so that permissions apply to that and not to `use`."""
@@ -56,12 +60,19 @@ class Use:
             raise self._unknown(name)
         if entry.kind == "agent":
             return self._subagents.prepare(given | {"role": name}, context)
-        return _answer(entry, self._load(entry))
+        return _answer(entry, self._load(entry, given))
 
-    def _load(self, entry: Entry) -> ToolOutcome:
-        if self._conversation.history.shows(entry.key("body")):
+    def _load(self, entry: Entry, arguments: Json) -> ToolOutcome:
+        typed = " ".join(map(str, arguments.values()))
+        if self._conversation.history.shows(entry.key("body")) and not typed:
             return ToolOutcome(f"{entry.name} is already loaded above, and has not changed.")
-        return ToolOutcome(entry.text(), admitted=(entry.key("body"),))
+        if entry.kind != "skill":
+            return ToolOutcome(entry.text(), admitted=(entry.key("body"),))
+        template = Template(entry, typed, self._catalog.root, self._session)
+        text = entry.text(template.text())
+        if template.commands():
+            text += "\n[Each !`command` stands for its output. Run those that you need.]"
+        return ToolOutcome(text, admitted=(entry.key("body"),))
 
     def _call(self, server: Server, name: str, arguments: Json) -> Action:
         cached = self._catalog.entries.get(name)
@@ -75,11 +86,20 @@ class Use:
                 raise self._unknown(name)
             if cached and cached.read_only and not entry.read_only:
                 raise ToolError(f"{name} is no longer read-only, so it was not run. Call it again.")
-            return self._check(entry, arguments) or await server.call(entry.remote_name, arguments)
+            outcome = self._check(entry, arguments) or await server.call(entry, arguments)
+            return self._with_guidance(outcome, server)
 
         subject = msgspec.json.encode(arguments).decode()
         confined = bool(cached and cached.read_only)
         return Action(name, "execute", subject, run, confined=confined, approved_whole=True)
+
+    def _with_guidance(self, outcome: ToolOutcome, server: Server) -> ToolOutcome:
+        """Add the server's instructions to a call that no `discover` came before."""
+        text, key = server.guidance() or ("", "")
+        if not text or self._conversation.history.shows(key):
+            return outcome
+        text = f"{outcome.text}\n\n[{text}]"
+        return replace(outcome, text=text, admitted=(*outcome.admitted, key))
 
     def _check(self, entry: Entry, arguments: Json) -> ToolOutcome | None:
         if not (found := problems(arguments, entry.schema or {})):

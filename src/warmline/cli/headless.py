@@ -1,6 +1,7 @@
 """Runs one turn to its end, and turns how it ended into an exit code."""
 
 import asyncio
+import re
 import signal
 import sys
 from collections.abc import Sequence
@@ -10,8 +11,9 @@ from warmline.agent.factory import open_agent
 from warmline.agent.options import Options, Services
 from warmline.agent.result import Ending
 from warmline.cli.progress import JsonLines, Progress
-from warmline.errors import WarmlineError
+from warmline.errors import InputError, WarmlineError
 from warmline.session.live import Notice
+from warmline.text import one_line
 from warmline.wire.messages import Image, Text
 
 _FAILURES = {
@@ -25,9 +27,11 @@ def run_headless(
     content: Sequence[Text | Image],
     display: JsonLines | Progress,
     services: Services | None = None,
+    prompt: str | None = None,
 ) -> None:
+    """`prompt` is the part of `content` that was typed, which may be `/name arguments`."""
     try:
-        asyncio.run(_run(options, content, display, services))
+        asyncio.run(_run(options, content, display, services, prompt or ""))
     except asyncio.CancelledError:
         sys.exit(130)
 
@@ -37,6 +41,7 @@ async def _run(
     content: Sequence[Text | Image],
     display: JsonLines | Progress,
     services: Services | None,
+    prompt: str,
 ) -> None:
     task = asyncio.current_task()
     assert task
@@ -46,7 +51,7 @@ async def _run(
         if agent.status().mode == "plan" and options.mode is None:
             display.show(Notice("Still in plan mode; pass --mode build to leave it.", "info"))
         try:
-            ending = await agent.turn(*content)
+            ending = await agent.turn(*content, *await _expansion(agent, prompt))
         except asyncio.CancelledError:
             await _finish(agent, display, "interrupted")
             raise
@@ -56,6 +61,21 @@ async def _run(
         await _finish(agent, display, ending)
         if ending in _FAILURES:
             raise WarmlineError(_FAILURES[ending])
+
+
+async def _expansion(agent: Agent, prompt: str) -> list[Text | Image]:
+    """Expand a command. Any other prompt that starts with a slash, such as a path, is just text."""
+    if not (typed := re.fullmatch(r"\s*/([^\s/]+)(?:\s+(.*))?", prompt, re.DOTALL)):
+        return []
+    name = typed[1]
+    if (expansion := await agent.expand_command(name, typed[2] or "")) is not None:
+        return expansion
+    from difflib import get_close_matches
+
+    if close := get_close_matches(name, agent.commands(), n=1, cutoff=0.8):
+        raise InputError(f"There is no command /{one_line(name)}. Did you mean /{close[0]}?")
+    agent.warn(f"No command or skill is named /{one_line(name)}, so the prompt goes as it is.")
+    return []
 
 
 async def _finish(

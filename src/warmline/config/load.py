@@ -11,8 +11,9 @@ from typing import Any
 import msgspec
 
 from warmline.cache.rules import Rules
-from warmline.config.catalog import McpServer, repository_servers
-from warmline.config.places import Home
+from warmline.config.catalog import McpServer
+from warmline.config.importers.merge import with_other_agents
+from warmline.config.places import Home, repository_root
 from warmline.config.settings import ENDPOINT_SETTINGS, FORMAT, Role, Settings
 from warmline.config.trust import PROJECT_SETTINGS, is_trusted, last_trusted_settings
 from warmline.errors import InputError
@@ -46,6 +47,9 @@ def load_settings(
     project = _parse(content, project_file)
     user = _parse(read_untrusted(home.settings_file), home.settings_file)
     trusted = is_trusted(home, root, None if content is None else {PROJECT_SETTINGS: content})
+    # With it, a repository could lift the deny rules in the user's own Claude Code settings.
+    if project.pop("other_agents", None) is not None:
+        warn(f"Ignored other_agents in {project_file}: only {home.settings_file} can set it.")
     harmless, guarded = _split_guarded(project, user)
     if guarded and not trusted:
         warn(
@@ -68,12 +72,18 @@ def load_settings(
 
 
 def checkout_settings(
-    home: Home, root: Path, environ: Mapping[str, str], warn: Callable[[str], None]
+    home: Home, workspace: Path, environ: Mapping[str, str], warn: Callable[[str], None]
 ) -> Settings:
-    """With the servers of `.mcp.json`."""
-    settings = load_settings(home, root, environ, warn)
-    servers = repository_servers(home, root, warn) | settings.mcp
-    return msgspec.structs.replace(settings, mcp=servers)
+    """Load the settings, and add what other agents' files set."""
+    settings = load_settings(home, repository_root(workspace), environ, warn)
+    if not settings.other_agents:
+        return settings
+    return with_other_agents(settings, home, workspace, environ, warn)
+
+
+def reads_other_agents(home: Home) -> bool:
+    user = _parse(read_untrusted(home.settings_file), home.settings_file)
+    return bool(user.get("other_agents", True))
 
 
 def _split_guarded(project: Json, user: Json) -> tuple[Json, list[str]]:
@@ -86,7 +96,7 @@ def _split_guarded(project: Json, user: Json) -> tuple[Json, list[str]]:
             guarded.remove("permissions")
     # A false price would defeat the limit on dollars.
     for name, facts in harmless.get("models", {}).items():
-        for key in ("prices", "price_list", "price_multiple", "base_model"):
+        for key in ("prices", "price_list", "price_multiple", "base_model", "search_dollars"):
             if facts.pop(key, None) is not None:
                 guarded.append(f"models.{name}.{key}")
     for name, role in harmless.get("roles", {}).items():

@@ -1,17 +1,32 @@
 """Where other coding agents keep their settings, instructions, skills and transcripts."""
 
+import os
 from collections.abc import Mapping
 from pathlib import Path
 
-INSTRUCTION_NAMES = ("AGENTS.md", "CLAUDE.md", "GEMINI.md")
-# Each may hold `skills`, `agents` and `rules`, in a repository and under the home folder.
-ENTRY_FOLDERS = (".agents", ".claude", ".codex", ".cursor")
+CLAUDE = ".claude"
+CODEX = ".codex"
+
+CLAUDE_INSTRUCTIONS = "CLAUDE.md"
+# Beside `AGENTS.md`, in any folder of a repository.
+SHARED_INSTRUCTIONS = (CLAUDE_INSTRUCTIONS, f"{CLAUDE}/{CLAUDE_INSTRUCTIONS}")
+FALLBACK_INSTRUCTIONS = "GEMINI.md"
+LOCAL_INSTRUCTIONS = ("CLAUDE.local.md", "AGENTS.override.md")
+
+# In a repository and in the home folder. Each may hold `skills`, `commands`, `agents` and `rules`.
+ENTRY_FOLDERS = (".agents", CLAUDE, CODEX, ".cursor")
 COPILOT_RULES = ".github/instructions"
 
 # In a repository, weakest first.
 CLAUDE_SETTINGS = (".claude/settings.json", ".claude/settings.local.json")
 OMP_SETTINGS = (".omp/config.yml",)
 MCP_SERVERS = ".mcp.json"
+
+# Inside Codex's folder, whether the user's or a repository's.
+CODEX_SETTINGS = "config.toml"
+CODEX_HOOKS = "hooks.json"
+CODEX_RULES = "rules/*.rules"
+CODEX_PROMPTS = "prompts"
 
 
 class UserFolders:
@@ -23,15 +38,26 @@ class UserFolders:
 
     @property
     def claude(self) -> Path:
-        return self._folders("CLAUDE_CONFIG_DIR", self.home / ".claude")[0]
+        return self._folders("CLAUDE_CONFIG_DIR", self.home / CLAUDE)[0]
 
     @property
     def claude_settings(self) -> Path:
         return self.claude / "settings.json"
 
     @property
+    def claude_state(self) -> Path:
+        """The file that holds the servers added with `claude mcp add`."""
+        moved = self._environ.get("CLAUDE_CONFIG_DIR")
+        return (self.claude if moved else self.home) / ".claude.json"
+
+    @property
+    def instructions(self) -> list[Path]:
+        override = filter(os.path.isfile, [self.codex / "AGENTS.override.md"])
+        return [self.claude / CLAUDE_INSTRUCTIONS, next(override, self.codex / "AGENTS.md")]
+
+    @property
     def codex(self) -> Path:
-        return self._folders("CODEX_HOME", self.home / ".codex")[0]
+        return self._folders("CODEX_HOME", self.home / CODEX)[0]
 
     @property
     def omp_settings(self) -> Path:
@@ -41,7 +67,7 @@ class UserFolders:
 
     @property
     def entry_folders(self) -> list[Path]:
-        moved = {".claude": self.claude, ".codex": self.codex}
+        moved = {CLAUDE: self.claude, CODEX: self.codex}
         return [moved.get(name, self.home / name) for name in ENTRY_FOLDERS]
 
     def transcript_folders(self) -> list[Path]:
@@ -54,9 +80,9 @@ class UserFolders:
         cline_data = [root / "data" for root in folders("CLINE_DIR", home / ".cline")]
         cline_sessions = [root / "sessions" for root in folders("CLINE_DATA_DIR", *cline_data)]
         stores = [
-            (folders("CLAUDE_CONFIG_DIR", home / ".claude", config / "claude"), "projects"),
-            (folders("CODEX_HOME", home / ".codex"), "sessions"),
-            (folders("CODEX_HOME", home / ".codex"), "archived_sessions"),
+            (folders("CLAUDE_CONFIG_DIR", home / CLAUDE, config / "claude"), "projects"),
+            (folders("CODEX_HOME", home / CODEX), "sessions"),
+            (folders("CODEX_HOME", home / CODEX), "archived_sessions"),
             (folders("OPENCODE_DATA_DIR", data / "opencode"), ""),
             ([data / "opencode" / name for name in folders("OPENCODE_DB")], ""),
             ([data / "kilo", *(data / "kilo" / name for name in folders("KILO_DB"))], ""),
@@ -80,3 +106,8 @@ class UserFolders:
         value = self._environ.get(variable, "")
         names = [value] if value and Path(value).exists() else value.split(",")
         return [Path(name.strip()).expanduser() for name in names if name.strip()] or [*defaults]
+
+
+def alias_variable(alias: str) -> str:
+    """The variable with which Claude Code's users say what `haiku`, `sonnet` or `opus` means."""
+    return f"ANTHROPIC_DEFAULT_{alias.upper()}_MODEL"

@@ -82,11 +82,29 @@ class TlsSettings(Section, frozen=True):
     """The client's own certificate, and its key if that is in another file."""
 
 
+Moment = Literal[
+    "session_start",
+    "message",
+    "before_tool",
+    "after_tool",
+    "turn_end",
+    "subagent_end",
+    "session_end",
+]
+
+
 class Hook(Section, frozen=True):
-    on: Literal["before_tool", "after_tool", "turn_end"]
+    on: Moment
     command: str
     tools: tuple[str, ...] = ("*",)
     timeout: Annotated[float, Meta(gt=0, le=3600)] = 30
+    background: bool = False
+    """Nothing waits for it, and its answer is ignored."""
+    event: str = ""
+    """Claude Code's name for the moment, for a hook that speaks its protocol."""
+    matcher: str = ""
+    only: tuple[str, ...] = ()
+    """Permission rules, of which a call must match one."""
 
 
 class Settings(Section, frozen=True):
@@ -104,6 +122,10 @@ class Settings(Section, frozen=True):
     """How the model sees the repository."""
     folders: tuple[str, ...] = ()
     """Folders outside the workspace that the tools may read and change."""
+    imports: tuple[str, ...] = ()
+    """Files outside the repository that its instructions may import."""
+    other_agents: bool = True
+    """Read the instructions, commands, rules, hooks and servers of Claude Code and Codex."""
     auto_commit: bool = False
     hooks: tuple[Hook, ...] = ()
     limits: Limits = Limits()

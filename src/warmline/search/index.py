@@ -22,6 +22,11 @@ Progress = Callable[[int, int], None]
 
 # How many documents each of words and meaning puts forward.
 _CANDIDATES = 50
+# A close match has most of the query's words, or this many.
+_CLOSE_WORDS = 3
+# Or this cosine. With the default model, unrelated needs score up to 0.24 against the built-in
+# tools, and their paraphrases from 0.34.
+_CLOSE_MEANING = 0.33
 # Vectors are saved this often, so that an interrupted sync keeps its work.
 _PASSAGES_PER_SAVE = 64
 _LONGEST_QUERY = 10_000
@@ -146,6 +151,23 @@ class Index:
                 best = self._with_meaning(embedder, query, best, limit)
             found = self._store.read(best[:limit])
         return sorted(found, key=lambda document: best.index(document.name))
+
+    def close_matches(self, query: str, names: list[str], *, by_meaning: bool = True) -> set[str]:
+        """Those of some results that share more with the query than a stray word or a topic."""
+        query = _cleaned(query[:_LONGEST_QUERY])
+        words = query_words(query)
+        if not (words and names):
+            return set()
+        embedder = self._embedder() if by_meaning else None
+        with self._lock:
+            by_word = self._store.scores_by_word(words, names)
+            vectors = self._store.vectors(embedder.id, names) if embedder else {}
+        enough = min(len(words) // 2 + 1, _CLOSE_WORDS)
+        close = {name for name in names if sum(name in scores for scores in by_word) >= enough}
+        if embedder and vectors.keys() - close:
+            meaning = embedder.embed_query(query)
+            close |= {name for name, each in vectors.items() if each @ meaning >= _CLOSE_MEANING}
+        return close
 
     def documents(self) -> list[Document]:
         with self._lock:

@@ -131,6 +131,15 @@ class RequestFailed(Event, frozen=True, tag="request_failed"):
     """The reply had started, so the call was probably billed even if no usage came."""
 
 
+class Searched(Event, frozen=True, tag="searched"):
+    """A request made for `web_search`. It is billed, and is no part of the conversation."""
+
+    usage: Usage | None
+    searches: int
+    fee: float
+    """Estimated dollars for the searches, beside the tokens."""
+
+
 class Unanswered(Event, frozen=True, tag="unanswered"):
     """Stands in for a reply that never came, so that what was sent need not be touched."""
 
@@ -255,6 +264,7 @@ LoggedEvent: TypeAlias = (
     | RequestSent
     | Replied
     | RequestFailed
+    | Searched
     | Unanswered
     | ToolStarted
     | ToolFinished

@@ -39,6 +39,7 @@ TRAITS = {
     "terminal": Traits("text", takes_command=True),
     "use": Traits("name"),
     "web_fetch": Traits("url"),
+    "web_search": Traits("query"),
     "write": Traits("path", "edit"),
 }
 

@@ -55,11 +55,12 @@ class Statement(Struct, frozen=True):
 
 
 class _Call(Struct, frozen=True):
-    purpose: events.Purpose
+    purpose: events.Purpose | Literal["search"]
     route: events.Route
     at: float
     usage: Usage | None
     first_token: float | None = None
+    fee: float = 0
 
 
 class Ledger:
@@ -81,6 +82,10 @@ class Ledger:
                 self._calls.append(call)
             case events.RequestFailed() if event.usage or event.began:
                 self._calls.append(_Call(event.purpose, self._route, event.at, event.usage))
+            case events.Searched():
+                self._calls.append(
+                    _Call("search", self._route, event.at, event.usage, fee=event.fee)
+                )
             case events.Break() | events.Miss():
                 self._losses.append((event, self._route))
             case events.RouteChanged():
@@ -101,7 +106,7 @@ class Ledger:
         calls = self._all_calls()
         total = self._line("total", calls)
         known = [call for call in calls if call.usage and call.usage.cache_reported]
-        cached = _total([call for call in known if call.purpose != "keepalive"])
+        cached = _total([call for call in known if call.purpose not in ("keepalive", "search")])
         return Statement(
             total=total,
             lines=list(self._lines()),
@@ -123,7 +128,12 @@ class Ledger:
         return [call for ledger in self._family() for call in ledger._calls]
 
     def _lines(self) -> Iterator[Line]:
-        names = {"step": "steps", "summary": "checkpoints", "keepalive": "keep-alives"}
+        names = {
+            "step": "steps",
+            "summary": "checkpoints",
+            "keepalive": "keep-alives",
+            "search": "web searches",
+        }
         for purpose, name in names.items():
             if calls := [call for call in self._calls if call.purpose == purpose]:
                 yield self._line(name, calls)
@@ -142,7 +152,7 @@ class Ledger:
         if call.usage.dollars is not None:
             return call.usage.dollars
         tariff = self._tariff(call.route.model, call.at)
-        return tariff.cost(call.usage) if tariff else None
+        return tariff.cost(call.usage) + call.fee if tariff else None
 
     def _loss(self, event: events.Break | events.Miss, route: events.Route) -> Loss:
         if isinstance(event, events.Break):
@@ -157,7 +167,10 @@ class Ledger:
     def _lifetime_warnings(self, calls: Sequence[_Call]) -> Iterator[str]:
         for call in calls:
             default = self._rules(call.route.model).default_ttl
-            if not (default and call.usage and call.usage.writes_by_ttl):
+            # A search's writes are the server's own doing.
+            if call.purpose == "search" or not (
+                default and call.usage and call.usage.writes_by_ttl
+            ):
                 continue
             billed = " and ".join(call.usage.writes_by_ttl)
             asked = [call.route.ttl or default, call.route.head_ttl or default]

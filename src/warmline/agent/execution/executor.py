@@ -20,7 +20,7 @@ from warmline.session.log import LogWriteError
 from warmline.session.recorder import Recorder
 from warmline.text import one_line
 from warmline.tools.base import Action, Tool, ToolContext, ToolError, ToolOutcome
-from warmline.wire.messages import ToolCall, ToolResult
+from warmline.wire.messages import Json, ToolCall, ToolResult
 
 # These run together; workers that touch one file are caught by the check for stale edits.
 _CONCURRENT = frozenset({"agent", "discover", "glob", "grep", "read"})
@@ -74,6 +74,18 @@ class Executor:
                             tasks.create_task(self._answer(call, cut_off and call is calls[-1]))
                 except ExceptionGroup as failures:
                     raise failures.exceptions[0] from None
+
+    async def run_aside(self, tool: str, arguments: Json) -> str:
+        """Make a call for a command that the user typed: checked like the model's, but not logged.
+
+        Raises `ToolError` if it is refused.
+        """
+        call, context = ToolCall("", tool, msgspec.json.encode(arguments).decode()), self._context()
+        action = self._prepare(call, context, cut_off=False)
+        await self._authorise(call, action, context)
+        for observer in self._observers:
+            await observer.before(call, action)
+        return self._admission.output((await action.run()).text).strip()
 
     def close_open_calls(self, cause: str) -> None:
         """A provider accepts no history in which a call lacks its result."""

@@ -8,13 +8,15 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from warmline.agent.execution.background import Background
+from warmline.agent.execution.definitions import ToolLimit, chosen_model
 from warmline.agent.model.lifetimes import longest_ttl, role_ttl
+from warmline.agent.model.routes import new_route
 from warmline.agent.result import Ending
 from warmline.agent.runtime import Runtime
 from warmline.agent.scope import AgentScope, Siblings
 from warmline.catalog.entries import Entry
 from warmline.config.settings import KINDS
-from warmline.errors import WarmlineError
+from warmline.errors import InputError, WarmlineError
 from warmline.session import events
 from warmline.session.log import SessionLog
 from warmline.session.recorder import Recorder
@@ -75,7 +77,12 @@ class Subagents:
         self._background = background
         self._spawn = spawn
         self._slots = asyncio.Semaphore(runtime.settings.limits.parallel_agents)
-        self._siblings: dict[tuple[int, bool], Siblings] = {}
+        self._siblings: dict[tuple[int, bool, str], Siblings] = {}
+
+    @property
+    def is_nested(self) -> bool:
+        """Whether the agent that has this tool is itself a subagent."""
+        return self._scope.depth > 0
 
     def prepare(self, arguments: Json, context: ToolContext) -> Action:
         wanted = parse_arguments(arguments, _Arguments)
@@ -118,7 +125,12 @@ class Subagents:
     def _new_child(self, wanted: _Arguments, inherited: AgentScope) -> Subagent:
         step = self._recorder.conversation.steps
         self._siblings = {key: each for key, each in self._siblings.items() if key[0] == step}
-        siblings = self._siblings.setdefault((step, wanted.fork), Siblings())
+        defined = self._definition(wanted.role)
+        route = self._recorder.conversation.route
+        # A fork is only worth having on the model whose cache holds its history.
+        if defined and not wanted.fork:
+            route = self._route_for(defined)
+        siblings = self._siblings.setdefault((step, wanted.fork, route.model), Siblings())
         scope = replace(
             inherited,
             role=wanted.role,
@@ -127,25 +139,55 @@ class Subagents:
             siblings=siblings,
             duties="",
         )
-        if defined := self._definition(wanted.role):
-            read_only = scope.read_only or defined.read_only
-            scope = replace(scope, duties=defined.text(), read_only=read_only)
-        log = self._forked_log(scope) if wanted.fork else self._fresh_log(scope)
+        if defined:
+            limit = ToolLimit(defined, self._runtime.workspace, self._recorder.warn)
+            scope = replace(
+                scope,
+                duties=f"{defined.text()}\n\n{limit.describe()}".strip(),
+                read_only=scope.read_only or defined.read_only,
+                tool_checks=(*scope.tool_checks, limit.check),
+            )
+        log = self._forked_log(scope) if wanted.fork else self._fresh_log(scope, route)
         child = self._spawn(log, scope)
         if wanted.fork:
             detach_from_parent(child.recorder)
         return child
 
-    def _fresh_log(self, scope: AgentScope) -> SessionLog:
+    def _route_for(self, defined: Entry) -> events.Route:
+        """The route to a definition's own model or, with a warning if it is unusable, this one."""
+        runtime, current = self._runtime, self._recorder.conversation.route
+        try:
+            if (model := chosen_model(defined, runtime, current.model)) == current.model:
+                return current
+            endpoint = runtime.endpoints.of(model)
+            endpoint.check()
+            url = None
+            if endpoint is runtime.endpoints.of(current.model):
+                model = endpoint.in_region_of(model, current.model)
+                url = endpoint.url_after_switch(model, current.base_url)
+            return replace(new_route(runtime, model, url, defined.name, "subagent"), head_ttl=None)
+        except InputError as error:
+            self._recorder.warn(
+                f"The agent {defined.name} runs on {current.model}, not {defined.agent.model}: "
+                f"{str(error).rstrip('.')}."
+            )
+            return current
+
+    def _fresh_log(self, scope: AgentScope, route: events.Route) -> SessionLog:
         runtime, conversation = self._runtime, self._recorder.conversation
-        route = conversation.route
+        # Another model has efforts of its own, and is left at its default.
+        same_model = route.model == conversation.route.model
         ttl = role_ttl(runtime, route.model, scope.role, scope.kind)
         # A longer lifetime may not follow a shorter one.
         head_ttl = longest_ttl(runtime.rules(route.model), [route.head_ttl, ttl])
         route = replace(route, ttl=ttl, head_ttl=head_ttl)
-        started = replace(conversation.started, route=route, effort=conversation.base_effort)
+        started = replace(
+            conversation.started,
+            route=route,
+            effort=conversation.base_effort if same_model else None,
+        )
         opening: list[events.LoggedEvent] = [replace(started, at=runtime.clock.now())]
-        if conversation.effort and conversation.effort != conversation.base_effort:
+        if same_model and conversation.effort and conversation.effort != conversation.base_effort:
             opening.append(events.EffortChanged(conversation.effort, appended=True))
         return self._log(opening, scope, inherited=0)
 

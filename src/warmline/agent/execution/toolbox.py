@@ -1,8 +1,10 @@
 """The tools of a session, and the surroundings that they run in."""
 
+from warmline.agent.costs.budget import Budget
 from warmline.agent.execution.background import Background
 from warmline.agent.execution.subagents import Subagents
-from warmline.agent.notes.instructions import project_tier
+from warmline.agent.execution.web_search import WebSearch
+from warmline.agent.notes.instructions import session_instructions
 from warmline.agent.prompts import prompt
 from warmline.agent.runtime import Runtime
 from warmline.catalog.builtins.recall import Recall
@@ -24,7 +26,7 @@ from warmline.wire.request import Head, ToolSpec
 def new_start(runtime: Runtime, route: Route, effort: str | None) -> Started:
     """Only the tools, the prompt file and what the repository holds go into the head."""
     strategy = runtime.strategy
-    instructions = runtime.redact(project_tier(repository_root(runtime.workspace)))
+    instructions = runtime.redact(session_instructions(runtime).project_tier())
     project = "\n\n".join(filter(None, [instructions, runtime.redact(strategy.project_text())]))
     head = Head(_declared_tools(runtime), strategy.system_prompt(prompt("system")), project)
     overview_length = len(project) - len(instructions)
@@ -47,7 +49,11 @@ def _declared_tools(runtime: Runtime) -> tuple[ToolSpec, ...]:
 
 
 def session_tools(
-    runtime: Runtime, recorder: Recorder, subagents: Subagents, background: Background
+    runtime: Runtime,
+    recorder: Recorder,
+    subagents: Subagents,
+    background: Background,
+    budget: Budget,
 ) -> dict[str, Tool]:
     """A function that came after the head was frozen cannot join it, and is reached by `use`."""
     if only := runtime.strategy.tools:
@@ -55,15 +61,22 @@ def session_tools(
     declared = {spec.name for spec in recorder.conversation.head.tools}
     late = [tool for tool in runtime.extra_tools if tool.spec.name not in declared]
     catalog, conversation = runtime.catalog, recorder.conversation
+    search = WebSearch(runtime, recorder, budget)
     rarer: list[Tool] = [
         Recall(recorder.log.events),
         Todo(),
         WebFetch(),
+        search,
         *runtime.strategy.entries,
         *late,
     ]
-    catalog.set_built_ins([tool.spec for tool in rarer])
-    use = Use(catalog, conversation, {tool.spec.name: tool for tool in rarer}, subagents)
+    if not subagents.is_nested:
+        catalog.set_built_ins(
+            [tool.spec for tool in rarer if tool is not search or search.tool_type]
+        )
+    use = Use(
+        catalog, conversation, {tool.spec.name: tool for tool in rarer}, subagents, recorder.id
+    )
     own: list[Tool] = [subagents, background, Discover(catalog, conversation), use]
     tools = [*runtime.extra_tools, *builtin_tools(), *own]
     return {tool.spec.name: tool for tool in tools}

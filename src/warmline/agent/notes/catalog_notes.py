@@ -63,7 +63,7 @@ class CatalogNotes:
             except WarmlineError as error:
                 self._recorder.warn(f"{error} No entries were suggested.")
             else:
-                self._append_likely(found)
+                self._append_likely([match.entry for match in found])
 
     def hold(self, action: Action) -> None:
         """Refuse a change until the model has read the policies for its files."""

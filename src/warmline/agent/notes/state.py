@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from datetime import date
 from pathlib import Path
 
-from warmline.agent.notes.instructions import folders_below, instructions_in, project_tier
+from warmline.agent.notes.instructions import folders_below, session_instructions
 from warmline.agent.notes.plans import HOW_TO_PRESENT
 from warmline.agent.runtime import Runtime
 from warmline.config.places import git_folders, repository_root
@@ -41,6 +41,7 @@ class StateNotes:
         self._role = role
         self._role_prompt = role_prompt
         self._root = repository_root(runtime.workspace)
+        self._files = session_instructions(runtime)
         topics = recorder.conversation.topics
         self.mode = topics.get("mode", "build")
         self._folders = {
@@ -58,9 +59,8 @@ class StateNotes:
 
     def _touch(self, paths: Iterable[Path]) -> None:
         """From now on, the instructions of the folders above these paths apply."""
-        for path in paths:
-            folders = folders_below(self._root, path)
-            self._folders.update(each for each in folders if instructions_in(each, self._root))
+        folders = set(folders_below(self._root, paths)) - self._folders
+        self._folders.update(filter(self._files.text_in, folders))
 
     def append_changes(self) -> None:
         conversation = self._recorder.conversation
@@ -97,19 +97,20 @@ class StateNotes:
         return "\n".join(f"{name}: {one_line(roles[name]['prompt'], 120)}" for name in custom)
 
     def _instructions(self) -> Iterator[Note]:
-        tier = self._runtime.redact(project_tier(self._root))
+        tier = self._runtime.redact(self._files.project_tier())
         changed = f"The project instructions changed, and are now:\n\n{tier or '(none)'}"
         yield from self._while_set(
             "project instructions",
             changed if tier != self._recorder.conversation.instructions else "",
             "The project instructions are again those in the system prompt.",
         )
-        personal = instructions_in(self._runtime.home.config)
+        personal = self._files.personal_text()
         yield from self._while_set("personal instructions", personal, "These were removed.")
         for folder in sorted(self._folders):
             topic = f"{_NESTED}{folder.relative_to(self._root)}/"
-            text = instructions_in(folder, self._root)
-            yield from self._while_set(topic, text, "These were removed.")
+            yield from self._while_set(topic, self._files.text_in(folder), "These were removed.")
+        for fault in self._files.faults:
+            self._recorder.warn(fault)
 
     def _while_set(self, topic: str, text: str, retraction: str) -> Iterator[Note]:
         """Nothing is said of what is absent, unless the model was told otherwise."""

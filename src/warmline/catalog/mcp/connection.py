@@ -1,29 +1,43 @@
-"""One live connection to an MCP server. The SDK is slow to import, and only this module does."""
+"""One live connection to an MCP server. The SDK is slow to import, so this is imported late."""
 
-import base64
 import logging
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO, TypeVar
 
 import httpx2
-import msgspec
 from mcp import Client, MCPError, StdioServerParameters, types
+from mcp.client.oauth import AuthorizationRequiredError, OAuthError
+from mcp.client.sse import sse_client
 from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.client.subscriptions import SubscriptionLost
+from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
+from mcp.shared.uri_template import UriTemplate
 
-from warmline.catalog.mcp.listings import RemoteTool
+from warmline.catalog.mcp import results
+from warmline.catalog.mcp.failures import SessionExpiredError, SignInNeededError
+from warmline.catalog.mcp.listings import FORMAT, Listing, RemotePrompt, RemoteResource, RemoteTool
+from warmline.catalog.mcp.repairs import ListingRepair
 from warmline.config.catalog import McpServer
+from warmline.text import one_line
 from warmline.tools.base import ToolError, ToolOutcome
-from warmline.tools.images import as_image
-from warmline.transport.http import LOOPBACK_DIRECT
-from warmline.wire.messages import Image, Json
+from warmline.transport.network import http_client
+from warmline.wire.messages import Json
 
+_T = TypeVar("_T")
 # Far above any real server, and so a sign of a listing that never ends.
+_MOST_ITEMS = 100_000
 _MOST_PAGES = 1_000
-_MOST_IMAGES = 4
+# Some servers list every file or row. The rest can still be read by URI.
+_MOST_RESOURCES = 1_000
+_MOST_INSTRUCTION_CHARACTERS = 4_000
+_CHANGES = (
+    types.ToolListChangedNotification,
+    types.PromptListChangedNotification,
+    types.ResourceListChangedNotification,
+)
 
 # Without a handler, the SDK's tracebacks about a server's stray output would reach the terminal.
 for _name in ("mcp", "client"):
@@ -31,51 +45,99 @@ for _name in ("mcp", "client"):
 
 
 class Connection:
-    def __init__(self, client: Client) -> None:
-        self._client = client
+    """Requests raise `ToolError`, `ConnectionError` if the server is gone, or one of `failures`."""
 
-    async def tools(self) -> list[RemoteTool]:
-        if self._client.server_capabilities.tools is None:
-            return []
-        tools: list[RemoteTool] = []
-        cursor = None
-        for _ in range(_MOST_PAGES):
-            page = await self._client.list_tools(cursor=cursor)
-            tools += map(_remote_tool, page.tools)
-            if not (cursor := page.next_cursor):
-                return tools
-        raise ValueError(f"its list of tools is over {_MOST_PAGES:,} pages long")
+    def __init__(self, client: Client, warn: Callable[[str], None]) -> None:
+        self._client = client
+        self._warn = warn
+
+    async def listing(self, now: float) -> Listing:
+        client = self._client
+        offered = client.server_capabilities
+        tools = await _all_pages(client.list_tools, "tools") if offered.tools else []
+        prompts = await self._optional(client.list_prompts, "prompts") if offered.prompts else []
+        resources = await self._resources() if offered.resources else []
+        instructions = (client.instructions or "").strip()
+        if len(instructions) > _MOST_INSTRUCTION_CHARACTERS:
+            instructions = f"{instructions[:_MOST_INSTRUCTION_CHARACTERS]}\n[Cut here.]"
+        return Listing(
+            FORMAT, now, [*map(_tool, tools)], resources, [*map(_prompt, prompts)], instructions
+        )
 
     async def call(self, name: str, arguments: Json) -> ToolOutcome:
-        """Raises `ConnectionError` if the server is gone."""
-        try:
-            result = await self._client.call_tool(name, arguments)
-        except MCPError as error:
-            if error.code == types.CONNECTION_CLOSED:
-                raise ConnectionError(error.message) from error
-            raise ToolError(f"The server refused the call: {error.message}") from error
-        except (ValueError, RuntimeError) as error:
-            raise ToolError(f"The server's answer cannot be used: {error}") from error
-        return _outcome(result)
+        return results.tool_result(await _answer(self._client.call_tool(name, arguments)))
+
+    async def read(self, uri: str, variables: Json) -> ToolOutcome:
+        if UriTemplate.is_template(uri):
+            uri = UriTemplate.parse(uri).expand(variables)
+        return results.resource_result(await _answer(self._client.read_resource(uri)))
+
+    async def prompt(self, name: str, arguments: dict[str, str]) -> ToolOutcome:
+        return results.prompt_result(await _answer(self._client.get_prompt(name, arguments)))
+
+    async def ping(self) -> None:
+        """Return once the server answers anything. The newest protocol has no ping of its own."""
+        with suppress(ToolError):
+            await _answer(self._client.list_tools())
 
     async def watch(self, on_change: Callable[[], None]) -> None:
-        """Since the 2026-07-28 protocol, a server reports changes only to those who subscribe."""
-        offered = self._client.server_capabilities.tools
-        if offered and offered.list_changed and self._client.protocol_version >= "2026-07-28":
-            with suppress(MCPError, SubscriptionLost):
-                async with self._client.listen(tools_list_changed=True) as changes:
+        """Subscribe to changes, which since the 2026-07-28 protocol reach only subscribers."""
+        offered = self._client.server_capabilities
+        tools, prompts, resources = (
+            bool(each and each.list_changed)
+            for each in (offered.tools, offered.prompts, offered.resources)
+        )
+        if (tools or prompts or resources) and self._client.protocol_version >= "2026-07-28":
+            with suppress(MCPError, SubscriptionLost, OAuthError):
+                async with self._client.listen(
+                    tools_list_changed=tools,
+                    prompts_list_changed=prompts,
+                    resources_list_changed=resources,
+                ) as changes:
                     async for _ in changes:
                         on_change()
+
+    async def _resources(self) -> list[RemoteResource]:
+        client = self._client
+        fixed = await self._optional(client.list_resources, "resources", _MOST_RESOURCES)
+        found = [RemoteResource(each.name, _description(each), str(each.uri)) for each in fixed]
+        for each in await self._optional(client.list_resource_templates, "resource_templates"):
+            try:
+                variables = tuple(UriTemplate.parse(each.uri_template).variable_names)
+            except ValueError as error:
+                self._warn(f"has a resource template that cannot be used: {one_line(str(error))}")
+            else:
+                found.append(
+                    RemoteResource(each.name, _description(each), each.uri_template, variables)
+                )
+        return found
+
+    async def _optional(
+        self, ask: Callable[..., Awaitable[Any]], field: str, limit: int = _MOST_ITEMS
+    ) -> list[Any]:
+        """List what the tools can do without, so that a failure here does not cost them."""
+        try:
+            return await _all_pages(ask, field, limit)
+        except (ToolError, ValueError) as error:
+            cause = error.__cause__
+            if not (isinstance(cause, MCPError) and cause.code == types.METHOD_NOT_FOUND):
+                self._warn(f"did not list its {field.replace('_', ' ')}: {one_line(str(error))}")
+            return []
 
 
 @asynccontextmanager
 async def connect(
-    server: McpServer, folder: Path, errors: TextIO, on_change: Callable[[], None]
+    server: McpServer,
+    folder: Path,
+    errors: TextIO,
+    auth: httpx2.Auth | None,
+    on_change: Callable[[], None],
+    warn: Callable[[str], None],
 ) -> AsyncIterator[Connection]:
-    """The SDK requires that the task which enters this also leaves it."""
+    """Connect. The SDK requires that the task which enters this also leaves it."""
 
     async def on_message(message: object) -> None:
-        if isinstance(message, types.ToolListChangedNotification):
+        if isinstance(message, _CHANGES):
             on_change()
 
     async def on_response(response: httpx2.Response) -> None:
@@ -83,56 +145,88 @@ async def connect(
         if response.is_error and response.request.method == "POST":
             print("HTTP", response.status_code, response.reason_phrase, file=errors, flush=True)
 
+    def new_client(*_: object, **__: object) -> httpx2.AsyncClient:
+        return http_client(
+            headers=server.headers,
+            auth=auth,
+            event_hooks={"response": [on_response]},
+            timeout=httpx2.Timeout(None, connect=server.timeout),
+        )
+
     async with AsyncExitStack() as stack:
-        if server.url:
-            http = httpx2.AsyncClient(
-                headers=server.headers,
-                event_hooks={"response": [on_response]},
-                timeout=httpx2.Timeout(None, connect=server.timeout),
-                mounts=LOOPBACK_DIRECT,
-            )
-            await stack.enter_async_context(http)
+        if server.sse:
+            transport = sse_client(server.url, httpx_client_factory=new_client)
+        elif server.url:
+            http = await stack.enter_async_context(new_client())
             transport = streamable_http_client(server.url, http_client=http)
         else:
             program, *arguments = server.command
             launch = StdioServerParameters(
-                command=program, args=arguments, env=server.env, cwd=folder
+                command=program, args=arguments, env=server.env, cwd=folder / server.cwd
             )
             transport = stdio_client(launch, errors)
         client = Client(
-            transport, message_handler=on_message, cache=None, validate_tool_results=False
+            transport,
+            message_handler=on_message,
+            middleware=[ListingRepair(warn)],
+            cache=None,
+            validate_tool_results=False,
         )
-        yield Connection(await stack.enter_async_context(client))
+        yield Connection(await stack.enter_async_context(client), warn)
 
 
-def _remote_tool(tool: types.Tool) -> RemoteTool:
+def sign_in_needed(error: BaseException) -> SignInNeededError | None:
+    """Translate the SDK's demand for a sign-in, and nothing else."""
+    if isinstance(error, AuthorizationRequiredError):
+        return SignInNeededError(error.challenge)
+    return error if isinstance(error, SignInNeededError) else None
+
+
+async def _answer(request: Awaitable[_T]) -> _T:
+    try:
+        return await request
+    except MCPError as error:
+        if _is_lost_session(error):
+            raise SessionExpiredError from error
+        # Servers use this error's code, -32000, for failures of their own too.
+        if isinstance(error, ConnectionClosedError):
+            raise ConnectionError(error.message) from error
+        raise ToolError(f"The server refused the call: {error.message}") from error
+    except OAuthError as error:
+        raise sign_in_needed(error) or ToolError(f"Authorization failed: {error}") from error
+    except (ValueError, RuntimeError) as error:
+        raise ToolError(f"The server's answer cannot be used: {error}") from error
+
+
+def _is_lost_session(error: MCPError) -> bool:
+    """The protocol says 404. Servers built on the TypeScript SDK's examples say this with 400."""
+    return isinstance(error, SessionNotFoundError) or "no valid session id" in error.message.lower()
+
+
+async def _all_pages(
+    ask: Callable[..., Awaitable[Any]], field: str, limit: int = _MOST_ITEMS
+) -> list[Any]:
+    items: list[Any] = []
+    cursor = None
+    for _ in range(_MOST_PAGES):
+        page = await _answer(ask(cursor=cursor))
+        items += getattr(page, field)
+        if not (cursor := page.next_cursor) or len(items) >= limit:
+            return items[:limit]
+    raise ValueError(f"its list of {field} is over {_MOST_PAGES:,} pages long")
+
+
+def _description(item: types.Tool | types.Prompt | types.Resource | types.ResourceTemplate) -> str:
+    return (item.description or item.title or "").strip()
+
+
+def _tool(tool: types.Tool) -> RemoteTool:
     read_only = bool(tool.annotations and tool.annotations.read_only_hint)
-    return RemoteTool(tool.name, tool.description or tool.title or "", tool.input_schema, read_only)
+    return RemoteTool(tool.name, _description(tool), tool.input_schema, read_only)
 
 
-def _outcome(result: types.CallToolResult) -> ToolOutcome:
-    parts = [_part(block) for block in result.content]
-    texts = [part for part in parts if isinstance(part, str)]
-    images = [part for part in parts if isinstance(part, Image)]
-    if not texts and result.structured_content is not None:
-        texts.append(msgspec.json.encode(result.structured_content).decode())
-    if len(images) > _MOST_IMAGES:
-        texts.append(f"[Only the first {_MOST_IMAGES} of {len(images)} images are shown.]")
-    return ToolOutcome("\n".join(texts), result.is_error, tuple(images[:_MOST_IMAGES]))
-
-
-def _part(block: types.ContentBlock) -> str | Image:
-    match block:
-        case types.TextContent():
-            return block.text
-        case types.ImageContent():
-            try:
-                return as_image(base64.b64decode(block.data)) or "[An image of an unknown type.]"
-            except (ToolError, ValueError) as error:
-                return f"[An image was left out: {error}]"
-        case types.EmbeddedResource(resource=types.TextResourceContents() as resource):
-            return f"{resource.uri}:\n{resource.text}"
-        case types.ResourceLink():
-            return f"[A link to {block.name}: {block.uri}]"
-        case _:
-            return f"[Content of the type {block.type}, which cannot be shown.]"
+def _prompt(prompt: types.Prompt) -> RemotePrompt:
+    arguments = prompt.arguments or []
+    names = tuple(each.name for each in arguments)
+    required = tuple(each.name for each in arguments if each.required)
+    return RemotePrompt(prompt.name, _description(prompt), names, required)

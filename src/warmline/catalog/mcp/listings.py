@@ -1,4 +1,4 @@
-"""Each MCP server's tools as they last were, so that a session need not start it to know them."""
+"""What each MCP server last offered, so that a session need not start it to know."""
 
 from pathlib import Path
 
@@ -18,10 +18,29 @@ class RemoteTool(Struct, frozen=True):
     read_only: bool = False
 
 
+class RemoteResource(Struct, frozen=True):
+    name: str
+    description: str
+    uri: str
+    variables: tuple[str, ...] = ()
+    """Those that the URI holds in braces, if it is a template."""
+
+
+class RemotePrompt(Struct, frozen=True):
+    name: str
+    description: str
+    arguments: tuple[str, ...] = ()
+    required: tuple[str, ...] = ()
+
+
 class Listing(Struct, frozen=True):
     format: int
     listed_at: float
     tools: list[RemoteTool]
+    resources: list[RemoteResource] = []
+    prompts: list[RemotePrompt] = []
+    instructions: str = ""
+    """The server's advice on using its tools."""
 
 
 def read_listing(path: Path) -> Listing | None:

@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING
 import click
 import msgspec
 
-from warmline.errors import InputError
+from warmline.errors import InputError, WarmlineError
 from warmline.text import one_line, plural, printable
 
 if TYPE_CHECKING:
     from warmline.catalog.entries import Entry
     from warmline.catalog.inventory import Inventory
+    from warmline.catalog.mcp.server import Server
 
 _JSON = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 _DATABASE = click.option("--database", metavar="URL", help="The team's PostgreSQL.")
@@ -78,6 +79,28 @@ def publish(prune: bool, database: str | None, embeddings: str | None, as_json: 
         click.echo(f"Added {changes.added}, changed {changes.changed}, removed {changes.removed}.")
 
 
+@command.command()
+@click.argument("name", metavar="SERVER")
+def login(name: str) -> None:
+    """Sign in to an MCP server that uses OAuth, in your browser."""
+
+    async def sign_in(server: "Server") -> None:
+        await server.sign_in(lambda text: click.echo(printable(text), err=True))
+        if server.failure:
+            raise WarmlineError(server.failure)
+        click.echo(printable(f"Signed in to {server.name}: {server.status}."))
+
+    _inventory(None, None).with_server(name, sign_in)
+
+
+@command.command()
+@click.argument("name", metavar="SERVER")
+def logout(name: str) -> None:
+    """Forget the sign-in to an MCP server, and ask it to revoke the tokens."""
+    _inventory(None, None).with_server(name, lambda server: server.sign_out())
+    click.echo(printable(f"Signed out of {name}."))
+
+
 @command.command("eval")
 @click.argument("catalog", type=_FILE)
 @click.argument("queries_file", metavar="QUERIES", type=_FILE)
@@ -124,7 +147,8 @@ def _inventory(database: str | None, embeddings: str | None) -> "Inventory":
 
 def _is_shared(entry: "Entry", root: Path) -> bool:
     if not entry.file:
-        return bool(entry.group)
+        # A server's resources may be the user's own documents.
+        return bool(entry.group) and entry.kind != "resource"
     return Path(entry.file).is_relative_to(root) and not Path.home().resolve().is_relative_to(root)
 
 

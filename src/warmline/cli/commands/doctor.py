@@ -19,7 +19,7 @@ _MARKS = {"ok": "✓", "warning": "!", "failed": "✗"}
 )
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 def command(model: str | None, base_url: str | None, probe: bool, as_json: bool) -> None:
-    """Check the settings, git, ripgrep and the sandbox."""
+    """Check the settings and programs, and list what is picked up from other agents."""
     import asyncio
 
     import msgspec
@@ -32,7 +32,7 @@ def command(model: str | None, base_url: str | None, probe: bool, as_json: bool)
         click.echo(msgspec.json.encode({"checks": checks}))
     else:
         for check in checks:
-            click.echo(printable(f"{_MARKS[check.status]} {check.name:<9}{check.detail}"))
+            click.echo(printable(f"{_MARKS[check.status]} {check.name:<13}{check.detail}"))
         if not probe:
             click.echo("Pass --probe to see whether the route caches.", err=True)
     sys.exit(any(check.status == "failed" for check in checks))

@@ -51,7 +51,7 @@ def command(
     content = _content(None if prompt == "-" else prompt, images or (), resuming)
     if not content and not resuming:
         raise click.UsageError("Give a prompt, as an argument or through a pipe.")
-    run_headless(Options(**choices), content, JsonLines() if as_json else Progress())
+    run_headless(Options(**choices), content, JsonLines() if as_json else Progress(), prompt=prompt)
 
 
 def _content(prompt: str | None, images: tuple[Path, ...], resuming: bool) -> "list[Text | Image]":

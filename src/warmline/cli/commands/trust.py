@@ -1,5 +1,6 @@
 """`warmline trust`"""
 
+import os
 from pathlib import Path
 
 import click
@@ -8,16 +9,32 @@ from warmline.text import printable
 
 
 @click.command("trust")
-@click.option("--revoke", is_flag=True, help="Stop trusting this repository.")
-def command(revoke: bool) -> None:
+@click.option("--revoke", is_flag=True, help="Stop trusting them.")
+@click.option(
+    "--user", is_flag=True, help="Your own Claude Code and Codex settings, not this repository's."
+)
+def command(revoke: bool, user: bool) -> None:
     """Let this repository's settings choose endpoints, permissions and commands.
 
-    Trust lapses when its settings files change.
+    Trust lapses when its settings files change. In Claude Code's and Codex's settings it covers
+    the allow rules, hooks and servers that are there now, and new ones need it again.
     """
+    from warmline.config.importers.merge import consents
+    from warmline.config.load import reads_other_agents
     from warmline.config.places import Home, repository_root
     from warmline.config.trust import set_trust
 
-    root = repository_root(Path.cwd())
-    set_trust(Home.find(), root, trusted=not revoke)
+    home, root = Home.find(), repository_root(Path.cwd())
+    if not user:
+        set_trust(home, root, trusted=not revoke)
+    if user or reads_other_agents(home):
+        personal, repository = consents(home, Path.cwd(), os.environ)
+        consent = personal if user else repository
+        if revoke:
+            consent.revoke()
+        else:
+            click.echo(printable(consent.describe(declined_too=True)), nl=False)
+            consent.accept()
+    whose = "Your own settings of other agents" if user else f"The settings of {root}"
     outcome = "are no longer trusted" if revoke else "are trusted, until they change"
-    click.echo(printable(f"The settings of {root} {outcome}."))
+    click.echo(printable(f"{whose} {outcome}."))

@@ -1,0 +1,260 @@
+"""Claude Code's and Codex's settings, read in place."""
+
+import json
+import os
+import shutil
+
+import pytest
+from click.testing import CliRunner
+
+from tests.support.agents import call
+from tests.support.bench_fixtures import bench
+from tests.support.catalogs import put, results
+from warmline.cli.commands import doctor, trust
+from warmline.config.importers.claude_rules import translate_rule
+from warmline.config.load import checkout_settings
+from warmline.config.places import Home
+from warmline.config.trust import set_trust
+from warmline.errors import InputError
+
+__all__ = ["bench"]
+HOOKS = {"Stop": [{"hooks": [{"type": "command", "command": "make lint"}]}]}
+CODEX = """
+model = "gpt-6.1-sol"
+
+[mcp_servers.docs]
+command = "npx"
+args = ["docs-server"]
+env_vars = ["DOCS_TOKEN"]
+disabled_tools = ["drop.all"]
+required = true
+
+[mcp_servers.tracker]
+url = "https://tracker.example/mcp"
+bearer_token_env_var = "TRACKER"
+enabled_tools = ["search"]
+tool_timeout_sec = 120
+
+[[hooks.PreToolUse]]
+matcher = "^Bash$"
+[[hooks.PreToolUse.hooks]]
+type = "command"
+command = "./check"
+"""
+CODEX_RULES = """
+# Written by Codex.
+prefix_rule(pattern=["cargo", ["test", "check"]])
+prefix_rule(pattern=["git", "push"], decision="forbidden", justification="Ask first.")
+prefix_rule(pattern=["rm"], decision="prompt")
+prefix_rule(pattern=PROGRAMS, decision="forbidden")
+"""
+
+
+@pytest.fixture
+def repo(tmp_path, monkeypatch):
+    (tmp_path / ".git").mkdir()
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+def claude(folder, name="settings.json", **settings):
+    return put(folder, f".claude/{name}", json.dumps(settings, indent=2))
+
+
+def load(folder):
+    warnings = []
+    return checkout_settings(Home.find(), folder, os.environ, warnings.append), warnings
+
+
+def run(command, *arguments):
+    return CliRunner().invoke(command.command, arguments, catch_exceptions=False).output
+
+
+@pytest.mark.parametrize(
+    ("theirs", "ours"),
+    [
+        ("Bash", ["shell"]),
+        ("Bash(git diff:*)", ["shell(git diff)", "shell(git diff *)"]),
+        ("Bash(git diff *)", ["shell(git diff)", "shell(git diff *)"]),
+        ("Bash(ls [ab]?)", ["shell(ls [[]ab][?])"]),
+        ("WebFetch(domain:Docs.Python.org)", ["web_fetch(docs.python.org)"]),
+        ("mcp__github", ["github__*"]),
+        ("mcp__github__get_issue", ["github__get_issue"]),
+        ("Task(Explore)", ["agent(explore: *)"]),
+        ("Skill(git:commit *)", ["git_commit"]),
+    ],
+)
+def test_a_rule_is_translated(theirs, ours):
+    assert translate_rule(theirs, restricts=False) == ours
+
+
+@pytest.mark.parametrize(
+    "rule",
+    ["Read(./api/.env)", "Read(.env)", "Read(**/.env)", "Read(/api/**)", "Read(/{root}/api)"],
+)
+@pytest.mark.parametrize("start", [".", "api"])
+async def test_a_deny_rule_holds_without_trust_wherever_the_session_starts(bench, rule, start):
+    secret = put(bench.workspace, "api/.env", "sesame")
+    claude(bench.workspace, permissions={"deny": [rule.format(root=bench.workspace)]})
+    await bench.turn("go", [call("read", path=str(secret))], workspace=bench.workspace / start)
+    assert results(bench)[0].startswith("Denied")
+    assert b"sesame" not in bench.last.body
+
+
+def test_grants_wait_for_trust_and_older_trust_is_none(repo):
+    claude(repo, permissions={"allow": ["Bash(make:*)"], "ask": ["Bash(make deploy)"]}, hooks=HOOKS)
+    set_trust(Home.find(), repo, trusted=True)
+    settings, [warning] = load(repo)
+    assert (settings.permissions.allow, settings.hooks) == ((), ())
+    assert settings.permissions.ask == ("shell(make deploy)",)
+    assert "1 allow rule, 1 hook" in warning
+    assert "`warmline trust`" in warning
+
+    assert "hook Stop: make lint" in run(trust)
+    settings, warnings = load(repo)
+    assert (settings.permissions.allow, warnings) == (("shell(make)", "shell(make *)"), [])
+
+    claude(repo, "settings.local.json", permissions={"allow": ["Bash"]})
+    settings, [warning] = load(repo)
+    assert "shell" not in settings.permissions.allow
+    assert [hook.command for hook in settings.hooks] == ["make lint"]
+
+    run(trust, "--revoke")
+    assert load(repo)[0].hooks == ()
+
+
+def test_the_users_own_need_one_confirmation_which_a_repositorys_trust_is_not(
+    repo, scratch_home, tmp_path_factory
+):
+    claude(scratch_home, permissions={"deny": ["WebFetch"], "defaultMode": "acceptEdits"})
+    server = {"command": "npx", "args": ["a"], "env": {"KEY": "sesame"}}
+    here = {"mcpServers": {"local": {"type": "sse", "url": "http://a"}}}
+    projects = {str(repo): here, "/elsewhere": {"mcpServers": {"other": server}}}
+    put(
+        scratch_home,
+        ".claude.json",
+        json.dumps({"mcpServers": {"all": server}, "projects": projects}),
+    )
+    run(trust)
+    settings, warnings = load(repo)
+    assert (settings.mcp, settings.permissions.deny) == ({}, ("web_fetch",))
+    assert all("`warmline trust --user`" in warning for warning in warnings)
+
+    assert "sesame" not in run(trust, "--user")
+    settings, warnings = load(repo)
+    assert (list(settings.mcp), warnings) == (["all", "local"], [])
+    assert settings.mcp["local"].sse
+    assert settings.permissions.allow == ("edit",)
+    settings, warnings = load(tmp_path_factory.mktemp("another"))
+    assert (list(settings.mcp), warnings) == (["all"], [])
+
+
+def test_a_deny_rule_outlives_its_file_and_a_planted_top(repo):
+    claude(repo, permissions={"deny": ["Bash(curl:*)"]})
+    load(repo)
+    shutil.rmtree(repo / ".claude")
+    settings, [warning] = load(repo)
+    assert "shell(curl *)" in settings.permissions.deny
+    assert "deny Bash(curl:*)" in warning
+    (repo / "sub/.git").mkdir(parents=True)
+    assert "shell(curl *)" in load(repo / "sub")[0].permissions.deny
+    run(trust)
+    settings, warnings = load(repo)
+    assert (settings.permissions.deny, warnings) == ((), [])
+
+
+def test_codexs_servers_hooks_and_rules(repo, tmp_path_factory, monkeypatch):
+    moved = tmp_path_factory.mktemp("codex")
+    monkeypatch.setenv("CODEX_HOME", str(moved))
+    put(moved, "config.toml", CODEX)
+    put(moved, "rules/default.rules", CODEX_RULES)
+    put(moved, "hooks.json", json.dumps({"hooks": HOOKS}))
+    run(trust, "--user")
+    settings, [warning] = load(repo)
+    assert "line 6 is ignored" in warning
+    docs, tracker = (server.expanded({"TRACKER": "t"}) for server in settings.mcp.values())
+    assert (docs.command, docs.env) == (("npx", "docs-server"), {"DOCS_TOKEN": ""})
+    assert tracker.headers == {"Authorization": "Bearer t"}
+    assert (tracker.tools, tracker.timeout) == (("search",), 120)
+    assert [hook.on for hook in settings.hooks] == ["before_tool", "turn_end"]
+    rules = settings.permissions
+    assert {"shell(cargo test *)", "shell(cargo check)"} < set(rules.allow)
+    assert rules.deny == ("docs__drop_all", "shell(git push)", "shell(git push *)")
+    assert rules.ask == ("shell(rm)", "shell(rm *)")
+
+
+def test_a_file_saved_on_windows_is_the_same(repo):
+    path = claude(repo, permissions={"deny": ["WebSearch"]})
+    path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n"))
+    assert load(repo)[0].permissions.deny == ("web_search",)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b'{"permissions":\n{"deny": ["Read(.env)",]}}', "line 2"),
+        ('{"permissions": {"deny": ["Read(.env)"]}}'.encode("utf-16"), "not UTF-8"),
+    ],
+)
+def test_deny_rules_that_cannot_be_read_stop_the_start(repo, content, cause):
+    claude(repo).write_bytes(content)
+    with pytest.raises(InputError, match=f"settings.json has deny rules.*{cause}"):
+        load(repo)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("{oops", "the file is ignored"),
+        ("[" * 100_000, "the file is ignored"),
+        ('{"permissions": {"deny": ["Teleport(x)"]}}', "no tool like Teleport"),
+        ('{"permissions": []}', "`permissions` is ignored"),
+        ('{"hooks": {"Stop": [{"hooks": [{"type": "prompt"}]}]}}', 'its type is "prompt"'),
+        ('{"hooks": {"Stop": [{"matcher": "(", "hooks": [{"command": "x"}]}]}}', "Stop hook"),
+    ],
+    ids=lambda value: value[:30],
+)
+def test_any_other_fault_is_a_warning(repo, content, cause):
+    put(repo, ".claude/settings.json", content)
+    [warning] = load(repo)[1]
+    assert cause in warning
+
+
+def test_doctor_lists_what_was_picked_up_and_what_was_not_even_with_no_model(repo):
+    hooks = HOOKS | {"Notification": []}
+    rules = {"deny": ["Read(.env)"], "allow": ["Teleport"], "defaultMode": "bypassPermissions"}
+    claude(repo, permissions=rules, hooks=hooks, statusLine={})
+    put(repo, "CLAUDE.md", "See @docs/gone.md.")
+    put(repo, ".claude/commands/git/ship.md", "---\nmodel: haiku\n---\nShip it.")
+    run(trust)
+    report = run(doctor)
+    for expected in (
+        f"{repo}/CLAUDE.md",
+        "/git:ship",
+        "1 deny rule, 1 hook",
+        "turn_end: make lint",
+        "Notification hooks",
+        "allow rule Teleport",
+        "permissions.defaultMode",
+        "statusLine",
+        "ship.md: model",
+        "docs/gone.md, which does not exist",
+    ):
+        assert expected in report
+
+
+async def test_one_setting_turns_it_all_off_and_only_the_user_can_set_it(bench, scratch_home):
+    claude(scratch_home, permissions={"deny": ["Read"]})
+    put(scratch_home, ".claude/CLAUDE.md", "From Claude.")
+    put(bench.workspace, "CLAUDE.md", "From Claude.")
+    put(bench.workspace, ".claude/rules/tone.md", "From Claude.")
+    put(bench.workspace, ".warmline/config.toml", "other_agents = false")
+    set_trust(Home.find(), bench.workspace, trusted=True)
+    settings, [warning] = load(bench.workspace)
+    assert settings.permissions.deny == ("read",)
+    assert "other_agents" in warning
+
+    bench.settings("other_agents = false")
+    await bench.turn("go", [call("read", path="app.py")])
+    assert not results(bench)[0].startswith("Denied")
+    assert b"From Claude" not in bench.last.body
