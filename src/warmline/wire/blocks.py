@@ -95,6 +95,21 @@ def markers_in(holder: Any) -> Iterator[Json]:
                 yield from markers_in(member)
 
 
+def with_cache_control(part: Json, ttl: str) -> list[Json]:
+    return [part | {"cache_control": {"type": "ephemeral"} | ({"ttl": ttl} if ttl else {})}]
+
+
+def remove_markers(holder: Any) -> None:
+    """Remove every cache marker from a part of a body, in place."""
+    if isinstance(holder, dict):
+        take_marker(holder)
+        for key in _BLOCK_HOLDERS:
+            if isinstance(members := holder.get(key), list):
+                members[:] = [m for m in members if not (isinstance(m, dict) and CACHE_POINT in m)]
+                for member in members:
+                    remove_markers(member)
+
+
 def take_marker(value: Json) -> str | None:
     markers = [value.pop(key, None) for key in _MARKER_KEYS]
     return next((marker.get("ttl") or "" for marker in markers if marker), None)

@@ -274,5 +274,6 @@ DIALECT = Dialect(
     error_body=_error_body,
     keepalive=_keepalive,
     lifetime_holders=lambda body: list(blocks.markers_in(body)),
+    marked_part=blocks.with_cache_control,
     codec=Codec("/v1/messages", headers, encode, Parser),
 )

@@ -358,5 +358,7 @@ DIALECT = Dialect(
     layout=(("tools", "tools", blocks.tool), ("messages", "messages", _message_blocks)),
     error_body=responses.error_body,
     lifetime_holders=lambda body: list(blocks.markers_in(body)),
+    marked_part=blocks.with_cache_control,
+    free_system_messages=True,
     codec=Codec("/chat/completions", responses.headers, encode, Parser),
 )

@@ -49,6 +49,10 @@ def _event_usage(event: Json) -> Usage | None:
     )
 
 
+def _with_cache_point(part: Json, ttl: str) -> list[Json]:
+    return [part, {blocks.CACHE_POINT: {"type": "default"} | ({"ttl": ttl} if ttl else {})}]
+
+
 DIALECT = Dialect(
     name="converse",
     usual_provider="anthropic",
@@ -62,4 +66,6 @@ DIALECT = Dialect(
     error_body=lambda _, message: {"message": message},
     stream_payloads=_frame_payloads,
     event_usage=_event_usage,
+    text_part=lambda text: {"text": text},
+    marked_part=_with_cache_point,
 )

@@ -56,6 +56,13 @@ class Dialect(Struct, frozen=True, kw_only=True):
     """The objects in any client's body whose `ttl` sets a cache lifetime, to be edited in place."""
     sells_lifetimes: bool = False
     """The API takes a lifetime even from a client that places no markers."""
+    parts_field: str = "content"
+    """The field of a message that lists its parts."""
+    text_part: Callable[[str], Json] = lambda text: {"type": "text", "text": text}
+    marked_part: Callable[[Json, str], list[Json]] | None = None
+    """What stands in place of a part, to mark its end with a lifetime ("" for the default)."""
+    free_system_messages: bool = False
+    """A system message may follow a message of any role."""
     codec: Codec | None = None
 
     def model_at(self, path: str) -> str | None:

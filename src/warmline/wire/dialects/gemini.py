@@ -57,4 +57,6 @@ DIALECT = Dialect(
     ),
     error_body=_error_body,
     event_usage=_event_usage,
+    parts_field="parts",
+    text_part=lambda text: {"text": text},
 )

@@ -253,5 +253,7 @@ DIALECT = Dialect(
     keepalive=_keepalive,
     lifetime_holders=_lifetime_holders,
     sells_lifetimes=True,
+    text_part=lambda text: {"type": "input_text", "text": text},
+    free_system_messages=True,
     codec=Codec("/responses", headers, encode, Parser),
 )
