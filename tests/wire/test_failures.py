@@ -53,3 +53,47 @@ def test_errors_are_sorted_by_their_remedy(status, error, kind):
 )
 def test_any_body_gives_one_printable_line(body, said):
     assert str(http_failure(502, body)) == f"HTTP 502: {said}"
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "Your input exceeds the context window of this model.",
+        "This model's maximum prompt length is 131072 but the request contains 537812 tokens.",
+        "Please reduce the length of the messages or completion.",
+        "The input (9 tokens) is longer than the model's context length (8 tokens).",
+        "The number of tokens to keep from the initial prompt is greater than the context length",
+        "prompt too long; exceeded max context length by 5 tokens",
+        "Prompt exceeds max length",
+        "invalid params, context window exceeds limit",
+        "Your request exceeded model token limit: 262144",
+        "Range of input length should be [1, 129024]",
+        "Current length is 9 while limit is 8",
+        "prompt token count of 9 exceeds the limit of 8",
+        "Input length 9 exceeds the maximum allowed input length of 8 tokens.",
+        "litellm.ContextWindowExceededError: context window exceeded",
+        "input length and `max_tokens` exceed context limit: 188240 + 21333 > 200000",
+        "Input tokens exceed the configured limit of 272000 tokens.",
+    ],
+)
+def test_each_servers_overflow_is_recognised_unless_it_is_a_rate_limit(message):
+    body = json.dumps({"error": {"message": message}}).replace("'", "\\u0027").encode()
+    assert http_failure(400, body).kind == "overflow"
+    assert http_failure(429, body).is_overload
+
+
+def test_geminis_wait_is_read_from_the_body_and_its_daily_quota_is_final():
+    def failure(quota):
+        details = [{"violations": [{"quotaId": quota}]}, {"retryDelay": "45.8s"}]
+        return http_failure(429, json.dumps([{"error": {"details": details}}]).encode())
+
+    assert failure("GenerateRequestsPerMinutePerProject").retry_after == 45.8
+    assert failure("GenerateRequestsPerMinutePerProject").is_overload
+    assert failure("GenerateRequestsPerDayPerProject").kind == "quota"
+
+
+def test_openrouter_names_the_providers_own_error():
+    error = {"message": "Provider returned error", "metadata": {"raw": "blank text"}}
+    assert "blank text" in str(http_failure(400, json.dumps({"error": error}).encode()))
+    no_vision = b'{"error": {"message": "No endpoints found that support image input"}}'
+    assert http_failure(404, no_vision).kind == "no_images"

@@ -6,7 +6,7 @@ Rules and prices are looked up by that form, so every spelling is known here and
 import re
 from functools import lru_cache
 
-from warmline.cache.rules import providers
+from warmline.cache.rules import SELF_HOSTED, providers
 
 _MAKERS = {
     "anthropic": r"claude-",
@@ -27,10 +27,6 @@ _CLOUD_NAME = re.compile(
 )
 # OpenRouter's permanent names put the version first: claude-4.5-sonnet-20250929.
 _VERSION_FIRST = re.compile(r"^claude-([4-9](?:\.\d)?)-(opus|sonnet|haiku)")
-# Servers that people run themselves. They answer to any name, and charge no list price.
-_SELF_HOSTED = re.compile(
-    r"lm[-_ ]?studio|ollama|llama[-_.]?(cpp|server|swap|file)|vllm|sglang|mlx|kobold|local|^jan$"
-)
 
 
 @lru_cache(maxsize=1024)
@@ -46,12 +42,12 @@ def resolve_model(name: str | None, provider: str | None = None, dialect: str | 
     name = plain_name(name)
     if provider in providers():
         return f"{provider}/{name.removeprefix(f'{provider}/') if provider in _MAKERS else name}"
-    if _SELF_HOSTED.search(provider):
+    if re.search(SELF_HOSTED, provider):
         return f"chat/{provider}/{name}"
     prefix = name.partition("/")[0] if "/" in name else ""
     if dialect and prefix == "anthropic":
         return f"openrouter/{name}"
-    if _SELF_HOSTED.search(prefix.lower()):
+    if re.search(SELF_HOSTED, prefix.lower()):
         return name if prefix in providers() else f"chat/{name}"
     for maker, family in _MAKERS.items():
         if match := re.search(rf"(?:^|[/.])((?:{family}).*)", name.lower()):

@@ -26,6 +26,10 @@ _CLAUDE = (
     r"(?:claude[-_]?|(?<![^/])(?=(?:opus|sonnet|haiku)\b))(?!.*claude|.*distill)"
     r"(?P<rest>.*?)(?:-v\d+(?::\d+)?|@\w+)?$"
 )
+# Servers that people run themselves. They answer to any name, and charge no list price.
+SELF_HOSTED = (
+    r"lm[-_ ]?studio|ollama|llama[-_.]?(cpp|server|swap|file)|vllm|sglang|mlx|kobold|local|^jan$"
+)
 _Count = Annotated[int, Meta(gt=0)]
 _Lifetime = Annotated[str, Meta(pattern=r"^[1-9]\d*[smh]$")]
 
@@ -225,9 +229,9 @@ def standard_name(model: str) -> str:
     if provider == "openrouter":
         return f"{provider}/{name.removeprefix('~')}"
     resells = provider in providers() and providers()[provider].serves
-    if (resells or provider in ("anthropic", "openai", "chat")) and (
-        claude := re.search(_CLAUDE, name)
-    ):
+    may_be_claude = resells or provider in ("anthropic", "openai", "chat")
+    is_own_server = re.search(SELF_HOSTED, name.rpartition("/")[0])
+    if may_be_claude and not is_own_server and (claude := re.search(_CLAUDE, name)):
         name = "claude-" + claude["rest"].replace(".", "-")
         # Some gateways put the version first, as the vendor did up to Claude 3.7.
         name = re.sub(r"^claude-([4-9](?:-\d)?)-([a-z]+)", r"claude-\2-\1", name)

@@ -2,6 +2,7 @@
 
 import ssl
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Protocol
 
 import httpx2
@@ -17,6 +18,7 @@ from warmline.wire.parser import ReplyParser
 
 # DeepSeek may queue a request for ten minutes, and a local server may prefill for as long.
 _TIMEOUT = httpx2.Timeout(600, connect=15)
+_GET_SECONDS = 3
 
 
 class Transport(Protocol):
@@ -29,6 +31,9 @@ class Transport(Protocol):
         on_delta: Callable[[Delta], None],
     ) -> None:
         """Raises `ProviderError`."""
+
+    async def get(self, url: str, headers: dict[str, str]) -> bytes | None:
+        """A small page that a server may or may not have. None if it cannot be had."""
 
     async def close(self) -> None: ...
 
@@ -59,6 +64,7 @@ class HttpTransport:
                 async for chunk in response.aiter_bytes():
                     for delta in parser.feed(chunk):
                         on_delta(delta)
+                parser.end()
         except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
             _explain_certificate(url, error)
             raise ProviderError("unreachable", str(error) or "no answer") from error
@@ -68,6 +74,12 @@ class HttpTransport:
             _explain_certificate(url, error)
             reason = str(error) or type(error).__name__
             raise ProviderError("transient", f"the connection failed: {reason}") from error
+
+    async def get(self, url: str, headers: dict[str, str]) -> bytes | None:
+        with suppress(httpx2.RequestError, ssl.SSLError):
+            response = await self._client.get(url, headers=headers, timeout=_GET_SECONDS)
+            return response.content if response.is_success else None
+        return None
 
     async def close(self) -> None:
         await self._client.aclose()

@@ -104,9 +104,14 @@ class ReplyParser(ABC):
                 return None
             return self._checked(replace(usage, joules=self._joules))
 
+    def end(self) -> None:
+        """No more bytes will be fed. A body that was not a stream is read now."""
+        body, self._body = bytes(self._body), bytearray()
+        if body.strip():
+            self.load(body)
+
     def finish(self) -> Reply:
-        if self._body.strip():
-            self.load(bytes(self._body))
+        self.end()
         if self._stop_reason is None:
             raise cut_stream()
         with _readable():

@@ -12,6 +12,7 @@ from warmline.agent.model.guard import Guard
 from warmline.agent.model.misses import find_miss
 from warmline.agent.model.replies import is_empty, normalised_parts
 from warmline.agent.model.routes import explained
+from warmline.agent.model.served_window import ServedWindows
 from warmline.agent.model.stalls import stall_watch
 from warmline.agent.runtime import Runtime
 from warmline.cache.markers import marked_turns
@@ -49,6 +50,7 @@ class ModelClient:
         self._runtime = runtime
         self._recorder = recorder
         self._conversation = recorder.conversation
+        self.served_windows = ServedWindows(runtime, recorder)
         self._guard = Guard(recorder.conversation)
         head = self._conversation.head
         # From the stable tier alone, so that a whole team lands in one partition.
@@ -63,7 +65,8 @@ class ModelClient:
     def context_window(self) -> int:
         """May load the price list, for a model whose window the rules do not state."""
         model = self._conversation.route.model
-        return listed_window(model, self.rules) or self.rules.context_window
+        served = self.served_windows.of(model)
+        return served or listed_window(model, self.rules) or self.rules.context_window
 
     @property
     def head_tokens(self) -> int:
@@ -132,7 +135,9 @@ class ModelClient:
             try:
                 async with gate(lambda: self._input_cost(outgoing)) if gate else nullcontext():
                     with self._within_budget(outgoing):
-                        return await self._attempt(outgoing, on_start)
+                        replied = await self._attempt(outgoing, on_start)
+                await self.served_windows.learn()
+                return replied
             except ProviderError as error:
                 if (wait := retries.wait_after(error)) is None:
                     raise explained(self._runtime, self._conversation.route, error) from error

@@ -37,8 +37,8 @@ async def deliver(
             await runtime.transport.exchange(request.url, request.headers, body, parser, on_delta)
         except ProviderError as error:
             credential = endpoint.credential()
-            # A refusal inside a stream has no status, and has been fed to the parser.
-            is_refused = error.kind == "auth" and error.status is not None
+            # A refusal inside a stream has been fed to the parser, which cannot start again.
+            is_refused = error.kind == "auth" and not parser.events
             if not (is_refused and credential and credential.discard(request) and may_renew):
                 raise
             await send(base_url, may_renew=False)
