@@ -6,8 +6,9 @@ import click
 import msgspec
 
 from warmline.agent.result import Result
+from warmline.cli.countdown import Countdown
 from warmline.session import events
-from warmline.session.live import AnyEvent, Notice, SubagentEvent, ToolOutput
+from warmline.session.live import AnyEvent, Notice, Retrying, SubagentEvent, ToolOutput
 from warmline.terminal.ledger import format_ledger
 from warmline.text import dollars, one_line, printable
 from warmline.tools.display import cause_of
@@ -29,11 +30,17 @@ class JsonLines:
 class Progress:
     def __init__(self, *, simulated: bool = False) -> None:
         self._simulated = simulated
+        self._countdown = Countdown()
         self._last_lines: dict[str, str] = {}
         """The last line of each running command, which says how one that failed ended."""
 
     def show(self, event: AnyEvent, indent: str = "") -> None:
+        self._countdown.stop()
         match event:
+            case Retrying() if sys.stderr.isatty():
+                if event.attempt == 2:
+                    _warn(event.text)
+                self._countdown.start(event)
             case SubagentEvent():
                 self.show(event.event, f"{indent}  {event.role} │ ")
             case Notice(level="warning"):
@@ -69,6 +76,7 @@ class Progress:
             _dim(f"{indent}  ✗ {one_line(last_line or cause_of(text), 160)}")
 
     def finish(self, result: Result) -> None:
+        self._countdown.stop()
         if result.text and result.ending in ("done", "refused", "cut_off"):
             click.echo(printable(result.text))
             sys.stdout.flush()

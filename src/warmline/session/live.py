@@ -16,7 +16,7 @@ class Notice(Struct, frozen=True, tag="notice", tag_field="type"):
     level: Literal["info", "warning"] = "warning"
 
 
-class Retrying(Notice, frozen=True, kw_only=True, tag="retrying"):
+class Retrying(Notice, frozen=True, kw_only=True, tag="notice"):
     """A request failed, and is sent again after a wait. What had streamed of its reply is void."""
 
     reason: str
