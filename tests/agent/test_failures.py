@@ -243,9 +243,10 @@ async def test_the_key_reaches_neither_commands_nor_the_log(bench):
 
 
 async def test_input_that_the_provider_keeps_refusing_can_be_withdrawn(bench):
-    with pytest.raises(ProviderError, match="fork --withdraw") as refusal:
+    with pytest.raises(ProviderError, match="--recover") as refusal:
         await bench.turn("task", [call("read", path="app.py"), Fault(400, "flagged")])
-    fork = bench.execute([WARMLINE, *str(refusal.value).split("`")[1].split()[1:]]).stdout.strip()
+    session = str(refusal.value).split("--resume ")[1].split()[0]
+    fork = bench.execute([WARMLINE, "sessions", "fork", "--withdraw", session]).stdout.strip()
     await bench.turn("go on", resume=fork)
     assert b"value_30" not in bench.last.body
 

@@ -109,6 +109,10 @@ class Agent:
         """Work on a message or, given none, carry on from where the session was cut off."""
         return await self._loop.turn(*content)
 
+    def allow_recovery(self) -> None:
+        """Let the next turn leave out whatever makes the provider refuse it."""
+        self.parts.recovery.begin()
+
     async def finish_task(self, prompt: str) -> Ending:
         """Do whatever is left of a session's one turn: all of it, the rest of it, or nothing."""
         log, conversation = self.parts.recorder.log, self.parts.conversation

@@ -56,6 +56,7 @@ class Loop:
             raise
         finally:
             self._working = False
+            parts.recovery.end()
             parts.keeper.awaiting("user")
 
     def queue(self, message: Message) -> None:
@@ -68,7 +69,10 @@ class Loop:
         objections = 0
         while True:
             parts.steps.take()
-            replied = await self._step()
+            try:
+                replied = await self._step()
+            except ProviderError as error:
+                replied = await parts.recovery.reply_despite(error)
             reply = AssistantTurn(replied.parts)
             self.last_words = reply.text
             if reply.calls:
@@ -106,7 +110,7 @@ class Loop:
                     return await parts.client.send(outgoing, on_start)
             except ProviderError as error:
                 await parts.keeper.stop()
-                await overflow.mend(error, outgoing)
+                await overflow.recover(error, outgoing)
 
     def require_idle(self) -> None:
         """Refuse during a turn. Otherwise answer any calls that a crash left open."""

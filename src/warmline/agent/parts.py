@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from warmline.admission.pipeline import Admission
 from warmline.agent.compaction.checkpoints import Checkpoints
+from warmline.agent.compaction.recovery import Recovery
 from warmline.agent.costs.ledger import Ledger
 from warmline.agent.costs.steps import StepLimit
 from warmline.agent.execution.background import Background
@@ -36,6 +37,7 @@ class Parts(Struct, frozen=True, kw_only=True):
     catalog_notes: CatalogNotes
     background: Background
     checkpoints: Checkpoints
+    recovery: Recovery
     keeper: Keeper
     handoffs: Handoffs
     subagents: Subagents

@@ -62,7 +62,6 @@ class AgentScope(Struct, frozen=True):
             return
         siblings.has_leader = True
         try:
-            # Anthropic's entries are readable once the reply begins; others say nothing of it.
-            yield siblings.readable.set if rules.caching == "markers" else None
+            yield siblings.readable.set if rules.readable_while_streaming else None
         finally:
             siblings.readable.set()

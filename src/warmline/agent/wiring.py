@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from warmline.agent.compaction.checkpoints import Checkpoints
+from warmline.agent.compaction.recovery import Recovery
 from warmline.agent.costs.budget import Budget
 from warmline.agent.costs.ledger import Ledger
 from warmline.agent.costs.steps import StepLimit
@@ -47,6 +48,16 @@ def build_parts(runtime: Runtime, log: SessionLog, scope: AgentScope) -> Parts:
     admission = session_admission(recorder, runtime.workspace, runtime.redact)
     background = Background(recorder, admission)
     checkpoints = Checkpoints(recorder, client, background.describe)
+    commands = {
+        "interactive": "/recover",
+        "headless": f"`warmline run --resume {recorder.id} --recover`",
+    }
+    recovery = Recovery(
+        recorder,
+        lambda draft: ModelClient(runtime, draft, budget),
+        background.describe,
+        commands.get(scope.kind),
+    )
     keeper = Keeper(runtime, recorder, client, checkpoints, scope.role, role)
     handoffs = Handoffs(
         recorder, client, checkpoints, keeper, background, role.checkpoint, runtime.ask
@@ -96,6 +107,7 @@ def build_parts(runtime: Runtime, log: SessionLog, scope: AgentScope) -> Parts:
         catalog_notes=catalog_notes,
         background=background,
         checkpoints=checkpoints,
+        recovery=recovery,
         keeper=keeper,
         handoffs=handoffs,
         subagents=subagents,

@@ -27,11 +27,13 @@ def run_headless(
     content: Sequence[Text | Image],
     display: JsonLines | Progress,
     services: Services | None = None,
+    *,
+    recover: bool = False,
     prompt: str | None = None,
 ) -> None:
     """`prompt` is the part of `content` that was typed, which may be `/name arguments`."""
     try:
-        asyncio.run(_run(options, content, display, services, prompt or ""))
+        asyncio.run(_run(options, content, display, services, recover, prompt or ""))
     except asyncio.CancelledError:
         sys.exit(130)
 
@@ -41,6 +43,7 @@ async def _run(
     content: Sequence[Text | Image],
     display: JsonLines | Progress,
     services: Services | None,
+    recover: bool,
     prompt: str,
 ) -> None:
     task = asyncio.current_task()
@@ -50,6 +53,8 @@ async def _run(
     async with open_agent(options, display.show, services) as agent:
         if agent.status().mode == "plan" and options.mode is None:
             display.show(Notice("Still in plan mode; pass --mode build to leave it.", "info"))
+        if recover:
+            agent.allow_recovery()
         try:
             ending = await agent.turn(*content, *await _expansion(agent, prompt))
         except asyncio.CancelledError:

@@ -11,6 +11,7 @@ from warmline.errors import InputError
 from warmline.session import events
 from warmline.session.events import FileView, LoggedEvent, RequestSent, Started
 from warmline.session.history import History
+from warmline.wire.adapting import mended
 from warmline.wire.messages import Text, Turn
 from warmline.wire.usage import Usage
 
@@ -137,6 +138,10 @@ class Conversation:
                 self.running = []
                 self.todos = ()
                 self.chosen_fold, self.just_forked = None, True
+            case events.Simplified():
+                history.strip_reasoning()
+                history.turns = [mended(turn) for turn in history.turns]
+                self._left = self._last_cached = None
             case events.Withdrawn():
                 history.withdraw(event.text)
                 self._left = self._last_cached = None
@@ -211,6 +216,9 @@ class Conversation:
                 self._last_cached,
             )
             self.history.strip_reasoning()
+            self.history.drop_efforts()
+            self.base_effort = self.effort
+        elif self.route.capabilities.appends_effort and not route.capabilities.appends_effort:
             self.history.drop_efforts()
             self.base_effort = self.effort
         if not route.capabilities.appends_tools:

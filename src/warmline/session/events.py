@@ -257,6 +257,10 @@ class Withdrawn(Event, frozen=True, tag="withdrawn"):
     text: str
 
 
+class Simplified(Event, frozen=True, tag="simplified"):
+    """Earlier replies lose their reasoning, and whatever else some provider would refuse."""
+
+
 LoggedEvent: TypeAlias = (
     Started
     | UserMessage
@@ -280,4 +284,5 @@ LoggedEvent: TypeAlias = (
     | Snapshot
     | Detached
     | Withdrawn
+    | Simplified
 )

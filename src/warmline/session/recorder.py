@@ -1,5 +1,6 @@
 """The one way to change a session: log the event, apply it, then tell whoever listens."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -39,6 +40,17 @@ class Recorder:
         self.log.append(stamped)
         self.conversation.apply(stamped)
         self.show(stamped)
+
+    def on_log(self, log: SessionLog) -> "Recorder":
+        return Recorder(log, self._clock)
+
+    def adopt(self, drafted: Sequence[AnyEvent]) -> None:
+        """Take over what happened in a draft of this session, with its own times."""
+        for event in drafted:
+            if isinstance(event, LoggedEvent):
+                self.log.append(event)
+                self.conversation.apply(event)
+            self.show(event)
 
     def show(self, event: AnyEvent) -> None:
         for listener in self.listeners:

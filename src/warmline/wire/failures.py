@@ -100,6 +100,7 @@ _STATUSES: dict[int, FailureKind] = {
     413: "too_large",
     429: "transient",
 }
+_NOT_ABOUT_REQUEST = ("unreachable", "auth", "quota", "not_found", "not_api")
 _BUSY_STATUSES = (429, 503, 529)
 _BUSY_PHRASES = ("overloaded", "rate limit", "at capacity", "insufficient_system_resource")
 # Stop reasons of failures, from litellm 1.115.1 and anthropic 2.25.0. The rest are not tried again.
@@ -130,6 +131,13 @@ class ProviderError(WarmlineError):
     @property
     def retryable(self) -> bool:
         return self.kind in ("transient", "unreachable") or bool(self.most_retries)
+
+    @property
+    def may_be_about_request(self) -> bool:
+        """Another request might be taken. A firewall's 403 and a server's 500 can be about text."""
+        if self.kind == "transient":
+            return self.status is not None and self.status >= 500 and not self.is_overload
+        return self.status == 403 or self.kind not in _NOT_ABOUT_REQUEST
 
     @property
     def is_overload(self) -> bool:

@@ -1,10 +1,9 @@
 """Keeps requests within what the provider takes. Every remedy here is a declared break."""
 
-from msgspec.structs import replace
-
 from warmline.agent.compaction.checkpoints import Checkpoints, NoSummaryError
 from warmline.agent.model.client import ModelClient, Outgoing
-from warmline.session.events import RouteChanged, Withdrawn
+from warmline.agent.model.concessions import Concessions
+from warmline.session.events import Withdrawn
 from warmline.session.history import images_in
 from warmline.session.recorder import Recorder
 from warmline.text import plural
@@ -28,11 +27,14 @@ class OverflowHandler:
         self._history = recorder.conversation.history
         self._client = client
         self._checkpoints = checkpoints
+        self._concessions = Concessions(recorder, client)
         self._compactions = 0
         self._withdrawn = False
 
     async def make_room(self, outgoing: Outgoing) -> bool:
         """Compact if the request is near a limit. True if the history changed."""
+        if self._checkpoints.possible:
+            await self._client.served_windows.learn()
         reason = self._limit_near(outgoing)
         if not reason or self._compactions or not self._checkpoints.possible:
             return False
@@ -44,17 +46,13 @@ class OverflowHandler:
             return False
         return True
 
-    async def mend(self, error: ProviderError, outgoing: Outgoing) -> None:
+    async def recover(self, error: ProviderError, outgoing: Outgoing) -> None:
         """Change what the provider objected to, or raise its error."""
-        if error.kind == "reasoning_bound":
-            self._drop_unbound_reasoning(error, outgoing)
-        elif error.kind == "rejected":
-            way_out = f"`warmline sessions fork --withdraw {self._recorder.id}`"
-            fix = f"If it objects to what was just added, {way_out} goes on without that."
-            raise ProviderError(error.kind, f"{error} {fix}") from error
-        elif error.kind not in ("overflow", "too_large"):
+        if self._concessions.make(error, outgoing):
+            return
+        if error.kind not in ("overflow", "too_large"):
             raise error
-        elif self._compaction_may_help(error, outgoing):
+        if self._compaction_may_help(error, outgoing):
             self._compactions += 1
             await self._checkpoints.compact("the provider's limit was passed", overflowed=True)
         else:
@@ -66,8 +64,10 @@ class OverflowHandler:
             return f"the route takes at most {rules.max_images} images"
         if len(outgoing.body) > rules.max_request_bytes:
             return f"the route takes at most {rules.max_request_bytes:,} bytes"
-        window = rules.context_window
-        if outgoing.tokens <= window - min(window * _RESERVED_SHARE, _MOST_RESERVED):
+        # The table's window is asked first, so that a short session never loads the price list.
+        if _fits(outgoing.tokens, rules.context_window) and not rules.window_path:
+            return None
+        if _fits(outgoing.tokens, window := self._client.context_window):
             return None
         if self._checkpoints.tokens_from(self._history.accepted) > window:
             return None
@@ -82,7 +82,7 @@ class OverflowHandler:
             return False
         new = self._checkpoints.tokens_from(accepted)
         user_spoke = self._recorder.conversation.unanswered_messages > 0
-        if new > self._client.rules.context_window or (
+        if new > self._client.context_window or (
             user_spoke and new > outgoing.tokens * _NEARLY_ALL
         ):
             return False
@@ -107,12 +107,6 @@ class OverflowHandler:
             fix = f"{gone} left the history, but not the log; send less."
             raise ProviderError(error.kind, f"{error} {fix}") from error
 
-    def _drop_unbound_reasoning(self, error: ProviderError, outgoing: Outgoing) -> None:
-        route = self._recorder.conversation.route
-        if route.dialect != "anthropic" or route.capabilities.drops_unbound_reasoning:
-            raise error
-        reason = "the provider no longer accepts some earlier reasoning, and will drop it"
-        rewritten = max(outgoing.tokens - self._client.head_tokens, 0)
-        self._client.declare_break("thinking_dropped", reason, rewritten)
-        capabilities = replace(route.capabilities, drops_unbound_reasoning=True)
-        self._recorder.record(RouteChanged(replace(route, capabilities=capabilities)))
+
+def _fits(tokens: int, window: int) -> bool:
+    return tokens <= window - min(window * _RESERVED_SHARE, _MOST_RESERVED)

@@ -26,12 +26,17 @@ _PIPE_PATIENCE_SECONDS = 3
 @click.argument("prompt", required=False)
 @agent_flags
 @click.option("--resume", "-r", metavar="ID", help="Go on with this session.")
+@click.option("--recover", is_flag=True, help="Go on without whatever the provider refuses.")
 @click.option(
     "--image", "images", multiple=True, metavar="FILE", type=Path, help="Attach an image."
 )
 @click.option("--json", "as_json", is_flag=True, help="Print one event a line, then the result.")
 def command(
-    prompt: str | None, images: tuple[Path, ...] | None, as_json: bool, **choices: Any
+    prompt: str | None,
+    images: tuple[Path, ...] | None,
+    as_json: bool,
+    recover: bool,
+    **choices: Any,
 ) -> None:
     """Work on PROMPT without asking questions.
 
@@ -45,13 +50,15 @@ def command(
     from warmline.cli.headless import run_headless
     from warmline.cli.progress import JsonLines, Progress
 
+    choices["continue_latest"] |= recover and choices["resume"] is None
     resuming = choices["continue_latest"] or choices["resume"] is not None
     if choices["continue_latest"] and choices["resume"] is not None:
         raise click.UsageError("Pass --continue or --resume, not both.")
     content = _content(None if prompt == "-" else prompt, images or (), resuming)
     if not content and not resuming:
         raise click.UsageError("Give a prompt, as an argument or through a pipe.")
-    run_headless(Options(**choices), content, JsonLines() if as_json else Progress(), prompt=prompt)
+    display = JsonLines() if as_json else Progress()
+    run_headless(Options(**choices), content, display, recover=recover, prompt=prompt)
 
 
 def _content(prompt: str | None, images: tuple[Path, ...], resuming: bool) -> "list[Text | Image]":
