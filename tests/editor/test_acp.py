@@ -200,6 +200,46 @@ async def test_skills_are_commands_and_attachments_reach_the_model(bench):
         for sent in ("Tag it twice.", "(/docs/my notes.md)", image):
             assert sent.encode() in bench.last.body
         [offer] = editor.of(schema.AvailableCommandsUpdate)
-        assert {each.name for each in offer.available_commands} == {"compact", "release", "rewind"}
+        names = {each.name for each in offer.available_commands}
+        assert names == {"compact", "recover", "release", "rewind"}
         await say(agent, session, "/compact")
         await until(lambda: "Cache break" in editor.text())
+
+
+async def test_pickers_the_list_of_sessions_and_recovery(bench):
+    async with connected(bench) as (_, agent):
+        opened = await agent.new_session(cwd=str(bench.workspace), mcp_servers=[])
+        session = opened.session_id
+        assert [each.category for each in opened.config_options] == [
+            "mode",
+            "model",
+            "thought_level",
+        ]
+        opus = "anthropic/claude-opus-5-5"
+        for option, value in (("model", opus), ("effort", "low"), ("mode", "plan")):
+            now = await agent.set_config_option(config_id=option, session_id=session, value=value)
+        assert [each.current_value for each in now.config_options] == ["plan", opus, "low"]
+        with pytest.raises(acp.RequestError, match="no effort"):
+            await agent.set_config_option(config_id="effort", session_id=session, value="huge")
+        bench.lab.script = lambda each: Fault(400) if b"Poison" in each.body else Answer("Hi")
+        with pytest.raises(acp.RequestError, match="/recover"):
+            await say(agent, session, "Poison")
+        assert await say(agent, session, "/recover Hello") == "end_turn"
+        assert bench.last.json["model"] == "claude-opus-5-5"
+        assert bench.last.json["output_config"] == {"effort": "low"}
+        [listed] = (await agent.list_sessions(cwd=str(bench.workspace))).sessions
+        assert (listed.session_id, listed.title) == (session, "Poison")
+        assert (await agent.list_sessions(cwd=str(bench.workspace.parent))).sessions == []
+
+
+async def test_a_missing_key_asks_the_editor_to_authenticate(bench, monkeypatch):
+    monkeypatch.delenv("ANTHROPIC_API_KEY")
+    async with connected(bench) as (_, agent):
+        able = schema.ClientCapabilities(auth=schema.AuthCapabilities(terminal=True))
+        hello = await agent.initialize(protocol_version=1, client_capabilities=able)
+        login, key = hello.auth_methods
+        assert (login.type, login.args) == ("terminal", ["login"])
+        await agent.authenticate(method_id=key.id)
+        with pytest.raises(acp.RequestError, match="ANTHROPIC_API_KEY") as raised:
+            await begin(agent, bench)
+    assert raised.value.code == -32000

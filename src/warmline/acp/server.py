@@ -12,17 +12,25 @@ import acp
 from acp import schema
 from msgspec.structs import replace
 
+from warmline.acp.listing import session_page
+from warmline.acp.options import MODES, config_options, set_option
 from warmline.acp.prompts import message_of
 from warmline.acp.session import EditorSession
 from warmline.agent.options import Options
 from warmline.config.catalog import McpServer
-from warmline.errors import InputError, WarmlineError
+from warmline.config.places import Home
+from warmline.errors import InputError, MissingCredentialError, WarmlineError
+from warmline.wire.failures import ProviderError
 
-_INVALID_PARAMS, _INTERNAL_ERROR = -32602, -32603
-_MODES = [
-    schema.SessionMode(id="build", name="Build", description="May change files"),
-    schema.SessionMode(id="plan", name="Plan", description="Investigates, and changes nothing"),
-]
+_AUTH_REQUIRED, _INVALID_PARAMS, _INTERNAL_ERROR = -32000, -32602, -32603
+_KEY = schema.AuthMethodAgent(
+    id="key",
+    name="Use a key that is set up",
+    description="From `warmline login`, the provider's variable or `key_command`",
+)
+_LOGIN = schema.TerminalAuthMethod(
+    id="login", name="Log in", description="Paste a key, or sign in to ChatGPT", args=["login"]
+)
 
 
 async def serve(options: Options) -> None:
@@ -48,10 +56,17 @@ class Server:
     def on_connect(self, conn: acp.Client) -> None:
         self._client = conn
 
-    async def initialize(self, protocol_version: int, **_: Any) -> schema.InitializeResponse:
+    async def initialize(
+        self,
+        protocol_version: int,
+        client_capabilities: schema.ClientCapabilities | None = None,
+        **_: Any,
+    ) -> schema.InitializeResponse:
+        auth = client_capabilities.auth if client_capabilities else None
         return schema.InitializeResponse(
             protocol_version=acp.PROTOCOL_VERSION,
             agent_info=schema.Implementation(name="warmline", version=version("warmline")),
+            auth_methods=[_LOGIN, _KEY] if auth and auth.terminal else [_KEY],
             agent_capabilities=schema.AgentCapabilities(
                 load_session=True,
                 prompt_capabilities=schema.PromptCapabilities(image=True, embedded_context=True),
@@ -59,21 +74,41 @@ class Server:
                 session_capabilities=schema.SessionCapabilities(
                     additional_directories=schema.SessionAdditionalDirectoriesCapabilities(),
                     close=schema.SessionCloseCapabilities(),
+                    list=schema.SessionListCapabilities(),
                 ),
             ),
         )
+
+    async def authenticate(self, method_id: str, **_: Any) -> schema.AuthenticateResponse:
+        """Each session looks for its credential afresh, so there is only the method to check."""
+        if method_id not in (_KEY.id, _LOGIN.id):
+            raise acp.RequestError(_INVALID_PARAMS, f"There is no method {method_id!r}.")
+        return schema.AuthenticateResponse()
+
+    async def list_sessions(
+        self, cwd: str | None = None, cursor: str | None = None, **_: Any
+    ) -> schema.ListSessionsResponse:
+        with _as_request_error():
+            return await asyncio.to_thread(session_page, Home.find(), cwd, cursor)
 
     async def new_session(self, cwd: str, **extras: Any) -> schema.NewSessionResponse:
         session = await self._open(cwd, None, extras)
         # Later, so that the editor learns the session's id before its first update.
         asyncio.get_running_loop().call_later(0.05, session.editor.start_sending)
-        return schema.NewSessionResponse(session_id=session.id, modes=_modes(session))
+        return schema.NewSessionResponse(
+            session_id=session.id,
+            modes=_modes(session),
+            config_options=config_options(session.sessions.agent),
+        )
 
     async def load_session(
         self, cwd: str, session_id: str, **extras: Any
     ) -> schema.LoadSessionResponse:
         await self.close_session(session_id)
-        return schema.LoadSessionResponse(modes=_modes(await self._open(cwd, session_id, extras)))
+        session = await self._open(cwd, session_id, extras)
+        return schema.LoadSessionResponse(
+            modes=_modes(session), config_options=config_options(session.sessions.agent)
+        )
 
     async def close_session(self, session_id: str, **_: Any) -> schema.CloseSessionResponse:
         """An open session pays for keep-alives, and holds its log's lock."""
@@ -94,11 +129,18 @@ class Server:
         self, session_id: str, mode_id: str, **_: Any
     ) -> schema.SetSessionModeResponse:
         with _as_request_error():
-            if mode_id not in ("build", "plan"):
-                raise InputError(f"There is no mode {mode_id!r}. Use build or plan.")
-            agent = self._session(session_id).sessions.agent
-            agent.set_mode("plan" if mode_id == "plan" else "build")
+            session = self._session(session_id)
+            set_option(session.sessions.agent, "mode", mode_id)
+        session.report_options()
         return schema.SetSessionModeResponse()
+
+    async def set_config_option(
+        self, config_id: str, session_id: str, value: str | bool, **_: Any
+    ) -> schema.SetSessionConfigOptionResponse:
+        with _as_request_error():
+            agent = self._session(session_id).sessions.agent
+            set_option(agent, config_id, str(value))
+        return schema.SetSessionConfigOptionResponse(config_options=config_options(agent))
 
     async def close(self) -> None:
         for session_id in list(self._sessions):
@@ -128,7 +170,7 @@ class Server:
 
 def _modes(session: EditorSession) -> schema.SessionModeState:
     return schema.SessionModeState(
-        current_mode_id=session.sessions.agent.status().mode, available_modes=_MODES
+        current_mode_id=session.sessions.agent.status().mode, available_modes=MODES
     )
 
 
@@ -148,4 +190,7 @@ def _as_request_error() -> Iterator[None]:
         yield
     except (WarmlineError, OSError) as error:
         code = _INVALID_PARAMS if isinstance(error, InputError) else _INTERNAL_ERROR
+        is_refused = isinstance(error, ProviderError) and error.status == 401
+        if is_refused or isinstance(error, MissingCredentialError):
+            code = _AUTH_REQUIRED
         raise acp.RequestError(code, str(error)) from error

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from warmline.acp import updates
 from warmline.acp.aliases import session_behind, set_alias
 from warmline.acp.editor import Editor
+from warmline.acp.options import config_options
 from warmline.agent.notes import plans
 from warmline.agent.options import Options, Services
 from warmline.agent.questions import Answer, Question
@@ -24,6 +25,7 @@ Stop = Literal["end_turn", "max_tokens", "refusal", "cancelled"]
 _STOPS: dict[str, Stop] = {"refused": "refusal", "cut_off": "max_tokens"}
 _COMMANDS = {
     "compact": "Replace the history with a summary now",
+    "recover": "Go on without whatever the provider refuses",
     "rewind": "Undo the last turn, or the last N, files and all",
 }
 
@@ -80,6 +82,12 @@ class EditorSession:
         await self.editor.flush()
         return "cancelled" if turn.cancelled() else turn.result()
 
+    def report_options(self) -> None:
+        """After a change that the editor did not make with a picker."""
+        agent = self.sessions.agent
+        self.editor.send(schema.CurrentModeUpdate(current_mode_id=agent.status().mode))
+        self.editor.send(schema.ConfigOptionUpdate(config_options=config_options(agent)))
+
     def cancel(self) -> None:
         if self._turn and not self._turn.cancelling():
             self._turn.cancel()
@@ -107,6 +115,9 @@ class EditorSession:
                 self.editor.send(updates.said(await self._rewind(count or "1")))
             case "compact", _:
                 self.editor.send(updates.said(await self.sessions.compact(self._agreed)))
+            case "recover", prompt:
+                self.sessions.agent.allow_recovery()
+                return await self._converse(*([Text(prompt)] if prompt else []), *content[1:])
             case str(skill), _:
                 return await self._converse(*content, self.sessions.skill_prompt(skill))
             case _:
@@ -120,7 +131,7 @@ class EditorSession:
             return _STOPS[ending]
         if self.sessions.has_plan and (await self._ask(plans.QUESTION)).choice == "yes":
             self.sessions.agent.set_mode("build")
-            self.editor.send(schema.CurrentModeUpdate(current_mode_id="build"))
+            self.report_options()
             return await self._converse(Text(plans.GO_AHEAD))
         return "end_turn"
 
@@ -152,9 +163,7 @@ class EditorSession:
             return "Nothing was rewound."
         await self.sessions.rewind(point, files)
         set_alias(self._home, self.id, self.sessions.agent.id)
-        self.editor.send(
-            schema.CurrentModeUpdate(current_mode_id=self.sessions.agent.status().mode)
-        )
+        self.report_options()
         restored = plural(len(files.paths) if files else 0, "file")
         said = f"Rewound {plural(int(count), 'turn')} and {restored}."
         if files and files.beyond_reach:
