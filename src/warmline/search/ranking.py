@@ -1,7 +1,7 @@
 """Ordering candidates by words and meaning together.
 
 The three weights were chosen on queries from the Berkeley Function Calling Leaderboard, none of
-which is in the benchmark (docs/catalog.md). Recall changes little around them.
+which is in the benchmark (benchmarks/results/catalog.md). Recall changes little around them.
 """
 
 from collections.abc import Mapping, Sequence
