@@ -186,12 +186,14 @@ class Endpoint:
     ) -> HttpRequest:
         """Call this for each attempt: tokens and signatures expire."""
         url = base_url + self.path(model, streams=streams)
-        extra = self._extra_headers()
-        headers = merged_headers(CODECS[self.dialect(model)].headers(capabilities, None), extra)
+        headers = merged_headers(self.api_headers(model, capabilities), self._extra_headers())
         if credential := self.credential():
             proof = await credential.headers(HttpRequest(url, headers, body))
             headers = proof | headers
         return HttpRequest(url, headers, body)
+
+    def api_headers(self, model: str, capabilities: Capabilities) -> dict[str, str]:
+        return CODECS[self.dialect(model)].headers(capabilities, None)
 
     def _extra_headers(self) -> dict[str, str]:
         settings, provider = self.user.settings, self.provider

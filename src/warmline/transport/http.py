@@ -6,10 +6,10 @@ from contextlib import suppress
 from typing import Protocol
 
 import httpx2
+from socksio import SOCKSError
 
 from warmline.config.settings import TlsSettings
 from warmline.errors import InputError
-from warmline.transport.network import LOOPBACK_DIRECT as LOOPBACK_DIRECT
 from warmline.transport.network import http_client
 from warmline.transport.retry import requested_wait
 from warmline.wire.failures import ProviderError, http_failure
@@ -68,8 +68,8 @@ class HttpTransport:
         except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
             _explain_certificate(url, error)
             raise ProviderError("unreachable", str(error) or "no answer") from error
-        except httpx2.ProxyError as error:
-            raise ProviderError("unreachable", f"the proxy refused: {error}") from error
+        except (httpx2.ProxyError, SOCKSError) as error:
+            raise ProviderError("unreachable", f"the proxy failed: {error}") from error
         except (httpx2.RequestError, ssl.SSLError) as error:
             _explain_certificate(url, error)
             reason = str(error) or type(error).__name__

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from warmline.config.settings import TlsSettings
 
 # A server on this machine is never reached through a proxy.
-LOOPBACK_DIRECT = {"all://127.0.0.1": None, "all://localhost": None, "all://[::1]": None}
+_LOOPBACK_DIRECT = {"all://127.0.0.1": None, "all://localhost": None, "all://[::1]": None}
 # Where other tools are told of a company's authority. These add to the system's.
 _EXTRA_AUTHORITIES = ("NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 
@@ -35,11 +35,11 @@ def http_client(tls: "TlsSettings | None" = None, **options: Any) -> httpx2.Asyn
     context = _with_settings(tls) if tls and own else load_certificates().result()
     client = partial(httpx2.AsyncClient, verify=context, **options)
     try:
-        return client(mounts=LOOPBACK_DIRECT)
+        return client(mounts=_LOOPBACK_DIRECT)
     except (ValueError, httpx2.InvalidURL):
         # Only a request that would need the proxy is to fail.
         refusing = {"all://": httpx2.MockTransport(_refuse_proxy)}
-        return client(mounts=refusing | LOOPBACK_DIRECT, trust_env=False)
+        return client(mounts=refusing | _LOOPBACK_DIRECT, trust_env=False)
 
 
 def _refuse_proxy(_: httpx2.Request) -> NoReturn:

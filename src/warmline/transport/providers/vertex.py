@@ -21,7 +21,7 @@ from warmline.transport.credentials.credential import (
 )
 from warmline.transport.endpoint import Endpoint, checked_label
 from warmline.wire.failures import ProviderError
-from warmline.wire.request import DialectName
+from warmline.wire.request import Capabilities, DialectName
 
 _HOSTS = {
     "global": "aiplatform.googleapis.com",
@@ -71,6 +71,12 @@ class Vertex(Endpoint):
     def is_regional(self) -> bool:
         location = self._location_in_url or self.user.variable("CLOUD_ML_REGION") or "global"
         return location.lower() != "global"
+
+    def api_headers(self, model: str, capabilities: Capabilities) -> dict[str, str]:
+        headers = super().api_headers(model, capabilities)
+        # The body states the version.
+        headers.pop("anthropic-version", None)
+        return headers
 
     def key_headers(self, key: str) -> dict[str, str]:
         return bearer(key)
