@@ -72,6 +72,8 @@ async def open_session(
     mode: Literal["build", "plan"] | None = None,
     tools: Sequence[Callable[..., object]] = (),
     approve_all: bool = False,
+    accept_edits: bool = False,
+    accept_sandboxed: bool = False,
 ) -> AsyncIterator[Session]:
     """Start a session, or resume one by id. Settings and keys are found as by `warmline run`.
 
@@ -92,6 +94,8 @@ async def open_session(
         resume=resume,
         mode=mode,
         approve_all=approve_all,
+        accept_edits=accept_edits,
+        accept_sandboxed=accept_sandboxed,
     )
     services = Services(tools=[FunctionTool(function) for function in tools])
     async with open_agent(options, listen, services) as agent:

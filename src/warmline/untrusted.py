@@ -40,7 +40,7 @@ def read_untrusted(
     `cut`, a longer file gives its first `limit` bytes instead.
     """
     try:
-        real = Path(os.path.realpath(path))
+        real = _real(path)
         # Before opening, since to open some devices is already to use them.
         found = real.stat()
         if inside and not real.is_relative_to(os.path.realpath(inside)):
@@ -91,11 +91,14 @@ def find_program(name: str, environ: Mapping[str, str], workspace: Path) -> str 
 
 def follows_planted_link(path: Path, writable: Sequence[Path]) -> bool:
     """Whether a link that lies in one of the `writable` folders takes a path out of that folder."""
-    links = [each for each in (path, *path.parents) if each.is_symlink()]
-    holders = [Path(os.path.realpath(link.parent)) for link in links]
-    target = Path(os.path.realpath(path))
+    holders = [_real(each.parent) for each in (path, *path.parents) if each.is_symlink()]
     return any(
-        holder.is_relative_to(folder) and not target.is_relative_to(folder)
+        holder.is_relative_to(folder) and not _real(path).is_relative_to(folder)
         for holder in holders
-        for folder in (os.path.realpath(each) for each in writable)
+        for folder in map(_real, writable)
     )
+
+
+def _real(path: Path) -> Path:
+    """`Path.resolve` raises on a loop of links."""
+    return Path(os.path.realpath(path))

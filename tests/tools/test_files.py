@@ -7,6 +7,7 @@ import pytest
 from warmline.admission.bounding import MOST_CHARACTERS, bounded
 from warmline.tools.base import ToolError
 from warmline.tools.output import save_output
+from warmline.tools.paths import is_within_reach
 
 LONG = "".join(f"line number {n}\n" for n in range(1, 101))
 BOM = b"\xef\xbb\xbf"
@@ -109,12 +110,13 @@ async def test_links_lead_outside_only_to_added_folders(bench):
     (bench.workspace / "link").symlink_to(outside)
     for tool, arguments in [
         ("read", {"path": "link/f"}),
-        ("write", {"path": "../other/g", "content": ""}),
         ("grep", {"path": "link", "pattern": "t"}),
         ("glob", {"pattern": "link/*"}),
     ]:
-        with pytest.raises(ToolError, match="outside the workspace"):
-            await bench.call(tool, **arguments)
+        (path,) = bench.prepare(tool, **arguments).paths
+        assert not is_within_reach(path, bench.context)
+    with pytest.raises(ToolError, match="outside the workspace"):
+        await bench.call("write", path="../other/g", content="")
     assert await bench.text("grep", pattern="text") == "No matches."
     bench.set(folders=(outside,))
     await bench.call("edit", path="link/f", old="text", new="new")

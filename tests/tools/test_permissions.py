@@ -2,7 +2,8 @@ import pytest
 
 from warmline.config.settings import PermissionRules
 from warmline.errors import InputError
-from warmline.tools.permissions import Permissions, misspellings
+from warmline.tools.permission_rules import misspellings
+from warmline.tools.permissions import Permissions
 
 
 def rules(bench, **lists):
@@ -23,12 +24,22 @@ def kind(permissions, action, read_only=False):
         ("git status $(touch x)", "ask"),
         ("git push", "ask"),
         ("git status && A=1 sudo  rm x", "deny"),
+        ("git commit -m 'a; b > $(c)' # why", "allow"),
+        ("(cd sub && git fetch) | tail -3", "allow"),
+        ("git status $'\\x41' $[1]", "ask"),
+        ("head=1 touch x", "ask"),
+        ("head/../touch x", "ask"),
+        ("GIT_PAGER=touch git log", "ask"),
+        ("printf -v 'a[$(touch x)]' 1", "ask"),
+        ("git -C . 'push'", "ask"),
+        ("timeout 5 /bin/r\\m x", "deny"),
+        ("bash -c 'rm x'", "deny"),
     ],
 )
 def test_every_part_of_a_command_counts(bench, command, expected):
     permissions = rules(
         bench,
-        allow=("shell(git *)", "shell(head*)"),
+        allow=("shell(git *)", "shell(head*)", "shell(printf*)"),
         ask=("shell(git push*)",),
         deny=("shell(rm *)",),
     )
@@ -61,21 +72,22 @@ def test_always_allowing_edits_does_not_lift_an_ask_rule(bench):
         bench.prepare("write", path=path, content="") for path in ("a", "b", "x.lock", "docs/a")
     )
     assert [kind(permissions, each) for each in (b, docs)] == ["ask", "allow"]
-    permissions.allow_always(a)
+    permissions.allow_always(a, permissions.decide(a, read_only=False))
     assert [kind(permissions, each) for each in (b, lock)] == ["allow", "ask"]
-    permissions.allow_always(lock)
+    permissions.allow_always(lock, permissions.decide(lock, read_only=False))
     assert kind(permissions, lock) == "allow"
 
 
 def test_plan_mode_without_a_sandbox_needs_a_person(bench):
     permissions = rules(bench, allow=("shell", "edit"))
-    assert permissions.decide(bench.prepare("shell", command="ls"), read_only=True).needs_person
+    assert permissions.decide(bench.prepare("shell", command="make"), read_only=True).needs_person
+    assert kind(permissions, bench.prepare("shell", command="ls"), True) == "allow"
     assert kind(permissions, bench.prepare("write", path="a", content=""), True) == "deny"
     assert kind(permissions, bench.prepare("read", path="a"), True) == "allow"
 
 
 def test_plan_mode_with_a_sandbox_follows_the_rules(boxed):
-    action = boxed.prepare("shell", command="ls")
+    action = boxed.prepare("shell", command="make")
     assert kind(rules(boxed, allow=("shell",)), action, True) == "allow"
 
 

@@ -52,7 +52,7 @@ async def test_a_home_folder_at_the_root_leaves_devices_working(boxed):
     boxed.set(environ={**boxed.context.environ, "HOME": "/"})
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(os, "access", lambda *_: False)
-        action = boxed.prepare("shell", command="echo > /dev/null")
+        action = boxed.prepare("shell", command=": > /dev/null")
         assert not (await action.run()).is_error
 
 
@@ -77,6 +77,6 @@ async def test_the_user_is_told_why_there_is_no_sandbox(bench, tmp_path, install
     if installed:
         reason = "cannot start here (no namespaces)"
         bench.put("../bin/bwrap", "#!/bin/sh\necho no namespaces >&2; exit 1").chmod(0o755)
-    assert not bench.prepare("shell", command="true").confined
+    assert not bench.prepare("shell", command="make").confined
     assert await bench.succeeds("true")
     assert reason in bench.warnings[0]

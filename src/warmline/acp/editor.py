@@ -4,15 +4,14 @@ import asyncio
 import os
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from acp import Client, RequestError, schema
 
 from warmline.acp import updates
-from warmline.agent.questions import Answer, Question
+from warmline.agent.questions import Answer, Choice, Question
 
 _YES = schema.PermissionOption(option_id="yes", name="Yes", kind="allow_once")
-_ALWAYS = schema.PermissionOption(option_id="always", name="Always", kind="allow_always")
 _NO = schema.PermissionOption(option_id="no", name="No", kind="reject_once")
 
 
@@ -49,12 +48,13 @@ class Editor:
         """None if the user cancelled the turn."""
         if question.call_id is None:
             return await self._ask_apart(question)
+        outside = "Outside the sandbox: " if question.leaves_sandbox else ""
         call = schema.ToolCallUpdate(
             tool_call_id=question.call_id,
-            title=updates.titled(question.subagent, question.title),
+            title=updates.titled(question.subagent, outside + question.title),
             content=self._exactly(question),
         )
-        return await self._permission(call, [_YES, _ALWAYS, _NO])
+        return await self._permission(call, [_YES, *_lasting_options(question), _NO])
 
     async def _ask_apart(self, question: Question) -> Answer | None:
         """The protocol asks only about tool calls, so any other question is shown as one."""
@@ -94,8 +94,9 @@ class Editor:
             return Answer("no")
         if not isinstance(response.outcome, schema.AllowedOutcome):
             return None
+        offered = [option.option_id for option in options]
         chosen = response.outcome.option_id
-        return Answer("yes" if chosen == "yes" else "always" if chosen == "always" else "no")
+        return Answer(cast(Choice, chosen) if chosen in offered else "no")
 
     async def _send_in_order(self) -> None:
         while True:
@@ -104,3 +105,13 @@ class Editor:
             with suppress(ConnectionError):
                 await self._client.session_update(session_id=self.session_id, update=update)
             self._outbox.task_done()
+
+
+def _lasting_options(question: Question) -> list[schema.PermissionOption]:
+    names = {} if question.once else {"always": f"Always: {question.always}"}
+    if question.rules:
+        names["save"] = "Always, and save the rule for this repository"
+    return [
+        schema.PermissionOption(option_id=choice, name=name, kind="allow_always")
+        for choice, name in names.items()
+    ]

@@ -2,13 +2,14 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, closing
 from functools import cache
 from pathlib import Path
 
 from msgspec.structs import replace
 
+from warmline.agent.access import existing_folder
 from warmline.agent.agent import Agent
 from warmline.agent.costs.learned import Learned
 from warmline.agent.execution.toolbox import new_start
@@ -21,7 +22,7 @@ from warmline.agent.wiring import build_parts
 from warmline.catalog.catalog import Catalog
 from warmline.catalog.context import CatalogContext
 from warmline.config.load import checkout_settings
-from warmline.config.places import Home, git_folders, repository_root
+from warmline.config.places import Home, repository_root, verified_git_folders
 from warmline.config.settings import KINDS, Settings
 from warmline.errors import InputError
 from warmline.session.events import Note, RouteChanged, Started
@@ -29,10 +30,12 @@ from warmline.session.live import Listener, Notice
 from warmline.session.log import SessionLog
 from warmline.session.store import create_log, find_log, latest_log, project_folder
 from warmline.tools.environment import scrubbed
-from warmline.tools.permissions import Permissions, misspellings
+from warmline.tools.permission_rules import misspellings
+from warmline.tools.permissions import Permissions
 from warmline.transport.credentials.user import UserSetup
 from warmline.transport.http import HttpTransport
 from warmline.transport.providers.registry import Endpoints
+from warmline.untrusted import follows_planted_link
 from warmline.workspace.context import Strategy, WorkspaceContext
 from warmline.workspace.registry import open_strategy
 
@@ -85,9 +88,9 @@ def _runtime(options: Options, services: Services, listener: Listener) -> Runtim
         warn(misspelling)
     if options.role:
         settings.check_role(options.role)
-    folders = tuple(_added_folder(workspace, name) for name in settings.folders)
+    folders = _added_folders(workspace, settings.folders, options.folders, warn)
     servers = {**settings.mcp, **options.mcp_servers}
-    permissions = Permissions(settings.permissions, workspace)
+    permissions = Permissions(settings.permissions, workspace, [home.state / "credentials"])
     catalog_context = CatalogContext(
         home,
         root,
@@ -101,7 +104,7 @@ def _runtime(options: Options, services: Services, listener: Listener) -> Runtim
         home=home,
         workspace=workspace,
         folders=folders,
-        git_folders=tuple(git.resolve() for top in (root, *folders) for git in git_folders(top)),
+        git_folders=tuple(git for top in (root, *folders) for git in verified_git_folders(top)),
         settings=settings,
         environ=services.environ,
         clock=services.clock,
@@ -118,11 +121,17 @@ def _runtime(options: Options, services: Services, listener: Listener) -> Runtim
     )
 
 
-def _added_folder(workspace: Path, name: str) -> Path:
-    folder = (workspace / os.path.expanduser(name)).resolve()  # noqa: PTH111 (it raises on ~nobody)
-    if not folder.is_dir():
-        raise InputError(f"{name} cannot be added to the workspace: it is not a folder.")
-    return folder
+def _added_folders(
+    workspace: Path, configured: Sequence[str], given: Sequence[str], warn: Callable[[str], None]
+) -> tuple[Path, ...]:
+    """A folder of the settings is added at every start, so a link planted in it must not count."""
+    paths = {name: workspace / os.path.expanduser(name) for name in configured}  # noqa: PTH111
+    writable = [repository_root(workspace), *paths.values()]
+    planted = [name for name in paths if follows_planted_link(paths[name], writable)]
+    for name in planted:
+        warn(f"{name} is not added, as commands can change that link. List its target in folders.")
+    names = [*(name for name in paths if name not in planted), *given]
+    return tuple(existing_folder(workspace, name) for name in names)
 
 
 def _strategy(
@@ -153,7 +162,9 @@ def _with_flags(settings: Settings, options: Options) -> Settings:
         raise InputError("--max-dollars must be a number of dollars.")
     flags = {"total_steps": options.max_steps, "dollars": options.max_dollars}
     limits = replace(settings.limits, **{k: v for k, v in flags.items() if v is not None})
-    return replace(settings, limits=limits, folders=(*settings.folders, *options.folders))
+    modes = {"accept_edits": options.accept_edits, "accept_sandboxed": options.accept_sandboxed}
+    permissions = replace(settings.permissions, **{mode: True for mode in modes if modes[mode]})
+    return replace(settings, limits=limits, permissions=permissions)
 
 
 def _one_at_a_time(ask: Ask) -> Ask:

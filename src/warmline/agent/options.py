@@ -33,6 +33,8 @@ class Options(Struct, frozen=True, kw_only=True):
     max_steps: int | None = None
     max_dollars: float | None = None
     approve_all: bool = False
+    accept_edits: bool = False
+    accept_sandboxed: bool = False
     mcp_servers: Mapping[str, McpServer] = field(default_factory=dict)
     """Added to those of the settings, replacing any of the same name."""
 

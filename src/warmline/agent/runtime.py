@@ -1,5 +1,6 @@
 """What an agent and all its subagents share."""
 
+import asyncio
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
@@ -45,6 +46,8 @@ class Runtime(Struct, frozen=True, dict=True):
     """None where there is nobody to ask."""
     approve_all: bool
     gate: Gate | None = None
+    approval_lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+    """Held from deciding to ask until the answer has taken effect."""
     protected: Sequence[Path] = ()
     """Folders that no command may change, beside Warmline's own."""
     strategy: Strategy = field(default_factory=Strategy)

@@ -21,6 +21,7 @@ from warmline.errors import InputError, WarmlineError
 from warmline.session.events import Snapshot
 from warmline.session.live import Listener
 from warmline.tools.base import ToolError
+from warmline.tools.permissions import Grants
 from warmline.tools.shell import Shell
 from warmline.wire.messages import Image, Text
 
@@ -39,7 +40,7 @@ class SessionManager:
         self._options = options
         self._listener = listener
         self._stack = AsyncExitStack()
-        self._approved: set[tuple[str, str | None]] = set()
+        self._grants = Grants()
         """An answer of "always" lasts until the user leaves, across sessions."""
         self._wakes_left = 0
         self._root = repository_root(options.workspace.resolve())
@@ -194,7 +195,7 @@ class SessionManager:
         stack = AsyncExitStack()
         agent = await stack.enter_async_context(open_agent(options, self._listener, self._services))
         stack.callback(_discard_if_unused, agent)
-        agent.parts.runtime.permissions.approved = self._approved
+        agent.parts.runtime.permissions.grants = self._grants
         await self._stack.aclose()
         self._stack, self.agent = stack, agent
         # What ended before the session was opened waits for the user's first message.

@@ -35,6 +35,8 @@ _SESSION_FLAGS = [
         "--continue", "-c", "continue_latest", is_flag=True, help="Go on with the latest session."
     ),
     click.option("--mode", type=click.Choice(["build", "plan"]), help="Plan mode changes nothing."),
+    click.option("--accept-edits", is_flag=True, help="Edit the workspace without asking."),
+    click.option("--accept-sandboxed", is_flag=True, help="Run sandboxed commands without asking."),
     click.option("--role", metavar="NAME", help="Use the settings under [roles.NAME]."),
     click.option(
         "--add-dir", "folders", multiple=True, metavar="DIR", help="Let the tools use this too."

@@ -14,6 +14,7 @@ from warmline.cache.rules import Rules
 from warmline.config.catalog import McpServer
 from warmline.config.importers.merge import with_other_agents
 from warmline.config.places import Home, repository_root
+from warmline.config.saved_rules import saved_rules
 from warmline.config.settings import ENDPOINT_SETTINGS, FORMAT, Role, Settings
 from warmline.config.trust import PROJECT_SETTINGS, is_trusted, last_trusted_settings
 from warmline.errors import InputError
@@ -64,9 +65,10 @@ def load_settings(
         for top, kept in last_trusted_settings(home, root).items()
         if top != root or not trusted
     ]
+    saved = {"permissions": saved_rules(home, root)}
     variables = {key: environ[name] for name, key in _ENVIRONMENT.items() if environ.get(name)}
     merged = _BUILT_IN
-    for layer in (user, project, *lapsed, variables):
+    for layer in (user, project, *lapsed, saved, variables):
         merged = _merge(_without_foreign_endpoint(merged, layer), layer)
     return msgspec.convert(merged, Settings)
 

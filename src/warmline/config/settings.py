@@ -16,6 +16,7 @@ ENDPOINT_SETTINGS = ("base_url", "key_variable", "key_command", "headers")
 _Positive = Annotated[int, Meta(gt=0)]
 _Dollars = Annotated[float, Meta(ge=0)]
 
+RuleKind = Literal["allow", "ask", "deny"]
 ContextName = Literal["jit", "listing", "map", "semantic", "shell"]
 
 
@@ -55,6 +56,10 @@ class PermissionRules(Section, frozen=True):
     allow: tuple[str, ...] = ()
     ask: tuple[str, ...] = ()
     deny: tuple[str, ...] = ()
+    accept_edits: bool = False
+    """Edits in the workspace need no approval, unless a rule asks for one."""
+    accept_sandboxed: bool = False
+    """Likewise for commands that run in the sandbox."""
 
 
 class SandboxSettings(Section, frozen=True):

@@ -11,8 +11,10 @@ from msgspec import Struct
 
 from warmline.text import one_line
 from warmline.tools.arguments import parse_arguments
-from warmline.tools.base import Action, ToolContext, ToolError, ToolOutcome, tool_spec
+from warmline.tools.base import Action, Scrutiny, ToolContext, ToolError, ToolOutcome, tool_spec
+from warmline.tools.looking import names_restricted_file
 from warmline.tools.process import Process
+from warmline.tools.sandbox import with_blame
 from warmline.wire.messages import Json
 
 # A wait on a server would otherwise never return.
@@ -45,6 +47,7 @@ class Job(Process):
         output, offset = self.output_from(int(mark.read_text() or 0) if mark.exists() else 0)
         if output:
             mark.write_text(str(offset))
+            output = with_blame(output, self.details.confinement)
         return f"{self.title} {state}." + (f" New output:\n{output}" if output else "")
 
 
@@ -114,9 +117,22 @@ class JobTool:
             ended = None if job.is_running else job.id
             return ToolOutcome(job.report(), ended_job=ended)
 
-        # Input to a shell or an interpreter is as good as a command.
-        effect: Literal["execute", "read"] = "execute" if wanted.action == "input" else "read"
-        return Action("job", effect, f"{wanted.action} {job.id} {wanted.text}".strip(), run)
+        subject = f"{wanted.action} {job.id} {wanted.text}".strip()
+        if wanted.action != "input":
+            return Action("job", "read", subject, run)
+        # Input to a shell or an interpreter is as good as a command. The job's sandbox is the one
+        # that it started with, which plan mode has not narrowed.
+        confinement = job.details.confinement
+        confined = confinement in ("online", "offline") and not context.read_only
+        return Action(
+            "job",
+            "execute",
+            subject,
+            run,
+            confined=confined,
+            scrutiny=Scrutiny(meets_read_rule=names_restricted_file(wanted.text, context)),
+            outside=confinement == "outside",
+        )
 
 
 def _send(job: Job, text: str) -> None:

@@ -15,7 +15,13 @@ _GUARDED_NAMES = frozenset({".git", ".warmline", ".mcp.json"})
 
 
 def readable_path(name: str, context: ToolContext) -> Path:
-    return _inside(name, context, (context.workspace, *context.folders, *context.readable))[0]
+    """Put it in `Action.paths`: the user is then asked if it lies outside the workspace."""
+    return _resolved(name, context)
+
+
+def is_within_reach(path: Path, context: ToolContext) -> bool:
+    """Whether a resolved path can be read without a question."""
+    return any(map(path.is_relative_to, (context.workspace, *context.folders, *context.readable)))
 
 
 def writable_path(name: str, context: ToolContext) -> Path:
@@ -55,10 +61,16 @@ def file_digest(content: bytes) -> str:
 
 def _inside(name: str, context: ToolContext, roots: tuple[Path, ...]) -> tuple[Path, Path]:
     """The path with its links resolved, and the deepest root that holds it."""
+    path = _resolved(name, context)
+    if holders := [root for root in roots if path.is_relative_to(root)]:
+        return path, max(holders, key=lambda root: len(root.parts))
+    raise ToolError(
+        f"{name} is outside the workspace. The user can add its folder with /add-dir or --add-dir."
+    )
+
+
+def _resolved(name: str, context: ToolContext) -> Path:
     if "\0" in name:
         raise ToolError("A path cannot hold a NUL character.")
     # Not the methods of Path: they raise on a loop of links and on an unknown ~user.
-    path = Path(os.path.realpath(context.workspace / os.path.expanduser(name)))  # noqa: PTH111
-    if holders := [root for root in roots if path.is_relative_to(root)]:
-        return path, max(holders, key=lambda root: len(root.parts))
-    raise ToolError(f"{name} is outside the workspace. The user can add its folder with --add-dir.")
+    return Path(os.path.realpath(context.workspace / os.path.expanduser(name)))  # noqa: PTH111

@@ -21,13 +21,15 @@ _WATCH_SECONDS = 0.2
 # Several screens of output.
 _TAIL_BYTES = 16_000
 
+Confinement = Literal["none", "online", "offline", "looking", "outside"]
+"""The sandbox with the network, without it or read-only; or that the command was let out of it."""
+
 
 class Details(msgspec.Struct, frozen=True):
     format: int
     command: str = ""
     started: float = 0.0
-    sandbox: Literal["", "online", "offline", "outside"] = ""
-    """Whether it runs in the sandbox, with the network or without, or was let out of it."""
+    confinement: Confinement = "none"
 
 
 class Process:

@@ -15,6 +15,7 @@ from pathlib import Path
 from warmline.config.places import git_folders, repository_root
 from warmline.storage import make_private_folder, write_private
 from warmline.tools.base import ToolContext
+from warmline.tools.process import Confinement
 from warmline.untrusted import find_program, follows_planted_link, trusted_path
 
 _PACKAGE_CACHES = (
@@ -97,16 +98,16 @@ def describe(context: ToolContext) -> str:
     )
 
 
-def blame(output: str, *, has_network: bool) -> str:
-    """A line for a sandboxed command's output, where that looks like the sandbox's doing."""
-    if _REFUSED_WRITE.search(output):
+def with_blame(output: str, confinement: Confinement) -> str:
+    """A command's output, with a closing line where it shows the sandbox to be in the way."""
+    if confinement in ("online", "offline") and _REFUSED_WRITE.search(output):
         cause = "which keeps git's settings and most folders read-only"
-    elif not has_network and _NO_NETWORK.search(output):
+    elif confinement == "offline" and _NO_NETWORK.search(output):
         cause = "which has no network"
     else:
-        return ""
+        return output
     return (
-        f"[This is probably due to the sandbox, {cause}. If the task needs it, "
+        f"{output.rstrip()}\n[This is probably due to the sandbox, {cause}. If the task needs it, "
         "run the command again with outside: true, which asks the user.]"
     )
 

@@ -57,7 +57,7 @@ class Glob:
             kept = (path for path in paths if context.may_read(path) and os.path.lexists(path))
             return _listing([shown(path, context.workspace) for path in kept], "No files match.")
 
-        return Action("glob", "read", pattern, run)
+        return Action("glob", "read", pattern, run, paths=(folder,))
 
 
 class Grep:

@@ -1,6 +1,7 @@
 """The `shell` tool."""
 
 import os
+import re
 import shutil
 import time
 from typing import Annotated
@@ -9,9 +10,10 @@ from msgspec import Meta, Struct
 
 from warmline.tools import sandbox
 from warmline.tools.arguments import parse_arguments
-from warmline.tools.base import Action, ToolContext, ToolError, ToolOutcome, tool_spec
+from warmline.tools.base import Action, Scrutiny, ToolContext, ToolError, ToolOutcome, tool_spec
 from warmline.tools.jobs import make_job
-from warmline.tools.process import FORMAT, Details, Launched
+from warmline.tools.looking import scrutinise
+from warmline.tools.process import FORMAT, Confinement, Details, Launched
 from warmline.untrusted import find_program
 from warmline.wire.messages import Json
 
@@ -27,6 +29,7 @@ class _Arguments(Struct, forbid_unknown_fields=True):
     command: Annotated[str, Meta(min_length=1)]
     timeout: Annotated[float, Meta(gt=0, le=7 * 86400)] | None = None
     background: bool = False
+    outside: bool = False
 
 
 class Shell:
@@ -35,11 +38,13 @@ class Shell:
         "Run a bash command in the workspace, and get its output and exit code. Each call is a new "
         "shell without a terminal, and what it starts with & ends with it. timeout, in seconds, "
         "kills it; without one it becomes a job after ten minutes. background makes it a job at "
-        "once, or after timeout: use that for servers.",
+        "once, or after timeout: use that for servers. outside asks the user to run it without "
+        "the sandbox: only when that is in the way.",
         required=1,
         command="string",
         timeout="number",
         background="boolean",
+        outside="boolean",
     )
 
     def prepare(self, arguments: Json, context: ToolContext) -> Action:
@@ -49,16 +54,28 @@ class Shell:
         unavailable = sandbox.why_unavailable(context)
         if unavailable:
             context.warn(f"Commands run without a sandbox: {unavailable}.")
+        outside = wanted.outside and not unavailable
+        sandboxed = not (unavailable or outside)
+        scrutiny = scrutinise(wanted.command, context, has_sandbox=sandboxed)
 
         async def run() -> ToolOutcome:
-            process = _launch(wanted, context, confined=not unavailable)
+            process = _launch(wanted, context, scrutiny, sandboxed=sandboxed)
             outcome = await _run(process, wanted, context)
-            if not unavailable:
+            if sandboxed:
                 sandbox.remove_planted_pointers(context)
             context.show_output(outcome.text)
             return outcome
 
-        return Action("shell", "execute", wanted.command, run, confined=not unavailable)
+        return Action(
+            "shell",
+            "execute",
+            wanted.command,
+            run,
+            preview=_changeable_programs(wanted.command, context) if outside else "",
+            confined=sandboxed or (scrutiny.only_looks and not outside),
+            scrutiny=scrutiny,
+            outside=outside,
+        )
 
 
 def why_unrunnable(command: str) -> str | None:
@@ -69,13 +86,31 @@ def why_unrunnable(command: str) -> str | None:
     return None
 
 
-def _launch(wanted: _Arguments, context: ToolContext, *, confined: bool) -> Launched:
+def _changeable_programs(line: str, context: ToolContext) -> str:
+    """A warning for an approval: what reads as `git` may be a file that a command put on PATH."""
+    lines = []
+    for name in dict.fromkeys(re.findall(r"(?:^|[;&|(\n])[ \t]*([\w.+-]+)(?!\S)", line)):
+        found = shutil.which(name, path=context.environ.get("PATH"))
+        if found and found != find_program(name, context.environ, context.workspace):
+            lines.append(f"{name} is {found}, which sandboxed commands can change.")
+    return "\n".join(lines)
+
+
+def _launch(
+    wanted: _Arguments, context: ToolContext, scrutiny: Scrutiny, *, sandboxed: bool
+) -> Launched:
     shell = find_program("bash", context.environ, context.workspace) or "/bin/sh"
     command = [shell, "-c", _WAIT_ON_SIGTERM + wanted.command]
-    command = sandbox.confine(command, context) if confined else command
+    let_out = wanted.outside and not sandbox.why_unavailable(context)
+    confinement: Confinement = "outside" if let_out else "none"
+    if sandboxed and scrutiny.only_looks:
+        command, confinement = sandbox.confine_to_looking(command, context), "looking"
+    elif sandboxed:
+        command = sandbox.confine(command, context)
+        confinement = "online" if context.sandbox.network else "offline"
     return Launched(
         context.jobs_folder / f"command-{os.urandom(5).hex()}",
-        Details(FORMAT, wanted.command, time.time()),
+        Details(FORMAT, wanted.command, time.time(), confinement),
         command,
         workspace=context.workspace,
         environ=context.environ,
@@ -103,6 +138,7 @@ async def _run(process: Launched, wanted: _Arguments, context: ToolContext) -> T
             return ToolOutcome(f"{job.report()}\n{advice}", job=job.id)
         await process.kill()
         output, _ = process.output_from(0)
+        output = sandbox.with_blame(output, process.details.confinement)
         if process.ending == "0":
             return ToolOutcome(output)
         ending = _described(process.ending) if ended else f"timed out after {seconds:g}s: killed"

@@ -10,12 +10,12 @@ import msgspec
 from msgspec.structs import replace
 
 from warmline.admission.pipeline import Admission
-from warmline.agent.questions import Question
+from warmline.agent.execution.authorising import Authoriser
 from warmline.agent.runtime import Runtime
 from warmline.cache.waits import WaitKind
 from warmline.errors import WarmlineError
 from warmline.session.events import ToolFinished, ToolStarted
-from warmline.session.live import Notice, ToolOutput
+from warmline.session.live import ToolOutput
 from warmline.session.log import LogWriteError
 from warmline.session.recorder import Recorder
 from warmline.text import one_line
@@ -62,7 +62,7 @@ class Executor:
         self._awaiting = awaiting
         self._observers = observers
         self._hold = hold
-        self._subagent = subagent
+        self._authoriser = Authoriser(runtime, recorder, lambda: awaiting("approval"), subagent)
 
     async def run(self, calls: Sequence[ToolCall], *, cut_off: bool) -> None:
         """`cut_off` says that the reply hit the output limit, so its last call may be partial."""
@@ -82,7 +82,7 @@ class Executor:
         """
         call, context = ToolCall("", tool, msgspec.json.encode(arguments).decode()), self._context()
         action = self._prepare(call, context, cut_off=False)
-        await self._authorise(call, action, context)
+        await self._authoriser.authorise(call.id, action, context)
         for observer in self._observers:
             await observer.before(call, action)
         return self._admission.output((await action.run()).text).strip()
@@ -115,7 +115,7 @@ class Executor:
         action = self._prepare(call, context, cut_off)
         # First, so that nobody is asked to approve what would then not be run.
         self._hold(action)
-        await self._authorise(call, action, context)
+        await self._authoriser.authorise(call.id, action, context)
         for observer in self._observers:
             await observer.before(call, action)
         self._recorder.record(ToolStarted(call.id, action.tool, action.subject))
@@ -146,28 +146,3 @@ class Executor:
             return self._tools["use"].prepare({"name": call.name, "arguments": arguments}, context)
         names = ", ".join(spec.name for spec in self._recorder.conversation.head.tools)
         raise ToolError(f"There is no tool {call.name!r} here. The tools are: {names}.")
-
-    async def _authorise(self, call: ToolCall, action: Action, context: ToolContext) -> None:
-        permissions = self._runtime.permissions
-        verdict = permissions.decide(action, read_only=context.read_only)
-        approved = verdict.kind == "ask" and self._runtime.approve_all and not verdict.needs_person
-        if verdict.kind == "allow" or approved:
-            return
-        title = f"{action.tool} {action.subject}"
-        if verdict.kind == "ask" and (ask := self._runtime.ask):
-            self._awaiting("approval")
-            answer = await ask(Question("approval", title, action.preview, call.id, self._subagent))
-            if answer.choice == "no":
-                raise ToolError(f"The user refused this call. {answer.reason}".strip())
-            if answer.choice == "always":
-                rule = permissions.allow_always(action)
-                self._recorder.show(Notice(f"Allowed until you leave: {rule}", "info"))
-            return
-        reason = fix = verdict.reason
-        if verdict.kind == "ask" and not verdict.needs_person:
-            reason = "it needs approval, and there is nobody to ask."
-            fix = "it needs approval. Pass --yes, or add an allow rule under [permissions]."
-        # A person who is there sees the call fail.
-        if self._runtime.ask is None:
-            self._recorder.warn(f"Denied {one_line(title)}: {fix}")
-        raise ToolError(f"Denied: {reason}")

@@ -1,5 +1,7 @@
 """The tools of a session, and the surroundings that they run in."""
 
+from itertools import chain
+
 from warmline.agent.costs.budget import Budget
 from warmline.agent.execution.background import Background
 from warmline.agent.execution.subagents import Subagents
@@ -85,14 +87,17 @@ def session_tools(
 def tool_context(runtime: Runtime, recorder: Recorder, *, read_only: bool) -> ToolContext:
     output_folder = recorder.project_folder / "output"
     shown = recorder.conversation.history.shown_keys()
+    added = runtime.permissions.grants.folders
+    folders = (*runtime.folders, *added)
     installation = own_installation(repository_root(runtime.workspace))
     return ToolContext(
         workspace=runtime.workspace,
-        folders=runtime.folders,
-        git_folders=runtime.git_folders,
+        folders=folders,
+        git_folders=(*runtime.git_folders, *chain.from_iterable(added.values())),
         readable=(output_folder, *runtime.catalog.skill_folders(shown)),
         protected=(runtime.home.config, runtime.home.state, *installation, *runtime.protected),
-        hidden=(runtime.home.state / "credentials",),
+        hidden=runtime.permissions.secret_folders,
+        has_read_rules=runtime.permissions.restricts_reads_in([runtime.workspace, *folders]),
         output_folder=output_folder,
         jobs_folder=recorder.project_folder / "jobs",
         sandbox=runtime.settings.sandbox,
