@@ -19,7 +19,9 @@ class Pane:
         ).stdout
 
     def text(self, *options):
-        return self.tmux("capture-pane", "-p", "-J", "-S", "-500", *options)
+        captured = self.tmux("capture-pane", "-p", "-J", "-S", "-500", *options)
+        # A line that was redrawn ends in the spaces that wiped the longer one before it.
+        return "\n".join(line.rstrip(" ") for line in captured.split("\n"))
 
     def press(self, *keys):
         self.tmux("send-keys", *keys)
@@ -27,6 +29,10 @@ class Pane:
     def type(self, line):
         self.tmux("send-keys", "-l", line)
         self.press("Enter")
+
+    def paste(self, text):
+        self.tmux("load-buffer", "-", given=text)
+        self.tmux("paste-buffer", "-p")
 
     def start(self, *arguments):
         self.at_the_shell()

@@ -1,10 +1,12 @@
 """The interactive loop: takes a line, and hands it to the agent or to a command."""
 
 import asyncio
+import math
 import os
 import signal
 import time
 from collections.abc import Coroutine
+from contextvars import copy_context
 from difflib import get_close_matches
 from typing import Any
 
@@ -13,8 +15,10 @@ from prompt_toolkit.formatted_text import StyleAndTextTuples
 from prompt_toolkit.history import FileHistory
 
 from warmline.agent.notes import plans
+from warmline.agent.notes.mentions import Mention
 from warmline.agent.options import Options, Services
 from warmline.agent.questions import Answer, Question
+from warmline.agent.result import Ending
 from warmline.agent.session_manager import SessionManager
 from warmline.config.load import load_settings
 from warmline.config.places import Home, repository_root
@@ -23,18 +27,22 @@ from warmline.session.store import project_folder
 from warmline.storage import write_private
 from warmline.terminal import reports, setup
 from warmline.terminal.approvals import answer_to
+from warmline.terminal.clipboard import clipboard_picture
 from warmline.terminal.commands.base import CommandContext, all_commands
 from warmline.terminal.commands.general import toggle_mode
 from warmline.terminal.commands.sessions import recap
 from warmline.terminal.completion import InputCompleter
 from warmline.terminal.models import choose_first_model
+from warmline.terminal.notifications import notification
+from warmline.terminal.painting import plain
 from warmline.terminal.screen import Screen
+from warmline.terminal.stalls import interruptible
 from warmline.terminal.status import StatusLine, pending
 from warmline.terminal.view import View
-from warmline.text import one_line, plural
+from warmline.text import one_line
 from warmline.wire.messages import Image, Text
 
-_MOST_OUTPUT_LINES = 200
+_JOB_CHECK_SECONDS = 0.5
 _ENDINGS = {"refused": "The model declined.", "cut_off": "The reply hit the output limit."}
 
 
@@ -69,14 +77,19 @@ class Terminal:
         self._sessions = SessionManager(
             replace(options, kind="interactive"), self._view.show, Services(ask=self._ask)
         )
-        self._context = CommandContext(self._sessions, screen, self._view, self._converse)
+        self._context = CommandContext(
+            self._sessions, screen, self._view, self._compose, self._converse
+        )
         self._completer = InputCompleter(options.workspace, self._context.summaries)
         self._status = StatusLine()
         self._waiting: list[str] = []
         """Lines that must wait until the work under way has ended."""
-        self._wake = asyncio.Event()
+        self._queued: list[str] = []
+        """The lines behind the messages that were queued in this turn."""
+        self._has_work = asyncio.Event()
         self._leaving = False
         self._tasks: set[asyncio.Task[None]] = set()
+        self._pasting: asyncio.Task[None] | None = None
         self._in_turn = False
         self._busy_since = 0.0
         self._own_command = ""
@@ -96,10 +109,12 @@ class Terminal:
                 self._on_line(line)
             try:
                 while not self._leaving:
-                    await self._wake.wait()
-                    self._wake.clear()
+                    await self._has_work.wait()
+                    self._has_work.clear()
                     while self._waiting:
                         await asyncio.wait([self._start(self._handle(self._waiting.pop(0)))])
+                    if self._should_wake:
+                        await asyncio.wait([self._start(self._converse([]))])
             finally:
                 watching.cancel()
                 self._interrupt()
@@ -113,6 +128,8 @@ class Terminal:
         screen.on_interrupt = self._interrupt
         screen.on_leave = self._leave
         screen.on_toggle_mode = lambda: toggle_mode(self._sessions.agent)
+        screen.on_expand = self._view.expand
+        screen.on_paste_picture = self._start_pasting
         screen.completer = self._completer
         screen.activity = self._activity
         screen.status = lambda: self._status.render(self._sessions.agent, screen.width)
@@ -121,24 +138,53 @@ class Terminal:
         await self._sessions.agent.load_prices()
         self._status.prices_loaded = True
         while True:
-            await asyncio.sleep(1)
+            await asyncio.sleep(_JOB_CHECK_SECONDS)
             for ending in self._sessions.agent.ended_jobs():
                 self._view.say_once(ending)
+            if self._should_wake:
+                self._has_work.set()
+
+    @property
+    def _should_wake(self) -> bool:
+        is_idle = not (self._tasks or self._waiting or self._leaving)
+        return (
+            is_idle and self._sessions.agent.settings.terminal.wake and self._sessions.should_wake
+        )
+
+    @property
+    def _is_stopping(self) -> bool:
+        return all(task.cancelling() for task in self._tasks)
 
     def _on_line(self, line: str) -> None:
-        command = all_commands().get(line[1:].partition(" ")[0]) if line[0] == "/" else None
+        name = _command_name(line)
+        command = all_commands().get(name or "")
         if self._tasks and command and command.while_working:
             self._start(self._handle(line))
-        elif self._in_turn and line[0] not in "/!":
-            self._sessions.agent.queue(tuple(self._content(line)))
+        elif self._in_turn and not self._is_stopping and name is None and line[0] != "!":
+            self._queued.append(line)
+            self._sessions.agent.queue(tuple(self._compose(line)))
         else:
             self._waiting.append(line)
-            self._wake.set()
+            self._has_work.set()
+
+    def _start_pasting(self) -> None:
+        self._pasting = asyncio.create_task(self._paste_picture())
+
+    async def _paste_picture(self) -> None:
+        workspace = self._sessions.agent.status().workspace
+        try:
+            picture = await asyncio.to_thread(clipboard_picture, os.environ, workspace)
+        except (InputError, OSError) as error:
+            self._view.say(str(error), "yellow")
+        else:
+            self._screen.input.insert_text(self._screen.pastes.add_picture(picture))
 
     def _start(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         if not self._tasks:
             self._busy_since = time.monotonic()
-        task = asyncio.create_task(work)
+        context = copy_context()
+        context.run(interruptible.set, True)
+        task = asyncio.create_task(work, context=context)
         self._tasks.add(task)
         task.add_done_callback(self._on_done)
         return task
@@ -154,18 +200,22 @@ class Terminal:
             self._view.say(str(error) if known else f"Warmline has a bug: {error!r}", "red")
 
     def _interrupt(self) -> bool:
+        """False if there was nothing to stop, or it is stopping already."""
         self._give_back(self._waiting)
         self._waiting = []
-        for task in self._tasks:
-            # A second cancel would cut short the tidying up after the first.
-            if not task.cancelling():
-                task.cancel()
-        return bool(self._tasks)
+        # A second cancel would cut short the tidying up after the first.
+        working = [task for task in self._tasks if not task.cancelling()]
+        for task in working:
+            task.cancel()
+        return bool(working)
 
     def _leave(self) -> None:
-        self._interrupt()
+        # Work that has not stopped when asked must not keep the user from leaving.
+        for task in self._tasks:
+            task.cancel()
+        self._waiting = []
         self._leaving = True
-        self._wake.set()
+        self._has_work.set()
 
     def _give_back(self, unsent: list[str]) -> None:
         """To the input line, for the user to send again or not."""
@@ -173,24 +223,23 @@ class Terminal:
             self._screen.set_input("\n".join([*unsent, self._screen.input.text]).strip())
 
     async def _handle(self, line: str) -> None:
-        word, _, rest = line[1:].partition(" ")
+        # Decided before pastes are expanded, so that a hidden one can never be a command.
+        expanded = self._screen.pastes.expanded
         if line[0] == "!":
-            await self._run_own_command(line[1:])
-        elif line[0] == "/" and "/" not in word:
-            await self._command(word, rest.strip())
+            await self._run_own_command(expanded(line[1:]))
+        elif (name := _command_name(line)) is not None:
+            await self._command(name, expanded(line[1 + len(name) :]).strip())
         else:
-            await self._converse(self._content(line))
+            await self._converse(self._compose(line))
 
     async def _run_own_command(self, command: str) -> None:
         self._view.echo(f"!{command}")
         self._own_command = command
         try:
-            lines = (await self._sessions.run_command(command, lambda _: None)).split("\n")
+            await self._sessions.run_command(command, self._view.show_own_output)
         finally:
             self._own_command = ""
-        if (hidden := len(lines) - _MOST_OUTPUT_LINES) > 0:
-            self._view.say(f"… {plural(hidden, 'earlier line')}")
-        self._view.say("\n".join(lines[-_MOST_OUTPUT_LINES:]) or "(no output)", "")
+            self._view.end_own_command(command)
 
     async def _command(self, word: str, text: str) -> None:
         names = self._context.summaries()
@@ -203,7 +252,7 @@ class Terminal:
         [name] = matches
         line = f"/{name} {text}".strip()
         if not (command := all_commands().get(name)):
-            await self._converse([*self._content(line), self._sessions.skill_prompt(name)])
+            await self._converse([*self._compose(line), self._sessions.skill_prompt(name)])
         elif text and not command.takes_text:
             raise InputError(f"/{name} takes nothing after it.")
         else:
@@ -212,29 +261,65 @@ class Terminal:
             await command.run(self._context, text)
 
     async def _converse(self, content: list[Text | Image]) -> None:
-        agent = self._sessions.agent
-        self._in_turn = True
+        """Run a turn. With no content, the model is told of the jobs that have ended."""
+        agent, began = self._sessions.agent, time.monotonic()
         try:
-            ending = await self._sessions.turn(*content)
-            # Typed in the turn's last moments, after the agent had looked.
-            while agent.queued:
-                ending = await self._sessions.turn(*agent.queued.pop(0))
-        finally:
-            self._in_turn = False
-            self._give_back([part[0].text for part in agent.queued if isinstance(part[0], Text)])
-            agent.queued.clear()
-        if ending in _ENDINGS:
-            self._view.say(_ENDINGS[ending], "yellow")
-        elif self._sessions.has_plan:
+            ending = await self._run_turns(content)
+        except WarmlineError as error:
+            self._notify(str(error), since=began)
+            raise
+        if ending not in _ENDINGS and self._sessions.has_plan:
+            self._notify(plans.QUESTION.title)
             options = ["Yes, switch to build mode", "No, keep planning"]
             if await self._screen.choose(plans.QUESTION.title, options) == 0:
                 agent.set_mode("build")
                 await self._converse([Text(plans.GO_AHEAD)])
+            return
+        if ending in _ENDINGS:
+            self._view.say(_ENDINGS[ending], "yellow")
+        # Nobody is waiting at the screen for a turn that a job began.
+        self._notify(agent.last_words or "Done.", since=began if content else None)
 
-    def _content(self, line: str) -> list[Text | Image]:
-        return [Text(line), *(m.part for m in self._sessions.agent.mentions(line) if m.part)]
+    async def _run_turns(self, content: list[Text | Image]) -> Ending:
+        queued = self._sessions.agent.queued
+        self._in_turn = True
+        try:
+            ending = await self._sessions.turn(*content)
+            # Typed in the turn's last moments, after the agent had looked.
+            while queued:
+                ending = await self._sessions.turn(*queued.pop(0))
+            return ending
+        finally:
+            self._in_turn = False
+            self._give_back(self._unsent())
+            self._view.retry = None
+            for each in (queued, self._queued, self._view.after_message):
+                each.clear()
+
+    def _unsent(self) -> list[str]:
+        """The lines behind the messages that are still queued."""
+        return self._queued[len(self._queued) - len(self._sessions.agent.queued) :]
+
+    def _compose(self, line: str) -> list[Text | Image]:
+        """Only what the user can see is searched for mentions: a long paste stays text."""
+        pastes = self._screen.pastes
+        mentions = list(self._sessions.agent.mentions(line))
+        for name, picture in pastes.pictures_in(line).items():
+            report = f"Attached {name}." if picture else f"{name} is gone. Paste it again."
+            mentions.append(Mention(picture, report, is_whole=bool(picture)))
+        self._view.after_message += [
+            plain(f"  {each.report}", "dim" if each.is_whole else "yellow") for each in mentions
+        ]
+        return [Text(pastes.expanded(line)), *(each.part for each in mentions if each.part)]
+
+    def _notify(self, text: str, since: float | None = None) -> None:
+        """Call the user back, unless the work that began at `since` was short."""
+        settings = self._sessions.agent.settings.terminal
+        if since is None or time.monotonic() - since >= settings.long_turn:
+            self._screen.write_raw(notification(text, settings.notify, os.environ))
 
     async def _ask(self, question: Question) -> Answer:
+        self._notify(question.title)
         if answer := await answer_to(question, self._screen, self._view):
             return answer
         self._interrupt()
@@ -245,11 +330,25 @@ class Terminal:
         width = self._screen.width
         lines = self._view.activity()
         if self._tasks and not self._screen.is_asking:
-            running = self._own_command and f"Running {one_line(self._own_command, width // 2)}"
-            doing = running or self._view.doing or "Working"
-            seconds = time.monotonic() - self._busy_since
-            lines.append(("class:quiet", f"{doing}… {seconds:.0f}s (Esc to interrupt)"))
+            lines.append(("class:quiet", self._progress(width)))
         elif self._view.doing == "Summarising":
             lines.append(("class:quiet", "Writing a checkpoint while the cache is warm…"))
-        lines += pending(self._sessions.agent, self._waiting, width)
+        lines += pending(self._sessions.agent.status(), self._unsent() + self._waiting, width)
         return [(style, f"\n{text}") for style, text, *_ in lines] or [("", " ")]
+
+    def _progress(self, width: int) -> str:
+        if self._is_stopping:
+            return "Stopping… (Ctrl-C twice to leave)"
+        if retry := self._view.retry:
+            left = max(math.ceil(retry.until - time.time()), 0)
+            reason = one_line(retry.reason, max(width - 50, 12))
+            return f"{reason}; trying again in {left}s (Esc to interrupt)"
+        running = self._own_command and f"Running {one_line(self._own_command, width // 2)}"
+        seconds = time.monotonic() - self._busy_since
+        return f"{running or self._view.doing or 'Working'}… {seconds:.0f}s (Esc to interrupt)"
+
+
+def _command_name(line: str) -> str | None:
+    """None for a message, even one that starts with an absolute path."""
+    word = line.split(maxsplit=1)[0]
+    return word[1:] if word[0] == "/" and "/" not in word[1:] else None

@@ -1,4 +1,4 @@
-"""Tool calls: a live line while one runs, and a line with its diff or output when it has ended."""
+"""Tool calls: live lines while one runs, and a line with its diff or output when it has ended."""
 
 from collections.abc import Iterator
 
@@ -6,56 +6,72 @@ from msgspec import Struct
 from rich.text import Text
 
 from warmline.session.events import ToolFinished, ToolStarted
+from warmline.session.live import ToolOutput
 from warmline.terminal import painting
-from warmline.text import duration, one_line, plural
+from warmline.terminal.excerpts import Excerpt, diff_excerpt, output_excerpt, output_lines
+from warmline.text import duration, one_line
 from warmline.tools.display import cause_of, subject_of
 from warmline.tools.traits import traits_of
 from warmline.wire.messages import ToolCall
 
-_DIFF_LINES = 24
-_OUTPUT_LINES = 4
 
-
-class _Call(Struct):
+class Call(Struct):
     name: str
     subject: str
     started: float | None = None
+    then: str | None = None
+    """The command that an edit goes on to run."""
+    output: list[str] | None = None
+    """None unless a command ran."""
 
 
 class Calls:
-    """Those of one agent. `role` is given for a subagent."""
+    """The open calls of one agent. `role` is given for a subagent."""
 
     def __init__(self, role: str | None = None) -> None:
         self._prefix = f"{role} │ " if role else ""
-        self._open: dict[str, _Call] = {}
+        self._open: dict[str, Call] = {}
 
     def announce(self, call: ToolCall) -> None:
-        self._open[call.id] = _Call(call.name, subject_of(call))
+        self._open[call.id] = Call(call.name, subject_of(call))
 
     def start(self, event: ToolStarted) -> None:
-        self._open[event.call_id] = _Call(event.name, event.subject, event.at)
+        call = self._open.get(event.call_id)
+        if call and call.started is not None:
+            call.then = event.subject
+        else:
+            self._open[event.call_id] = Call(event.name, event.subject, event.at)
 
-    def running(self, now: float, width: int) -> Iterator[str]:
+    def update(self, event: ToolOutput) -> None:
+        if call := self._open.get(event.call_id):
+            call.output = output_lines(event.text)
+
+    def running(self, now: float, width: int) -> Iterator[tuple[str, list[str]]]:
+        """Each running call's line, with its output so far."""
         for call in self._open.values():
             if call.started is not None:
-                doing = one_line(f"{self._prefix}{call.name} {call.subject}", max(width - 12, 10))
-                yield f"▸ {doing} · {duration(max(now - call.started, 0))}"
+                what = f"shell {call.then}" if call.then else f"{call.name} {call.subject}"
+                doing = one_line(self._prefix + what, max(width - 12, 10))
+                yield f"▸ {doing} · {duration(max(now - call.started, 0))}", call.output or []
 
-    def finish(self, event: ToolFinished, width: int, *, with_diff: bool) -> Iterator[Text]:
+    def finish(
+        self, event: ToolFinished, width: int, *, with_diff: bool
+    ) -> Iterator[Text | Excerpt]:
         call = self._open.pop(event.result.call_id, None)
         # What a subagent reads is its own affair. What it does is the user's too.
         if call is None or (self._prefix and traits_of(call.name).read_only):
             return
         yield self._headline(call, event, width)
-        result = event.result
         if event.diff and with_diff:
-            yield painting.edit(event.diff, _DIFF_LINES)
-        elif result.is_error and not _is_output(call, result.text):
-            yield painting.plain(f"  {one_line(cause_of(result.text), 2 * width)}", "dim")
-        elif call.name == "shell" and not event.job:
-            yield from _last_lines(result.text, width)
+            yield diff_excerpt(f"{call.name} {call.subject}", event.diff)
+        if call.then:
+            yield painting.plain(f"  $ {one_line(call.then, width - 5)}")
+        if call.output is not None and not event.job:
+            yield output_excerpt(call.then or call.subject, call.output, width)
+        elif event.result.is_error:
+            yield painting.plain(f"  {one_line(cause_of(event.full_text), 2 * width)}", "dim")
 
-    def _headline(self, call: _Call, event: ToolFinished, width: int) -> Text:
+    def _headline(self, call: Call, event: ToolFinished, width: int) -> Text:
         mark = ("✗ ", "red") if event.result.is_error else ("▸ " if event.job else "✓ ", "green")
         took = "not run" if call.started is None else _elapsed(event.at - call.started)
         ending = " · in the background" if event.job else f" · {took}"
@@ -68,17 +84,3 @@ class Calls:
 
 def _elapsed(seconds: float) -> str:
     return f"{max(seconds * 1000, 1):.0f}ms" if seconds < 1 else duration(seconds)
-
-
-def _is_output(call: _Call, text: str) -> bool:
-    """A command that ran and failed ends with how, as in "[exit code 1]"."""
-    return call.name == "shell" and call.started is not None and text.rstrip().endswith("]")
-
-
-def _last_lines(output: str, width: int) -> Iterator[Text]:
-    # Blank lines and rulers would use up the few that are shown.
-    lines = [line for line in output.split("\n") if line.strip("-= \t\r")]
-    if (hidden := len(lines) - _OUTPUT_LINES) > 0:
-        yield Text(f"  … {plural(hidden, 'earlier line')}", "dim")
-    for line in lines[-_OUTPUT_LINES:]:
-        yield painting.plain(f"  {one_line(line, width - 3)}", "dim")

@@ -1,15 +1,16 @@
-"""Completes /commands, and @files."""
+"""Completes /commands, and @files and @folders."""
 
 import asyncio
 import os
 import re
-import subprocess
 from collections.abc import AsyncGenerator, Callable, Iterator, Mapping
 from pathlib import Path
 
 from prompt_toolkit.completion import CompleteEvent, Completer, Completion
 from prompt_toolkit.document import Document
 
+from warmline.errors import WarmlineError
+from warmline.git import git_sync
 from warmline.text import one_line
 
 _MOST_SHOWN = 50
@@ -49,10 +50,14 @@ class InputCompleter(Completer):
                 yield Completion(text, -len(mention[0]), display=name)
 
     def _list_files(self) -> list[str]:
-        command = ["git", "ls-files", "--cached", "--others", "--exclude-standard", "-z"]
+        arguments = ["ls-files", "--cached", "--others", "--exclude-standard", "-z"]
         try:
-            listed = subprocess.run(command, cwd=self._workspace, capture_output=True, check=True)
-            names = os.fsdecode(listed.stdout).split("\0")
-        except (OSError, subprocess.CalledProcessError):
-            names = [path.name for path in self._workspace.iterdir() if path.is_file()]
+            names = os.fsdecode(git_sync(self._workspace, os.environ, *arguments)).split("\0")
+        except (OSError, WarmlineError):
+            names = [path.name + "/" * path.is_dir() for path in self._workspace.iterdir()]
+        folders: set[str] = set()
+        for name in names:
+            while (name := name.rpartition("/")[0]) and name not in folders:
+                folders.add(name)
+        names = list(dict.fromkeys([*names, *(f"{folder}/" for folder in sorted(folders))]))
         return [name for name in names if name and name.isprintable()]

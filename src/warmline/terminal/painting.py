@@ -1,4 +1,4 @@
-"""Renderables. Every piece of text that a model, a file or a command wrote passes `printable`."""
+"""Renders text, Markdown and diffs. Whatever a model or a command wrote passes `printable`."""
 
 import re
 from typing import Any, ClassVar
@@ -10,7 +10,8 @@ from rich.syntax import Syntax
 from rich.table import Table
 from rich.text import Text
 
-from warmline.text import plural, printable
+from warmline.diffs import file_diffs
+from warmline.text import printable
 
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
 
@@ -23,13 +24,21 @@ def markdown(text: str) -> RenderableType:
     return _Harmless(printable(text), code_theme="ansi_dark", hyperlinks=False)
 
 
-def edit(diff: str, most: int | None = None) -> Text:
-    """One file's unified diff, without the two lines that name the file."""
-    lines = printable(diff).rstrip("\n").split("\n")[2:]
-    shown = [Text(f"  {line}", _DIFF_STYLES.get(line[:1], "dim")) for line in lines[:most]]
-    if len(lines) > len(shown):
-        shown.append(Text(f"  … {plural(len(lines) - len(shown), 'more line')}", "dim"))
-    return Text("\n").join(shown)
+def edit(diff: str) -> Text:
+    return Text("\n").join(diff_lines(diff))
+
+
+def diff_lines(diff: str) -> list[Text]:
+    """A unified diff in colour. Files are named only where there are several."""
+    files = file_diffs(printable(diff))
+    lines = []
+    for name, hunks in files:
+        if len(files) > 1:
+            lines.append(Text(f"  {name}", "bold"))
+        lines += [
+            Text(f"  {line}", _DIFF_STYLES.get(line[:1], "dim")) for line in hunks.split("\n")
+        ]
+    return lines
 
 
 def patch(text: str) -> Text:
@@ -43,7 +52,7 @@ def patch(text: str) -> Text:
         remarks = "".join(f" · {fact}" for fact in facts if not fact.startswith("index "))
         pieces.append(plain(name, "bold") + plain(remarks, "dim"))
         if marker:
-            pieces.append(edit(hunks))
+            pieces.append(edit(f"--- {hunks}"))
     return Text("\n").join(pieces)
 
 

@@ -14,10 +14,12 @@ from warmline.terminal.painting import plain
 from warmline.text import dollars, duration, one_line, plural
 
 _KEYS = {
-    "@file": "Attach a file or an image",
+    "@path": "Attach a file, a folder, a picture, or lines as in @app.py:10-20",
+    "Ctrl-V": "Attach the clipboard's picture; or drag a file in",
     "!command": "Run a command yourself; the model sees the output",
     "Enter": "Send; while the agent works, queue",
-    "Ctrl-J": "New line (also Alt-Enter, or \\ then Enter)",
+    "Shift-Enter": "New line (also Ctrl-J, Alt-Enter, or \\ then Enter)",
+    "Ctrl-O": "Expand output, reasoning, a diff or a paste",
     "Esc": "Interrupt",
     "Shift-Tab": "Plan mode on or off",
     "Up, Ctrl-R": "Earlier messages; search them",

@@ -4,16 +4,19 @@ import asyncio
 import io
 import os
 import re
+import sys
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 
 from prompt_toolkit import Application
+from prompt_toolkit.application.current import set_app
 from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.completion import Completer, DynamicCompleter
 from prompt_toolkit.filters import Condition, Filter, has_completions, is_searching
 from prompt_toolkit.formatted_text import StyleAndTextTuples
 from prompt_toolkit.history import History
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
+from prompt_toolkit.keys import Keys
 from prompt_toolkit.layout import (
     AnyContainer,
     BufferControl,
@@ -24,13 +27,17 @@ from prompt_toolkit.layout import (
     Layout,
     Window,
 )
-from prompt_toolkit.output import ColorDepth, create_output
+from prompt_toolkit.layout.processors import ConditionalProcessor, PasswordProcessor
+from prompt_toolkit.output import ColorDepth
 from prompt_toolkit.styles import Style
 from prompt_toolkit.widgets import SearchToolbar
 from rich.console import Console, RenderableType
 from rich.theme import Theme
 
 from warmline.terminal.dialog import Dialog
+from warmline.terminal.keyboard import Keyboard, KeyboardOutput
+from warmline.terminal.pastes import Pastes, as_mentions, placeholder_ending
+from warmline.terminal.stalls import watching_for_stalls
 
 _STYLE = Style.from_dict({"accent": "ansicyan bold", "quiet": "dim", "alert": "ansiyellow"})
 # Rich sets code on black, which is a blot on a light terminal.
@@ -49,10 +56,15 @@ class Screen:
         self.status: Callable[[], StyleAndTextTuples] = list
         self.completer: Completer | None = None
         self.on_line: Callable[[str], None] = lambda _: None
+        """Given the line as it stands, with placeholders for what `pastes` holds."""
         self.on_interrupt: Callable[[], bool] = lambda: False
         """False if there was nothing to interrupt."""
         self.on_leave: Callable[[], object] = lambda: None
         self.on_toggle_mode: Callable[[], None] = lambda: None
+        self.on_expand: Callable[[], None] = lambda: None
+        self.on_paste_picture: Callable[[], object] = lambda: None
+        self.pastes = Pastes()
+        self._is_secret = False
         self._colour = not os.environ.get("NO_COLOR")
         self._unprinted: list[str] = []
         self._dialog: Dialog | None = None
@@ -62,21 +74,24 @@ class Screen:
         self._about_to_leave = False
         self.input = Buffer(
             history=history,
-            completer=DynamicCompleter(lambda: self.completer),
+            completer=DynamicCompleter(lambda: None if self._is_secret else self.completer),
             complete_while_typing=True,
             tempfile_suffix=".md",
             on_text_changed=lambda _: self._stay(),
         )
         # While a message is being typed the keys are its own, so they cannot approve anything.
         self._answering = Condition(lambda: self._dialog is not None and not self.input.text)
-        output = create_output()
+        output = KeyboardOutput.from_pty(sys.stdout, term=os.environ.get("TERM"))
+        assert isinstance(output, KeyboardOutput)
         # Asking where the cursor is would hold up every print, and nothing here needs to know.
-        output.enable_cpr = False  # type: ignore[attr-defined]
+        output.enable_cpr = False
+        self._keyboard = Keyboard(output)
         self._application: Application[None] = Application(
             layout=self._layout(),
             key_bindings=self._keys(),
             style=_STYLE,
             color_depth=None if self._colour else ColorDepth.MONOCHROME,
+            input=self._keyboard,
             output=output,
             erase_when_done=True,
             refresh_interval=0.5,
@@ -89,6 +104,10 @@ class Screen:
     @property
     def width(self) -> int:
         return self._application.output.get_size().columns
+
+    @property
+    def height(self) -> int:
+        return self._application.output.get_size().rows
 
     @property
     def is_asking(self) -> bool:
@@ -104,7 +123,8 @@ class Screen:
         running.add_done_callback(lambda _: self.on_leave())
         await ready.wait()
         try:
-            yield
+            with watching_for_stalls(self._keyboard.has_ctrl_c, self._deliver_keys):
+                yield
         finally:
             self.on_leave = lambda: None
             if not running.done():
@@ -116,11 +136,16 @@ class Screen:
         self._unprinted.append(self._rendered(renderable))
         self.redraw()
 
+    def write_raw(self, sequence: str) -> None:
+        """Send the terminal an escape sequence that prints nothing."""
+        self._application.output.write_raw(sequence)
+        self._application.output.flush()
+
     def redraw(self) -> None:
         self._application.invalidate()
 
     def fits_in_question(self, body: RenderableType) -> bool:
-        return self._rendered(body).count("\n") <= self._application.output.get_size().rows // 3
+        return self._rendered(body).count("\n") <= self.height // 3
 
     async def choose(
         self, title: str, options: Sequence[str], body: RenderableType = ""
@@ -142,10 +167,10 @@ class Screen:
                 self._dialog = None
                 self.redraw()
 
-    async def ask(self, question: str, suggestion: str = "") -> str:
-        """A line of text. Whatever was being typed comes back afterwards."""
+    async def ask(self, question: str, suggestion: str = "", *, secret: bool = False) -> str:
+        """Ask for a line of text, masked if secret. Any draft comes back afterwards."""
         async with self._one_question:
-            self._reply_to = question
+            self._reply_to, self._is_secret = question, secret
             draft = self.input.text
             self.set_input(suggestion)
             self._reply = asyncio.get_running_loop().create_future()
@@ -155,6 +180,7 @@ class Screen:
             finally:
                 self._reply = None
                 self.set_input(draft)
+                self._is_secret = False
                 self.redraw()
 
     def set_input(self, text: str) -> None:
@@ -199,8 +225,14 @@ class Screen:
             return ConditionalContainer(window, Condition(lambda: bool(source())))
 
         search = SearchToolbar()
+        mask = ConditionalProcessor(PasswordProcessor(), Condition(lambda: self._is_secret))
         entry = Window(
-            BufferControl(self.input, search_buffer_control=search.control, preview_search=True),
+            BufferControl(
+                self.input,
+                search_buffer_control=search.control,
+                preview_search=True,
+                input_processors=[mask],
+            ),
             get_line_prefix=lambda line, wrap: [("class:accent", "  " if line or wrap else "> ")],
             dont_extend_height=True,
             wrap_lines=True,
@@ -220,6 +252,7 @@ class Screen:
         keys = KeyBindings()
         asking = self._answering
         typing = ~asking & ~is_searching
+        after_placeholder = Condition(lambda: bool(self._placeholder_before_cursor))
 
         def bind(*names: str, action: Callable[[], object], when: Filter = typing) -> None:
             def handle(_: KeyPressEvent) -> None:
@@ -234,9 +267,13 @@ class Screen:
         bind("escape", action=self.input.cancel_completion, when=typing & has_completions)
         bind("c-c", action=self._control_c)
         bind("c-d", action=lambda: self.input.delete() if self.input.text else self.on_leave())
-        bind("c-g", action=self.input.open_in_editor)
-        bind("c-x", "c-e", action=self.input.open_in_editor)
+        bind("c-g", action=self._open_editor)
+        bind("c-x", "c-e", action=self._open_editor)
         bind("s-tab", action=lambda: self.on_toggle_mode(), when=typing & ~has_completions)
+        bind("c-o", action=self._expand)
+        bind("c-v", action=lambda: self.on_paste_picture())
+        bind("backspace", action=self._delete_placeholder, when=typing & after_placeholder)
+        keys.add(Keys.BracketedPaste, filter=typing)(lambda event: self._paste(event.data))
         bind("c-z", action=lambda: self._application.suspend_to_background())
 
         @keys.add("<any>", filter=asking, eager=True)
@@ -248,10 +285,45 @@ class Screen:
                 self._dialog.move(1 if name == "down" else -1)
             elif key == "c-d":
                 self.on_leave()
-            elif not self._dialog.press(name) and (len(key) == 1 or key == "<bracketed-paste>"):
-                self.input.insert_text(event.data.replace("\r\n", "\n").replace("\r", "\n"))
+            elif key == "c-o":
+                self.on_expand()
+            elif key == Keys.BracketedPaste:
+                self._paste(event.data)
+            elif not self._dialog.press(name) and len(key) == 1:
+                self.input.insert_text(event.data)
 
         return keys
+
+    def _deliver_keys(self) -> None:
+        with set_app(self._application):
+            self._application.key_processor.feed_multiple(self._keyboard.read_keys())
+            self._application.key_processor.process_keys()
+
+    def _paste(self, pasted: str) -> None:
+        text = pasted.replace("\r\n", "\n").replace("\r", "\n")
+        before = self.input.document.text_before_cursor
+        # An answer, a command's argument or the rest of a word is wanted as it stands.
+        starts_word = not (self._reply or before.startswith(("/", "!")) or before[-1:].strip())
+        self.input.insert_text((starts_word and as_mentions(text)) or self.pastes.add_text(text))
+
+    @property
+    def _placeholder_before_cursor(self) -> str:
+        return placeholder_ending(self.input.document.text_before_cursor)
+
+    def _delete_placeholder(self) -> None:
+        self.input.delete_before_cursor(len(self._placeholder_before_cursor))
+
+    def _expand(self) -> None:
+        if (whole := self.pastes.expanded(self.input.text)) != self.input.text:
+            self.set_input(whole)
+        else:
+            self.on_expand()
+
+    def _open_editor(self) -> None:
+        # The editor would be given a secret in a file.
+        if not self._is_secret:
+            self.set_input(self.pastes.expanded(self.input.text))
+            self.input.open_in_editor()
 
     def _submit(self) -> None:
         text = self.input.text
@@ -260,8 +332,9 @@ class Screen:
         if text.endswith("\\"):
             self.set_input(f"{text[:-1]}\n")
         elif self._reply and not self._reply.done():
-            self._reply.set_result(text.strip())
+            self._reply.set_result(self.pastes.expanded(text).strip())
         elif text.strip():
+            self.set_input(self.pastes.expanded(text))
             self.input.reset(append_to_history=True)
             self.on_line(text.strip())
 
@@ -275,7 +348,9 @@ class Screen:
 
     def _control_c(self) -> None:
         if self.input.text:
-            self.input.reset()
+            # Stopping the work comes first, and leaves the draft. A question waits for it to go.
+            if self.is_asking or not self.on_interrupt():
+                self.input.reset()
         elif self._about_to_leave:
             self.on_leave()
         else:

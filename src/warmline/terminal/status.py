@@ -5,25 +5,23 @@ import time
 from prompt_toolkit.formatted_text import StyleAndTextTuples
 
 from warmline.agent.agent import Agent
+from warmline.agent.status import Status
 from warmline.text import dollars, one_line
-from warmline.wire.messages import Text
 
 _PLANS = {"keepalive": ", then keep-alive", "checkpoint": ", then checkpoint", "nothing": ""}
 _REFRESH_SECONDS = 0.5
 _MOST_TODOS = 6
 
 
-def pending(agent: Agent, waiting: list[str], width: int) -> StyleAndTextTuples:
+def pending(status: Status, typed_ahead: list[str], width: int) -> StyleAndTextTuples:
     """The lines above the input: running jobs, open to-dos, and what was typed ahead."""
-    status = agent.status()
     lines = [("class:quiet", f"running: {job}") for job in status.jobs.values()]
     todos = status.todos
     if left := [item for item in todos if item.status != "completed"]:
         lines.append(("class:quiet", f"{len(todos) - len(left)} of {len(todos)} done"))
         marks = {"pending": "[ ]", "in_progress": "[>]"}
         lines += [("", f"{marks[item.status]} {item.text}") for item in left[:_MOST_TODOS]]
-    queued = [parts[0].text for parts in agent.queued if isinstance(parts[0], Text)]
-    lines += [("class:alert", f"queued: {text}") for text in queued + waiting]
+    lines += [("class:alert", f"queued: {text}") for text in typed_ahead]
     return [(style, one_line(text, width - 1)) for style, text in lines]
 
 
@@ -56,15 +54,16 @@ class StatusLine:
 
     def _gather(self, agent: Agent) -> list[str]:
         status = agent.status()
-        if (used := status.used_tokens) is None:
-            return ["/help for commands"]
-        facts = [f"{_short(used)}/{_short(status.context_window)}"]
+        used = status.used_tokens
+        facts = [] if used is None else [f"{_short(used)}/{_short(status.context_window)}"]
         if self.prices_loaded and (statement := agent.statement()).total.calls:
             rate = statement.hit_rate
             facts += [
                 "hits unknown" if rate is None else f"hits {rate:.0%}",
                 dollars(statement.total.dollars),
             ]
+        if used is None:
+            return [*facts, "/help for commands"]
         if not status.is_warm:
             price = agent.cold_price(used) if self.prices_loaded else None
             return [*facts, f"cache cold, {dollars(price)} to go on" if price else "cache cold"]

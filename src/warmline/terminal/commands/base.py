@@ -20,6 +20,8 @@ class CommandContext(Struct, frozen=True):
     sessions: SessionManager
     screen: Screen
     view: View
+    compose: Callable[[str], list[Text | Image]]
+    """Typed text as a message, with all that it mentions attached."""
     converse: Callable[[list[Text | Image]], Awaitable[None]]
     """Send a message to the model, and wait for its turn to end."""
 

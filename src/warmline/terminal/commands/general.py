@@ -1,6 +1,7 @@
-"""/help, /plan, /btw, /jobs and /exit."""
+"""/help, /init, /plan, /btw, /jobs and /exit."""
 
 from warmline.agent.agent import Agent
+from warmline.agent.prompts import prompt
 from warmline.errors import InputError
 from warmline.terminal import reports
 from warmline.terminal.commands.base import CommandContext, command
@@ -12,12 +13,17 @@ async def show_help(context: CommandContext, _: str) -> None:
     context.screen.print(reports.help_page(context.summaries()))
 
 
+@command("init", "Write or improve this repository's AGENTS.md", takes_text=True, echoed=False)
+async def init(context: CommandContext, wishes: str) -> None:
+    await context.converse([*context.compose(f"/init {wishes}".strip()), Text(prompt("init"))])
+
+
 @command("plan", "Turn plan mode on or off; with a task, plan that", takes_text=True, echoed=False)
 async def plan(context: CommandContext, task: str) -> None:
     agent = context.agent
     if task:
         agent.set_mode("plan")
-        await context.converse([Text(task), *(m.part for m in agent.mentions(task) if m.part)])
+        await context.converse(context.compose(task))
     else:
         context.view.echo("/plan")
         toggle_mode(agent)
