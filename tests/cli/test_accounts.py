@@ -14,6 +14,7 @@ from warmline.agent.known_models import find_model
 from warmline.cli import warmline
 from warmline.config.places import Home
 from warmline.errors import InputError
+from warmline.transport.credentials.sign_in import Tokens, stored_tokens
 from warmline.transport.credentials.store import SecretStore
 from warmline.transport.credentials.user import UserSetup
 from warmline.transport.providers.registry import Endpoints
@@ -125,6 +126,7 @@ def test_the_first_format_opens_and_others_are_not_overwritten():
     shutil.copytree(Path(__file__).parents[1] / "fixtures/credentials-1", store().folder)
     assert run("login", "--list").stdout.split() == ["anthropic", "openai", "chatgpt"]
     assert store().get("anthropic") == "dummy"
+    assert stored_tokens(store()) == Tokens("dummy", "dummy", 1_798_000_000)
     file = store().folder / "secrets.json"
     for content, complaint in (("{", "damaged"), ('{"format":2,"secrets":[]}', "newer Warmline")):
         file.write_text(content)
