@@ -16,10 +16,10 @@ _HEAD = 8_000
 _TAIL = 16_000
 
 
-def bounded(text: str, save: Save) -> str:
+def bounded(text: str, save: Save, most: int = MOST_CHARACTERS) -> str:
     # With a NUL in it, `read` would take the saved whole for a binary file.
     text = valid_text(text).replace("\0", "\\0")
-    if len(text) <= MOST_CHARACTERS:
+    if len(text) <= most:
         return text if text.strip() else "(no output)"
     try:
         rest = f"The whole is in {save(text)}; read or grep it"

@@ -5,7 +5,7 @@ from itertools import takewhile
 
 from msgspec.structs import replace
 
-from warmline.admission.bounding import Save, bounded
+from warmline.admission.bounding import MOST_CHARACTERS, Save, bounded
 from warmline.admission.calls import OutputKind, arguments_of, output_kind
 from warmline.admission.repeats import VisibleLines
 from warmline.admission.rereads import only_changes
@@ -19,19 +19,25 @@ class Admission:
     """Shapes each result of one conversation, once, before it is logged."""
 
     def __init__(
-        self, conversation: Conversation, workspace: str, redact: Callable[[str], str], save: Save
+        self,
+        conversation: Conversation,
+        workspace: str,
+        redact: Callable[[str], str],
+        save: Save,
+        most_characters: int = MOST_CHARACTERS,
     ) -> None:
         self._conversation = conversation
         self._workspace = workspace
         self._redact = redact
         self._save = save
+        self._most_characters = most_characters
         self._visible = VisibleLines(conversation.history, workspace)
 
     def output(self, text: str, kind: OutputKind = "messages") -> str:
         """The stages that need no history, which also serve a note that quotes a program."""
         if self._conversation.shortens:
             text = tidied(text, kind, self._workspace)
-        return bounded(self._redact(text), self._save)
+        return bounded(self._redact(text), self._save, self._most_characters)
 
     def result(self, call: ToolCall, finished: ToolFinished) -> ToolFinished:
         if finished.recalled is not None:

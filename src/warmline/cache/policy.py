@@ -28,6 +28,7 @@ _MOST_PINGS = 60
 # It fades as long waits are recorded, but still decides alone where none has lasted so long.
 _PRIOR_WEIGHT = 2
 _PRIOR_HALVED_BY = 10
+_LATER_REQUESTS = 0
 
 
 class Situation(Struct, frozen=True, kw_only=True):
@@ -43,6 +44,8 @@ class Situation(Struct, frozen=True, kw_only=True):
     checkpoint: Literal["off", "allowed", "written"] = "off"
     tokens_after: int = 0
     """The size of the prompt with a checkpoint swapped in."""
+    tokens_folded: int | None = None
+    """The size of the prompt after the fold that an expired cache would bring, if any."""
     waited: float = 0
     """Seconds since the start of the last step's request."""
     since_touch: float = 0
@@ -163,12 +166,22 @@ def _prior(kind: WaitKind, passed: float, ahead: int) -> tuple[float, float]:
     return (gone + away_then) / (gone + away_now), away_then / (gone + away_now)
 
 
+def _folded_return(tokens: int, folded: int, rates: Rates, ttl: str | None) -> float:
+    """What a cold return costs over a warm one, where it folds and so shortens later requests."""
+    later = (tokens - folded) * rates.read * _LATER_REQUESTS
+    return max(folded * rates.write_for(ttl) - tokens * rates.read - later, 0)
+
+
 def _first_step(situation: Situation, rates: Rates, outlook: list[_Moment]) -> Action:
     """Costs are counted over those of a warm return. Of equal plans, the idlest wins."""
     ping = situation.tokens * rates.read
     writing = writing_cost(situation.tokens, rates)
     rewrite = rates.miss(situation.tokens, situation.ttl)
     restart = max(handoff_cost(situation.tokens_after, rates, situation.ttl) - ping, 0)
+    if situation.tokens_folded is not None:
+        rewrite = min(
+            rewrite, _folded_return(situation.tokens, situation.tokens_folded, rates, situation.ttl)
+        )
     if situation.checkpoint == "written":
         rewrite = min(rewrite, restart)
 

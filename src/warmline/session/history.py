@@ -93,6 +93,15 @@ class History:
         assert isinstance(reply, AssistantTurn)
         return reply.calls[result.position]
 
+    def standing_text(self) -> tuple[Text | Image | NoteText, ...]:
+        """The first turn, where a summary or a fold wrote it."""
+        first = self.turns[0]
+        assert isinstance(first, UserTurn)
+        is_original = any(
+            each.turn == 0 and not isinstance(each.event, Folded) for each in self.additions
+        )
+        return () if is_original else first.content
+
     def add_message(self, handle: int, message: UserMessage) -> None:
         self._add_content(*message.content)
         self._add(Addition(len(self.turns) - 1, handle, message))
@@ -135,7 +144,7 @@ class History:
         turns = self.turns[: folded.covers]
         additions = [each for each in self.additions if each.turn < folded.covers]
         self._folded.append((turns, additions))
-        first = UserTurn(content=(*self._standing_text(), *folded.content), tools=_tools_in(turns))
+        first = UserTurn(content=(*self.standing_text(), *folded.content), tools=_tools_in(turns))
         folds = [each for each in additions if isinstance(each.event, Folded)]
         self._replace_start(folded.covers, first, [*folds, Addition(0, handle, folded)])
 
@@ -209,15 +218,6 @@ class History:
             self._views.setdefault(event.view.path, []).append(event.view)
         if isinstance(event, Note) and event.listed:
             self.listed = {name: new for name, new in (self.listed | event.listed).items() if new}
-
-    def _standing_text(self) -> tuple[Text | Image | NoteText, ...]:
-        """The first turn, where a summary or a fold wrote it."""
-        first = self.turns[0]
-        assert isinstance(first, UserTurn)
-        is_original = any(
-            each.turn == 0 and not isinstance(each.event, Folded) for each in self.additions
-        )
-        return () if is_original else first.content
 
     def _replace_start(self, covers: int, first: UserTurn, additions: list[Addition]) -> None:
         kept = [each for each in self.additions if each.turn >= covers]
