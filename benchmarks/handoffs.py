@@ -1,6 +1,6 @@
 """Chooses the handoff policy's two constants out of sample, on the public traces.
 
-Each fold is scored with the pair that saves most on the other four while staying within the
+Each split is scored with the pair that saves most on the other four while staying within the
 budget of handoffs at both read prices. Its wait history comes from those four as well.
 """
 
@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from warmline.cache import handoff
 from warmline.cache.policy import Situation
 from warmline.profiler.replay.billing import bill
-from warmline.profiler.replay.compare import FOLDS, fit, reference_model
+from warmline.profiler.replay.compare import SPLITS, fit, reference_model
 from warmline.profiler.replay.reading import read_streams
 from warmline.profiler.replay.strategies import FixedPings, Keeper
 
@@ -36,8 +36,8 @@ def bills_by_pair(streams, read):
     return bills
 
 
-def choose(streams, bills, fold):
-    others = [at for at, stream in enumerate(streams) if stream.trace % FOLDS != fold]
+def choose(streams, bills, split):
+    others = [at for at, stream in enumerate(streams) if stream.trace % SPLITS != split]
     budget = HANDOFFS_PER_REQUEST * sum(len(streams[at].steps) for at in others)
     within = [
         pair
@@ -57,13 +57,13 @@ def main():
     streams = [stream for stream in everything if not stream.subagent]
     requests = sum(len(stream.steps) for stream in streams)
     bills = {read: bills_by_pair(streams, read) for read in READS}
-    chosen = [choose(streams, bills, fold) for fold in range(FOLDS)]
+    chosen = [choose(streams, bills, split) for split in range(SPLITS)]
     built_in = (handoff.LOST_DETAIL_TOKENS, handoff.LEAST_DROPPED_TOKENS)
-    print(f"(lost detail, least dropped) by fold: {chosen}; built in: {built_in}")
+    print(f"(lost detail, least dropped) by split: {chosen}; built in: {built_in}")
     for read, (name, pairs) in product(
-        READS, {"held out": chosen, "built in": [built_in] * FOLDS}.items()
+        READS, {"held out": chosen, "built in": [built_in] * SPLITS}.items()
     ):
-        scored = [bills[read][pairs[each.trace % FOLDS]][at] for at, each in enumerate(streams)]
+        scored = [bills[read][pairs[each.trace % SPLITS]][at] for at, each in enumerate(streams)]
         change = sum(each.cost for each in scored) / sum(each.cost for each in bills[read]["plain"])
         rate = 100 * sum(each.handoffs for each in scored) / requests
         print(f"reads at {read}x, {name}: {change - 1:+.2%} simulated, {rate:.2f} handoffs in 100")

@@ -15,7 +15,7 @@ from warmline.profiler.replay.billing import CAUSES, Bill, Cause, bill
 from warmline.profiler.replay.strategies import FixedPings, Foresight, Keeper, Strategy
 from warmline.profiler.replay.streams import Stream
 
-FOLDS = 5
+SPLITS = 5
 # The best fixed counts on the public traces at reads of 0.1x and 0.05x, and break-even at 0.1x.
 _FIXED_PINGS = (3, 4, 11)
 
@@ -69,18 +69,18 @@ def replay(
 
 
 def fit(streams: Sequence[Stream], plain: Situation) -> list[Situation]:
-    """For each stream, the history and lifetime that its role's streams in other folds give."""
-    groups = [(stream.role, stream.trace % FOLDS) for stream in streams]
+    """For each stream, the history and lifetime that its role's streams in other splits give."""
+    groups = [(stream.role, stream.trace % SPLITS) for stream in streams]
     settings = {}
-    for role, fold in set(groups):
+    for role, split in set(groups):
         history = WaitHistory().adding(
             wait
             for stream in streams
-            if stream.role == role and stream.trace % FOLDS != fold
+            if stream.role == role and stream.trace % SPLITS != split
             for wait in stream.waits
         )
         ttl = choose_ttl(history, plain.rules, plain.rates, keepalive_allowed=True)
-        settings[role, fold] = replace(plain, history=history, ttl=ttl)
+        settings[role, split] = replace(plain, history=history, ttl=ttl)
     return [settings[group] for group in groups]
 
 

@@ -12,7 +12,7 @@ from warmline.cache.policy import ping_interval
 from warmline.cache.prices import Rates
 from warmline.cache.rules import Rules
 from warmline.profiler.replay.billing import CAUSES, HEAD_TOKENS, RESTART_TOKENS
-from warmline.profiler.replay.compare import FOLDS, ReplayOutcome, reference_model, replay
+from warmline.profiler.replay.compare import SPLITS, ReplayOutcome, reference_model, replay
 from warmline.profiler.replay.streams import Stream
 from warmline.text import plural
 
@@ -68,7 +68,7 @@ def _assumptions(rules: Rules, rates: Rates) -> list[str]:
         f"every {ping_interval(rules.seconds() or 0):g} s on the {rules.default_ttl} cache.",
         "Only foresight knows that a session has ended. The others pay for their last calls.",
         "Lossless and checkpoint are the agent's own policy. It learns waits and a lifetime "
-        f"from other sessions only, in {FOLDS} folds.",
+        f"from other sessions only, in {SPLITS} splits.",
         f"A checkpoint costs one read and {CHECKPOINT_TOKENS:,} output tokens at "
         f"{rates.output:g}x, used or not. A handoff restarts at {RESTART_TOKENS:,} tokens, of "
         f"which a warm one reads {HEAD_TOKENS:,}. The work is taken to go on unchanged, "
