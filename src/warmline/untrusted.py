@@ -71,8 +71,8 @@ def trusted_path(environ: Mapping[str, str], workspace: Path) -> str:
     home = Path(environ.get("HOME") or "/")
     # Every checkout above counts, since a command can make a subfolder look like the top.
     checkouts = [up for up in workspace.parents if up != home and (up / ".git").exists()]
-    caches = [home / ".cache", home / ".npm", *filter(None, [environ.get("XDG_CACHE_HOME")])]
-    planted = [os.path.realpath(folder) for folder in (workspace, *checkouts, *caches)]
+    caches = [home / ".npm", home / ".cache", home / (environ.get("XDG_CACHE_HOME") or ".cache")]
+    planted = [_real(folder) for folder in (workspace, *checkouts, *caches)]
 
     def is_trusted(folder: str) -> bool:
         names = (Path(folder), Path(os.path.realpath(folder)))

@@ -9,10 +9,30 @@ from warmline.agent.agent import Agent
 from warmline.errors import InputError
 
 MODES = [
-    schema.SessionMode(id="build", name="Build", description="May change files"),
-    schema.SessionMode(id="plan", name="Plan", description="Investigates, and changes nothing"),
+    schema.SessionMode(id=mode_id, name=name, description=description)
+    for mode_id, name, description in (
+        ("build", "Build", "May change files, and asks first"),
+        ("plan", "Plan", "Investigates, and changes nothing"),
+        ("accept-edits", "Accept edits", "Edits the workspace without asking"),
+        ("accept-sandboxed", "Accept sandboxed commands", "Runs them without asking"),
+        ("accept-both", "Accept both", "Edits, and runs sandboxed commands, without asking"),
+    )
 ]
+# An editor shows one mode at a time. Each of these accepts edits or not, and commands or not.
+_BUILD_MODES = {
+    "build": (False, False),
+    "accept-edits": (True, False),
+    "accept-sandboxed": (False, True),
+    "accept-both": (True, True),
+}
 _SERVERS_OWN_EFFORT = "default"
+
+
+def current_mode(agent: Agent) -> str:
+    if agent.status().mode == "plan":
+        return "plan"
+    accepted = (agent.access.accepts("accept_edits"), agent.access.accepts("accept_sandboxed"))
+    return next(mode for mode, accepts in _BUILD_MODES.items() if accepts == accepted)
 
 
 def config_options(agent: Agent) -> list[Any]:
@@ -24,7 +44,7 @@ def config_options(agent: Agent) -> list[Any]:
         for mode in MODES
     ]
     options = [
-        _picker("mode", "mode", status.mode, modes),
+        _picker("mode", "mode", current_mode(agent), modes),
         _picker("model", "model", status.route.model, _named(agent.model_choices(()))),
     ]
     if status.efforts:
@@ -37,10 +57,16 @@ def config_options(agent: Agent) -> list[Any]:
 def set_option(agent: Agent, option: str, value: str) -> None:
     """A switch that breaks the cache is shown with its price, as any break is."""
     match option, value:
-        case "mode", "build" | "plan":
-            agent.set_mode("plan" if value == "plan" else "build")
+        case "mode", "plan":
+            agent.set_mode("plan")
+        case "mode", _ if value in _BUILD_MODES:
+            agent.set_mode("build")
+            edits, commands = _BUILD_MODES[value]
+            agent.access.set_accepting("accept_edits", edits)
+            agent.access.set_accepting("accept_sandboxed", commands)
         case "mode", _:
-            raise InputError(f"There is no mode {value!r}. Use build or plan.")
+            names = ", ".join(mode.id for mode in MODES)
+            raise InputError(f"There is no mode {value!r}. Use one of {names}.")
         case "model", _:
             agent.set_model(value)
         case "effort", _:

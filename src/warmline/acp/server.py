@@ -13,7 +13,7 @@ from acp import schema
 from msgspec.structs import replace
 
 from warmline.acp.listing import session_page
-from warmline.acp.options import MODES, config_options, set_option
+from warmline.acp.options import MODES, config_options, current_mode, set_option
 from warmline.acp.prompts import message_of
 from warmline.acp.session import EditorSession
 from warmline.agent.options import Options
@@ -170,7 +170,7 @@ class Server:
 
 def _modes(session: EditorSession) -> schema.SessionModeState:
     return schema.SessionModeState(
-        current_mode_id=session.sessions.agent.status().mode, available_modes=MODES
+        current_mode_id=current_mode(session.sessions.agent), available_modes=MODES
     )
 
 

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from warmline.acp import updates
 from warmline.acp.aliases import session_behind, set_alias
 from warmline.acp.editor import Editor
-from warmline.acp.options import config_options
+from warmline.acp.options import config_options, current_mode
 from warmline.agent.notes import plans
 from warmline.agent.options import Options, Services
 from warmline.agent.questions import Answer, Question
@@ -85,7 +85,7 @@ class EditorSession:
     def report_options(self) -> None:
         """After a change that the editor did not make with a picker."""
         agent = self.sessions.agent
-        self.editor.send(schema.CurrentModeUpdate(current_mode_id=agent.status().mode))
+        self.editor.send(schema.CurrentModeUpdate(current_mode_id=current_mode(agent)))
         self.editor.send(schema.ConfigOptionUpdate(config_options=config_options(agent)))
 
     def cancel(self) -> None:

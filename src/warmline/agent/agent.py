@@ -6,6 +6,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
+from warmline.agent.access import Access
 from warmline.agent.costs.ledger import Statement
 from warmline.agent.loop import Loop, Message
 from warmline.agent.model import routes, switching
@@ -22,6 +23,7 @@ from warmline.errors import InputError
 from warmline.session.events import LoggedEvent, Replied, UserMessage
 from warmline.session.store import fork_log
 from warmline.tools.base import ToolOutcome
+from warmline.tools.sandbox import why_unavailable
 from warmline.tools.shell import Shell
 from warmline.wire.messages import AssistantTurn, Image, Text
 
@@ -30,6 +32,7 @@ class Agent:
     def __init__(self, parts: Parts) -> None:
         self.parts = parts
         """For this package and its tests. A front end that needs more gets a method here."""
+        self.access = Access(parts.runtime)
         self.prefix = SharedPrefix(parts)
         self._loop = Loop(parts)
 
@@ -53,6 +56,10 @@ class Agent:
 
     def status(self) -> Status:
         return current_status(self.parts)
+
+    def sandbox_fault(self) -> str | None:
+        """Why commands run without a sandbox, if they do."""
+        return why_unavailable(self.parts.tool_context())
 
     def next_request(self) -> NextRequest:
         return next_request(self.parts)

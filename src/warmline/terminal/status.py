@@ -29,6 +29,12 @@ def _short(tokens: int) -> str:
     return f"{tokens / 1e6:.3g}M" if tokens >= 1e6 else f"{tokens / 1000:.0f}k"
 
 
+def _accepting(agent: Agent) -> str:
+    edits = ["edits"] if agent.access.accepts("accept_edits") else []
+    commands = ["sandboxed"] if agent.access.accepts("accept_sandboxed") else []
+    return f"accepts {', '.join(edits + commands)} · " if edits or commands else ""
+
+
 class StatusLine:
     """Worked out at most twice a second, however fast the screen is redrawn."""
 
@@ -42,7 +48,7 @@ class StatusLine:
             self._stale_at = time.monotonic() + _REFRESH_SECONDS
             self._facts = self._gather(agent)
         status = agent.status()
-        mode = "plan mode · " if status.mode == "plan" else ""
+        mode = "plan mode · " if status.mode == "plan" else _accepting(agent)
         model = status.route.model.partition("/")[2]
         line = " · ".join([model, *self._facts])
         if len(mode + line) >= width:

@@ -6,13 +6,13 @@ import shlex
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import cache
 from hashlib import sha256
 from pathlib import Path
 
 from warmline.config.places import git_folders, repository_root
+from warmline.config.settings import SandboxSettings
 from warmline.storage import make_private_folder, write_private
 from warmline.tools.base import ToolContext
 from warmline.tools.process import Confinement
@@ -42,13 +42,16 @@ _NO_NETWORK = re.compile(
     r"(?i)network is unreachable|could not resolve|name resolution|name or service not known"
     r"|connection refused|(failed|unable|couldn't) (to )?connect|EAI_AGAIN|ENOTFOUND|ECONNREFUSED"
 )
+_start_failures: dict[str, str | None] = {}
 
 
 def why_unavailable(context: ToolContext) -> str | None:
     if not context.sandbox.enabled:
         return "it is turned off under [sandbox]"
     if program := _program(context):
-        return _start_failure(program)
+        if program not in _start_failures:
+            _start_failures[program] = _start_failure(program)
+        return _start_failures[program]
     return "bubblewrap is not installed" if sys.platform == "linux" else "it needs Linux"
 
 
@@ -87,14 +90,19 @@ def confine_to_looking(command: list[str], context: ToolContext) -> list[str]:
     return _bubblewrap([*options, *_hiding(context)], command, context)
 
 
-def describe(context: ToolContext) -> str:
-    """The sandbox's limits, as the model is told them."""
-    added = "".join(f", {name}" for name in context.sandbox.writable)
-    writable = "only" if context.read_only else f"only the workspace, added folders{added},"
-    network = "" if context.sandbox.network else " There is no network."
+def describe(settings: SandboxSettings, environ: Mapping[str, str], workspace: Path) -> str:
+    """The sandbox's limits, as the model is told them, or "" where there is no sandbox.
+
+    To keep start-up quick, bubblewrap is taken to work until the first command has tried it.
+    """
+    program = find_program("bwrap", environ, workspace) if settings.enabled else None
+    if program is None or _start_failures.get(program):
+        return ""
+    added = "".join(f", {name}" for name in settings.writable)
+    network = "" if settings.network else " There is no network."
     return (
-        f"Commands run in a sandbox. They can write {writable} temporary folders and package "
-        f"caches. Git cannot save settings (remotes, upstreams) or hooks.{network}"
+        f"Commands run in a sandbox, and can write only the workspace{added}, temporary folders "
+        f"and package caches. Git cannot save settings such as remotes and upstreams.{network}"
     )
 
 
@@ -146,7 +154,6 @@ def _program(context: ToolContext) -> str | None:
     return find_program("bwrap", context.environ, context.workspace)
 
 
-@cache
 def _start_failure(program: str) -> str | None:
     """Containers and some distributions forbid the namespaces that bubblewrap needs."""
     trial = subprocess.run(

@@ -14,13 +14,16 @@ from warmline.config.settings import KINDS
 from warmline.session.events import Note
 from warmline.session.recorder import Recorder
 from warmline.text import one_line, valid_text
+from warmline.tools import sandbox
 from warmline.tools.base import Action, ToolOutcome
 from warmline.tools.traits import traits_of
+from warmline.untrusted import RefusedFileError, read_untrusted
 from warmline.wire.messages import ToolCall
 from warmline.wire.prompt import digest
 
 _NESTED = "instructions for "
 _MOST_WORDS = 50
+_MOST_HEAD_BYTES = 4096
 
 
 def note(topic: str, text: str, value: str | None = None, *, quotes: bool = False) -> Note:
@@ -78,6 +81,11 @@ class StateNotes:
         yield note("date", f"Today is {today:%A} {today}.", str(today))
         yield note("workspace", f"{runtime.workspace} on {system.sysname} {system.machine}")
         yield from self._while_set("git", _git_state(self._root), "Not a git repository.")
+        limits = sandbox.describe(runtime.settings.sandbox, runtime.environ, runtime.workspace)
+        yield from self._while_set("sandbox", limits, "Commands run without a sandbox.")
+        added = ", ".join(map(str, (*runtime.folders, *runtime.permissions.grants.folders)))
+        added = added and f"These count as part of the workspace: {added}"
+        yield from self._while_set("added folders", added, "None.")
         how = f" {HOW_TO_PRESENT}" if self.mode == "plan" else ""
         yield note("mode", f"You are in {self.mode} mode.{how}", self.mode)
         if self._role_prompt:
@@ -134,9 +142,13 @@ def _git_state(root: Path) -> str:
     """Read from HEAD, since this runs before every request and starting git would be felt."""
     if not (folders := git_folders(root)):
         return ""
-    head = os.fsdecode((folders[0] / "HEAD").read_bytes()).strip()
-    branch = head.removeprefix("ref: refs/heads/")
-    if branch == ".invalid":
-        # The reftable format keeps the branch elsewhere.
-        return "A git repository."
-    return f"On git branch {branch}." if branch != head else f"Git HEAD is detached at {head[:12]}."
+    try:
+        content = read_untrusted(folders[0] / "HEAD", inside=folders[0], limit=_MOST_HEAD_BYTES)
+    except RefusedFileError:
+        content = None
+    head = os.fsdecode(content or b"").strip()
+    # The reftable format keeps the branch elsewhere, and names it .invalid here.
+    if branch := re.fullmatch(r"ref: refs/heads/(?!\.invalid)(.+)", head):
+        return f"On git branch {branch[1]}."
+    is_commit = re.fullmatch(r"[0-9a-f]{40,64}", head)
+    return f"Git HEAD is detached at {head[:12]}." if is_commit else "A git repository."
