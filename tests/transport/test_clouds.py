@@ -342,6 +342,7 @@ def test_unconfirmed_features_are_off():
         "vertex/claude-opus-5-5",
         "vertex/claude-sonnet-5-5",
     }
+    assert not any(rules[model].web_search for model in usual if model.startswith("bedrock/"))
     assert not rules["foundry/claude-opus-5-5"].system_notes
     assert list(rules["azure/gpt-6.1-sol"].lifetimes) == ["30m"]
     assert rules_for("azure/gpt-5.4").seconds() == 300

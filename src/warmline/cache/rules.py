@@ -191,15 +191,18 @@ def rules_for(
 ) -> Rules:
     """Every entry that matches `PROVIDER/NAME`, in order, then the user's `[models]` table.
 
-    A model on a cloud also matches the entries for its vendor's own API.
+    A model on a cloud starts from its vendor's facts, which entries that name the cloud amend.
     """
     own = (overrides or {}).get(model.partition("/")[2], {}) | (overrides or {}).get(model, {})
     actual = with_base_model(model, own.get("base_model"))
-    names = {standard_name(actual), vendor_name(actual)}
+    name, at_vendor = standard_name(actual), vendor_name(actual)
+    entries = [entry for entry in _table().rules if regional or not entry.regional]
     facts: Json = {}
-    for entry in _table().rules:
-        applies = regional or not entry.regional
-        if applies and any(_matches(name, pattern) for name in names for pattern in entry.match):
+    for entry in entries:
+        if any(_matches(at_vendor, pattern) for pattern in entry.match):
+            facts |= entry.facts
+    for entry in entries if name != at_vendor else ():
+        if any(_matches(name, pattern) for pattern in entry.match if pattern[0] != "*"):
             facts |= entry.facts
     facts |= own
     return msgspec.convert({"window_is_assumed": "context_window" not in facts} | facts, Rules)
