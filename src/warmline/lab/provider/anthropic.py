@@ -4,14 +4,14 @@ from collections.abc import Iterator
 
 import msgspec
 
-from warmline.lab.provider.scene import Renderer, Scene, event, pieces
+from warmline.lab.provider.rendering import BilledReply, Renderer, event, pieces
 from warmline.lab.provider.signatures import sign
 from warmline.wire.dialects.anthropic import DIALECT
 from warmline.wire.messages import Json
 
 
-def _usage(scene: Scene) -> Json:
-    usage = scene.usage
+def _usage(reply: BilledReply) -> Json:
+    usage = reply.usage
     return {
         "input_tokens": usage.uncached,
         "cache_creation_input_tokens": usage.cache_write,
@@ -23,27 +23,27 @@ def _usage(scene: Scene) -> Json:
     }
 
 
-def _stop_reason(scene: Scene) -> str:
-    usual = "tool_use" if scene.answer.calls else "end_turn"
+def _stop_reason(reply: BilledReply) -> str:
+    usual = "tool_use" if reply.answer.calls else "end_turn"
     reasons = {"length": "max_tokens", "refusal": "refusal", None: usual}
-    return scene.answer.stop_reason or reasons[scene.answer.stop]
+    return reply.answer.stop_reason or reasons[reply.answer.stop]
 
 
-def _blocks(scene: Scene) -> Iterator[Json]:
-    answer = scene.answer
+def _blocks(reply: BilledReply) -> Iterator[Json]:
+    answer = reply.answer
     if answer.reasoning:
-        kept = [block for block in scene.exchange.prompt.blocks if block.path not in scene.dropped]
+        kept = [block for block in reply.exchange.prompt.blocks if block.path not in reply.dropped]
         signature = sign(answer.reasoning, kept) if answer.signed else ""
         yield {"type": "thinking", "thinking": answer.reasoning, "signature": signature}
     if answer.text:
         yield {"type": "text", "text": answer.text}
     for number, call in enumerate(answer.calls):
-        call_id = f"toolu_{scene.id}_{number}" if call.id is None else call.id
+        call_id = f"toolu_{reply.id}_{number}" if call.id is None else call.id
         yield {"type": "tool_use", "id": call_id, "name": call.name, "input": call.text}
 
 
-def _whole(scene: Scene) -> Json:
-    message = _message(scene)
+def _whole(reply: BilledReply) -> Json:
+    message = _message(reply)
     for block in message["content"]:
         if block["type"] == "tool_use":
             try:
@@ -54,27 +54,27 @@ def _whole(scene: Scene) -> Json:
     return message
 
 
-def _message(scene: Scene) -> Json:
+def _message(reply: BilledReply) -> Json:
     """The reply, with each call's arguments still as text."""
     message = {
-        "id": f"msg_{scene.id}",
+        "id": f"msg_{reply.id}",
         "type": "message",
         "role": "assistant",
-        "model": scene.exchange.prompt.model,
-        "content": list(_blocks(scene)),
-        "stop_reason": _stop_reason(scene),
+        "model": reply.exchange.prompt.model,
+        "content": list(_blocks(reply)),
+        "stop_reason": _stop_reason(reply),
         "stop_sequence": None,
-        "usage": _usage(scene),
+        "usage": _usage(reply),
     }
     drops = [
         {"type": "thinking_dropped", "path": path, "reason": "prefix_binding_mismatch"}
-        for path in scene.dropped
+        for path in reply.dropped
     ]
     return message | {"input_transformations": drops} if drops else message
 
 
-def _stream(scene: Scene) -> Iterator[bytes]:
-    message = _message(scene)
+def _stream(reply: BilledReply) -> Iterator[bytes]:
+    message = _message(reply)
     usage = message["usage"] | {"output_tokens": 1}
     opening: Json = message | {"content": [], "stop_reason": None, "usage": usage}
     yield event({"type": "message_start", "message": opening})

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import msgspec
 
-from warmline.lab.provider.scene import Renderer, Scene, event, pieces
+from warmline.lab.provider.rendering import BilledReply, Renderer, event, pieces
 from warmline.wire.dialects.chat import DIALECT
 from warmline.wire.messages import Json
 
@@ -12,14 +12,14 @@ from warmline.wire.messages import Json
 _JOULES_PER_TOKEN = 0.25
 
 
-def _usage(scene: Scene) -> Json:
-    usage = scene.usage
+def _usage(reply: BilledReply) -> Json:
+    usage = reply.usage
     counts: Json = {
         "prompt_tokens": usage.prompt,
         "completion_tokens": usage.output,
         "total_tokens": usage.prompt + usage.output,
     }
-    if scene.provider == "deepseek":
+    if reply.provider == "deepseek":
         missed = usage.prompt - usage.cache_read
         return counts | {
             "prompt_cache_hit_tokens": usage.cache_read,
@@ -29,44 +29,44 @@ def _usage(scene: Scene) -> Json:
     return counts | {"prompt_tokens_details": details}
 
 
-def _message(scene: Scene) -> Json:
-    answer = scene.answer
+def _message(reply: BilledReply) -> Json:
+    answer = reply.answer
     message: Json = {"role": "assistant", "content": answer.text or None}
     if answer.reasoning:
         message["reasoning_content"] = answer.reasoning
     calls: list[Json] = [
         {
-            "id": f"call_{scene.id}_{number}" if call.id is None else call.id,
+            "id": f"call_{reply.id}_{number}" if call.id is None else call.id,
             "type": "function",
             "function": {"name": call.name, "arguments": call.text},
         }
         for number, call in enumerate(answer.calls)
     ]
-    if calls and scene.provider == "gemini":
-        calls[0]["extra_content"] = {"google": {"thought_signature": f"signed-{scene.id}"}}
+    if calls and reply.provider == "gemini":
+        calls[0]["extra_content"] = {"google": {"thought_signature": f"signed-{reply.id}"}}
     return message | {"tool_calls": calls} if calls else message
 
 
-def _whole(scene: Scene) -> Json:
-    usual = "tool_calls" if scene.answer.calls else "stop"
-    reason = {"length": "length", "refusal": "content_filter", None: usual}[scene.answer.stop]
-    reason = scene.answer.stop_reason or reason
+def _whole(reply: BilledReply) -> Json:
+    usual = "tool_calls" if reply.answer.calls else "stop"
+    reason = {"length": "length", "refusal": "content_filter", None: usual}[reply.answer.stop]
+    reason = reply.answer.stop_reason or reason
     body = {
-        "id": f"chatcmpl-{scene.id}",
+        "id": f"chatcmpl-{reply.id}",
         "object": "chat.completion",
-        "created": int(scene.exchange.at),
-        "model": scene.exchange.prompt.model,
-        "choices": [{"index": 0, "message": _message(scene), "finish_reason": reason}],
-        "usage": _usage(scene),
+        "created": int(reply.exchange.at),
+        "model": reply.exchange.prompt.model,
+        "choices": [{"index": 0, "message": _message(reply), "finish_reason": reason}],
+        "usage": _usage(reply),
     }
-    if scene.provider == "neuralwatt":
-        computed = scene.usage.uncached + scene.usage.output
+    if reply.provider == "neuralwatt":
+        computed = reply.usage.uncached + reply.usage.output
         body["energy"] = {"energy_joules": computed * _JOULES_PER_TOKEN}
     return body
 
 
-def _stream(scene: Scene) -> Iterator[bytes]:
-    whole = _whole(scene)
+def _stream(reply: BilledReply) -> Iterator[bytes]:
+    whole = _whole(reply)
     choice = whole["choices"][0]
     frame = {key: whole[key] for key in ("id", "created", "model")}
     frame["object"] = "chat.completion.chunk"
@@ -74,7 +74,7 @@ def _stream(scene: Scene) -> Iterator[bytes]:
         yield event(frame | {"choices": [{"index": 0, "delta": delta, "finish_reason": None}]})
     ending = {"index": 0, "delta": {}, "finish_reason": choice["finish_reason"]}
     yield event(frame | {"choices": [ending]})
-    if (scene.exchange.json.get("stream_options") or {}).get("include_usage"):
+    if (reply.exchange.json.get("stream_options") or {}).get("include_usage"):
         yield event(frame | {"choices": [], "usage": whole["usage"]})
     if "energy" in whole:
         yield b": energy " + msgspec.json.encode(whole["energy"]) + b"\n\n"

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 import msgspec
 
-from warmline.lab.provider.scene import Renderer, Scene, event
+from warmline.lab.provider.rendering import BilledReply, Renderer, event
 from warmline.wire.dialects.gemini import DIALECT
 from warmline.wire.messages import Json
 
 
-def _usage(scene: Scene) -> Json:
-    usage = scene.usage
+def _usage(reply: BilledReply) -> Json:
+    usage = reply.usage
     counts = {
         "promptTokenCount": usage.prompt,
         "cachedContentTokenCount": usage.cache_read,
@@ -20,37 +20,37 @@ def _usage(scene: Scene) -> Json:
     return {name: count for name, count in counts.items() if count}
 
 
-def _parts(scene: Scene) -> Iterator[Json]:
-    answer = scene.answer
+def _parts(reply: BilledReply) -> Iterator[Json]:
+    answer = reply.answer
     if answer.reasoning:
         yield {"text": answer.reasoning, "thought": True}
     if answer.text:
         yield {"text": answer.text}
     for number, call in enumerate(answer.calls):
-        signature = {} if number else {"thoughtSignature": scene.id}
+        signature = {} if number else {"thoughtSignature": reply.id}
         yield {"functionCall": {"name": call.name, "args": msgspec.Raw(call.text)}, **signature}
 
 
-def _chunk(scene: Scene, parts: list[Json], *, last: bool) -> Json:
-    reason = {"length": "MAX_TOKENS", "refusal": "SAFETY", None: "STOP"}[scene.answer.stop]
+def _chunk(reply: BilledReply, parts: list[Json], *, last: bool) -> Json:
+    reason = {"length": "MAX_TOKENS", "refusal": "SAFETY", None: "STOP"}[reply.answer.stop]
     candidate: Json = {"index": 0, "content": {"role": "model", "parts": parts}}
     return {
         "candidates": [candidate | {"finishReason": reason} if last else candidate],
-        "usageMetadata": _usage(scene),
-        "modelVersion": scene.exchange.prompt.model,
-        "responseId": scene.id,
+        "usageMetadata": _usage(reply),
+        "modelVersion": reply.exchange.prompt.model,
+        "responseId": reply.id,
     }
 
 
-def _whole(scene: Scene) -> Json:
-    return _chunk(scene, list(_parts(scene)), last=True)
+def _whole(reply: BilledReply) -> Json:
+    return _chunk(reply, list(_parts(reply)), last=True)
 
 
-def _stream(scene: Scene) -> Iterator[bytes]:
-    parts = list(_parts(scene))
+def _stream(reply: BilledReply) -> Iterator[bytes]:
+    parts = list(_parts(reply))
     for part in parts[:-1]:
-        yield event(_chunk(scene, [part], last=False))
-    yield event(_chunk(scene, parts[-1:], last=True))
+        yield event(_chunk(reply, [part], last=False))
+    yield event(_chunk(reply, parts[-1:], last=True))
 
 
 RENDERER = Renderer(

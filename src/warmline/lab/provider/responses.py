@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from warmline.lab.provider.scene import Renderer, Scene, event, pieces
+from warmline.lab.provider.rendering import BilledReply, Renderer, event, pieces
 from warmline.wire.messages import Json
 from warmline.wire.prompt import digest
 
 
-def _usage(scene: Scene) -> Json:
-    usage = scene.usage
+def _usage(reply: BilledReply) -> Json:
+    usage = reply.usage
     split = {f"ttl_{ttl}_tokens": usage.writes_by_ttl.get(ttl, 0) for ttl in ("30m", "12h")}
     return {
         "input_tokens": usage.prompt,
@@ -18,16 +18,16 @@ def _usage(scene: Scene) -> Json:
             "cache_write_tokens_details": split,
         },
         "output_tokens": usage.output,
-        "output_tokens_details": {"reasoning_tokens": len(scene.answer.reasoning) // 4},
+        "output_tokens_details": {"reasoning_tokens": len(reply.answer.reasoning) // 4},
         "total_tokens": usage.prompt + usage.output,
     }
 
 
-def _items(scene: Scene) -> Iterator[Json]:
-    answer = scene.answer
+def _items(reply: BilledReply) -> Iterator[Json]:
+    answer = reply.answer
     if answer.reasoning:
         yield {
-            "id": f"rs_{scene.id}",
+            "id": f"rs_{reply.id}",
             "type": "reasoning",
             "summary": [{"type": "summary_text", "text": answer.reasoning}],
             "encrypted_content": f"sealed-{digest(answer.reasoning.encode())}"
@@ -37,7 +37,7 @@ def _items(scene: Scene) -> Iterator[Json]:
     if answer.text:
         part: Json = {"type": "output_text", "text": answer.text, "annotations": []}
         yield {
-            "id": f"msg_{scene.id}",
+            "id": f"msg_{reply.id}",
             "type": "message",
             "role": "assistant",
             "status": "completed",
@@ -48,39 +48,39 @@ def _items(scene: Scene) -> Iterator[Json]:
         }
     for number, call in enumerate(answer.calls):
         yield {
-            "id": f"{'ctc' if call.custom else 'fc'}_{scene.id}_{number}",
+            "id": f"{'ctc' if call.custom else 'fc'}_{reply.id}_{number}",
             "type": "custom_tool_call" if call.custom else "function_call",
             "status": "completed",
-            "call_id": f"call_{scene.id}_{number}" if call.id is None else call.id,
+            "call_id": f"call_{reply.id}_{number}" if call.id is None else call.id,
             "name": call.name,
             "input" if call.custom else "arguments": call.text,
             **({"namespace": call.namespace} if call.namespace else {}),
         }
 
 
-def _whole(scene: Scene) -> Json:
-    answer = scene.answer
+def _whole(reply: BilledReply) -> Json:
+    answer = reply.answer
     silent_refusal = answer.stop == "refusal" and not answer.text
     reason = "max_output_tokens" if answer.stop == "length" else silent_refusal and "content_filter"
     reason = answer.stop_reason or reason
     return {
-        "id": f"resp_{scene.id}",
+        "id": f"resp_{reply.id}",
         "object": "response",
-        "created_at": int(scene.exchange.at),
-        "model": scene.exchange.prompt.model,
+        "created_at": int(reply.exchange.at),
+        "model": reply.exchange.prompt.model,
         "status": "incomplete" if reason else "completed",
         "incomplete_details": {"reason": reason} if reason else None,
         "error": None,
-        "output": list(_items(scene)),
+        "output": list(_items(reply)),
         "parallel_tool_calls": True,
         "tool_choice": "auto",
         "tools": [],
-        "usage": _usage(scene),
+        "usage": _usage(reply),
     }
 
 
-def _stream(scene: Scene) -> Iterator[bytes]:
-    for number, data in enumerate(_events(_whole(scene))):
+def _stream(reply: BilledReply) -> Iterator[bytes]:
+    for number, data in enumerate(_events(_whole(reply))):
         yield event(data | {"sequence_number": number})
 
 

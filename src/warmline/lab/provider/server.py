@@ -16,7 +16,7 @@ from warmline.cache.rules import Rules, rules_for
 from warmline.cache.simulator import BYTES_PER_TOKEN, Simulator, tokens_of
 from warmline.clock import Clock, SystemClock
 from warmline.lab.provider import anthropic, chat, checks, gemini, responses, signatures
-from warmline.lab.provider.scene import Scene
+from warmline.lab.provider.rendering import BilledReply
 from warmline.lab.script import Answer, Exchange, Fault, Script, ScriptedCall, Step
 from warmline.transport.serving import LoopbackServer
 from warmline.wire.dialects.registry import DIALECTS, endpoint_at
@@ -107,16 +107,16 @@ class LabProvider:
             exchange.status = step.status
             self._report(exchange)
             return _error(dialect, step)
-        scene = self._bill(
+        reply = self._bill(
             exchange, provider, rules, step if isinstance(step, Answer) else _BEFORE_FAULT
         )
         self._report(exchange)
-        if scene.answer.prefill:
-            await self._clock.sleep(scene.answer.prefill)
+        if reply.answer.prefill:
+            await self._clock.sleep(reply.answer.prefill)
         if streams:
-            return await self._stream(request, scene, step if isinstance(step, Fault) else None)
-        await self._clock.sleep(scene.answer.seconds)
-        body = msgspec.json.encode(_RENDERERS[dialect].whole(scene))
+            return await self._stream(request, reply, step if isinstance(step, Fault) else None)
+        await self._clock.sleep(reply.answer.seconds)
+        body = msgspec.json.encode(_RENDERERS[dialect].whole(reply))
         return web.Response(body=body, content_type="application/json")
 
     def _report(self, exchange: Exchange) -> None:
@@ -171,7 +171,7 @@ class LabProvider:
             return self.script(exchange)
         return self.script.pop(0) if self.script else Fault(400, "the lab's script has run out")
 
-    def _bill(self, exchange: Exchange, provider: str, rules: Rules, answer: Answer) -> Scene:
+    def _bill(self, exchange: Exchange, provider: str, rules: Rules, answer: Answer) -> BilledReply:
         prompt = exchange.prompt
         drops = checks.drops_unbound_reasoning(exchange.json)
         dropped = [block.path for block in signatures.unbound(prompt.blocks)] if drops else []
@@ -184,17 +184,17 @@ class LabProvider:
             self.simulator.bill(prompt, rules, exchange.at, readable_at),
             output=math.ceil(len(said) / BYTES_PER_TOKEN),
         )
-        return Scene(os.urandom(6).hex(), provider, exchange, answer, exchange.usage, dropped)
+        return BilledReply(os.urandom(6).hex(), provider, exchange, answer, exchange.usage, dropped)
 
     async def _stream(
-        self, request: web.Request, scene: Scene, fault: Fault | None
+        self, request: web.Request, reply: BilledReply, fault: Fault | None
     ) -> web.StreamResponse:
-        renderer = _RENDERERS[scene.exchange.dialect]
-        first, *rest = renderer.stream(scene)
+        renderer = _RENDERERS[reply.exchange.dialect]
+        first, *rest = renderer.stream(reply)
         response = web.StreamResponse(headers={"content-type": "text/event-stream"})
         await response.prepare(request)
         await response.write(first)
-        await self._clock.sleep(scene.answer.seconds)
+        await self._clock.sleep(reply.answer.seconds)
         if not (fault and fault.stream == "pings"):
             await response.write(b"".join(rest[:-5] if fault else rest))
         if fault and fault.stream == "error":

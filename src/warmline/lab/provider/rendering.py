@@ -1,4 +1,4 @@
-"""One reply to be rendered, whatever the dialect."""
+"""What the dialects' renderers share: the reply to render, and the framing of events."""
 
 from collections.abc import Callable, Iterator
 
@@ -10,7 +10,7 @@ from warmline.wire.messages import Json
 from warmline.wire.usage import Usage
 
 
-class Scene(Struct, frozen=True):
+class BilledReply(Struct, frozen=True):
     id: str
     provider: str
     exchange: Exchange
@@ -21,8 +21,8 @@ class Scene(Struct, frozen=True):
 
 
 class Renderer(Struct, frozen=True):
-    whole: Callable[[Scene], Json]
-    stream: Callable[[Scene], Iterator[bytes]]
+    whole: Callable[[BilledReply], Json]
+    stream: Callable[[BilledReply], Iterator[bytes]]
     stream_error: Callable[[str], bytes]
     overflow: str
     """A format with the fields `tokens` and `window`."""
