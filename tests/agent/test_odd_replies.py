@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.agents import CHAT, CLAUDE, GPT, MODELS, breaks, call, until
+from tests.support.agents import CHAT, CLAUDE, GPT, KEY, MODELS, breaks, call, until
 from tests.support.rich_conversation import PIXEL
 from warmline.errors import InputError
 from warmline.lab.script import Answer, Fault, ScriptedCall
@@ -146,10 +146,9 @@ async def test_a_stream_of_only_pings_is_named_while_it_lasts_and_then_fails(ben
 
 
 @pytest.mark.parametrize(
-    ("model", "field", "asked"),
-    [(CLAUDE, "thinking", b'"display":"summarized"'), (GPT, "reasoning", b'"summary":"auto"')],
+    ("model", "asked"), [(CLAUDE, b'"display":"summarized"'), (GPT, b'"summary":"auto"')]
 )
-async def test_reasoning_text_is_asked_for_where_a_person_watches(bench, model, field, asked):
+async def test_reasoning_text_is_asked_for_where_a_person_watches(bench, model, asked):
     await bench.turn("task", model=model)
     await bench.turn("more", model=model, kind="interactive", continue_latest=True)
     assert asked not in bench.last.body
@@ -179,6 +178,36 @@ async def test_an_effort_that_the_model_lacks_is_never_sent(bench):
     assert (bench.last.json["max_tokens"], statuses(bench)) == (64_000, [200, 200])
 
 
+@pytest.mark.parametrize(("window", "is_small"), [(8192, True), (262_144, False)])
+async def test_ollamas_real_window_decides_when_to_compact(bench, monkeypatch, window, is_small):
+    monkeypatch.setenv("OLLAMA_API_KEY", KEY)
+    (bench.workspace / "big.txt").write_text("".join(f"line {n} of many\n" for n in range(450)))
+    bench.lab.pages["/api/ps"] = {"models": [{"name": "qwen3:latest", "context_length": window}]}
+    steps = [
+        call("read", path="big.txt"),
+        call("grep", pattern="line"),
+        call("shell", command="cat big.txt | rev"),
+    ]
+    bench.lab.script = lambda each: (
+        Answer("Summary") if b"write a checkpoint" in each.body or not steps else steps.pop(0)
+    )
+    async with bench.agent("ollama/qwen3") as agent:
+        await agent.turn(Text("task"))
+        assert agent.status().context_window == window
+    assert any("OLLAMA_CONTEXT_LENGTH" in each.text for each in bench.shown(Notice)) == is_small
+    assert any(each.kind == "compaction" for each in bench.shown(Break)) == is_small
+
+
+async def test_a_long_session_on_openrouter_is_not_compacted_early(bench):
+    bench.lab.script = lambda _: Answer("word " * 40_000)
+    async with bench.agent("openrouter/moonshotai/kimi-k3") as agent:
+        for _ in range(3):
+            await agent.turn(Text("more " * 5_000))
+        assert agent.status().context_window == 1_048_576
+    assert bench.last.usage.prompt > 128_000 * 0.85
+    assert bench.shown(Break) == []
+
+
 SWITCHED = [CLAUDE, GPT, CHAT, GATEWAY_CLAUDE, MISTRAL, TEXT_ONLY, "anthropic/claude-haiku-4-5"]
 
 
@@ -206,7 +235,7 @@ async def test_no_odd_reply_kill_or_switch_leads_to_a_refusal(bench, seed):
     for _ in range(12):
         model = dice.choice([model, dice.choice(SWITCHED)])
         steps = [odd_step(dice.choice) for _ in range(3)]
-        size, mode = log.stat().st_size, dice.choice(["plan", "build"])
+        size, mode = log.read_bytes().rindex(b"\n") + 1, dice.choice(["plan", "build"])
         try:
             await bench.turn("go on", steps, model, continue_latest=True, mode=mode)
         except ProviderError as error:

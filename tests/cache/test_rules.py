@@ -111,3 +111,60 @@ def test_a_user_overrides_facts_and_prices_and_the_full_name_wins():
 def test_a_model_needs_a_known_provider_and_a_name(model):
     with pytest.raises(InputError, match="PROVIDER/NAME"):
         split_model(model)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        "anthropic/us.anthropic.claude-opus-5-5",
+        "anthropic/global.anthropic.claude-opus-5-5-v1:0",
+        "anthropic/claude-opus-5-5@20260801",
+        "chat/bedrock/anthropic.claude-opus-5-5",
+        "chat/databricks-Claude-Opus-5.5",
+        "chat/claude-5.5-opus",
+        "chat/opus-5-5",
+        "openrouter/~anthropic/claude-opus-latest",
+    ],
+)
+def test_claude_under_any_name_has_markers_its_window_and_a_price(model):
+    rules = rules_for(model)
+    assert (rules.markers, rules.context_window) == ("cache_control", 1_000_000)
+    assert tariff(model).rates(1000).input > 0
+
+
+@pytest.mark.parametrize("model", ["chat/qwen3-claude-opus-distill", "ollama/claude-opus-5-5"])
+def test_other_models_that_bear_the_name_do_not(model):
+    assert (rules_for(model).markers, tariff(model)) == ("none", None)
+
+
+@pytest.mark.parametrize(
+    ("model", "window"),
+    [
+        ("openai/gpt-6.2-sol", 922_000),
+        ("chat/gpt-6.1-sol", 922_000),
+        ("openrouter/openai/gpt-5.6-sol", 922_000),
+        ("openrouter/deepseek/deepseek-v4-pro", 1_048_576),
+        ("anthropic/claude-sonnet-5-6", 1_000_000),
+        ("chat/claude-haiku-4-5", 200_000),
+    ],
+)
+def test_windows_are_limits_on_input(model, window):
+    assert rules_for(model).context_window == window
+
+
+@pytest.mark.parametrize(
+    ("model", "lacks"),
+    [
+        ("anthropic/claude-sonnet-4-5", {"low", "high", "xhigh", "max"}),
+        ("anthropic/claude-opus-4-5", {"xhigh", "max"}),
+        ("anthropic/claude-sonnet-4-6", {"xhigh"}),
+        ("anthropic/claude-opus-5-5", set()),
+    ],
+)
+def test_efforts_are_each_models_own(model, lacks):
+    assert {"low", "high", "xhigh", "max"} - set(rules_for(model).efforts) == lacks
+
+
+def test_sonnet_5_6_appends_what_5_5_does():
+    rules = rules_for("anthropic/claude-sonnet-5-6")
+    assert (rules.system_notes, rules.appends_effort, rules.appends_tools) == (True, True, True)

@@ -60,6 +60,7 @@ THINKING = {"type": "thinking", "thinking": "Hm.", "signature": "forged"}
 REDACTED = {"type": "redacted_thinking", "data": "x", "cache_control": {"type": "ephemeral"}}
 EFFORT = {"role": "system", "content": [], "output_config": {"effort": "low"}}
 IMAGE = {"type": "image", "source": {"type": "url", "url": "x"}}
+FAILED_WITH_IMAGE = RESULT | {"is_error": True, "content": [IMAGE]}
 CALL = {"type": "function_call", "call_id": "a", "name": "read", "arguments": "{}"}
 OUTPUT = {"type": "function_call_output", "call_id": "a", "output": "x"}
 SEALED = {"type": "reasoning", "id": "rs", "summary": [], "encrypted_content": "sealed-1"}
@@ -141,6 +142,17 @@ def test_the_pieces_are_accepted_in_their_right_places(post, sent):
         ("reasoning_content", chat(USER, REPLY, USER, model="thinker", tools=TOOLS)),
         ("thought_signature", chat(USER, CALLS, TOOL, model="signer", tools=TOOLS)),
         ("maximum of 4", chat(said("user", *[text("5m")] * 5), model="marked")),
+        ("name must match", claude(USER, said("assistant", USE | {"name": "x" * 230}), ANSWERED)),
+        ("id must match", gpt(USER, CALL | {"call_id": "a b"}, OUTPUT | {"call_id": "a b"})),
+        ("`is_error` is true", claude(USER, USED, said("user", FAILED_WITH_IMAGE))),
+        ("effort 'low'", claude(USER, model="claude-haiku-4-5", output_config={"effort": "low"})),
+        ("effort 'none'", gpt(USER, reasoning={"effort": "none"})),
+        ("maximum allowed", claude(USER, model="claude-haiku-4-5", max_tokens=64_001)),
+        ("must be unique", chat(USER, CALLS, TOOL, CALLS, TOOL)),
+        ("non-whitespace", chat(USER, CALLS | {"content": "\n\n"}, TOOL, model="claude-opus-5")),
+        ("after role 'tool'", chat(USER, CALLS, TOOL, USER, model="mistral-large")),
+        ("length of 9", chat(USER, CALLS, TOOL, model="mistral-large")),
+        ("unknown variant", chat(said("user", IMAGE), model="deepseek-v4-pro")),
         ("malformed", claude({"content": "no role"})),
         ("malformed", claude(USER, model=7)),
         ("malformed", ("/v1/messages", b"[]")),

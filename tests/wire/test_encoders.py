@@ -62,7 +62,9 @@ def sdk_type(model):
 
 
 def test_every_preset_is_checked():
-    assert {model.partition("/")[0] for model in MODELS} == set(providers())
+    """Those that resell a vendor's models are compared with their SDKs, in tests/transport."""
+    own = {name for name, provider in providers().items() if not provider.serves}
+    assert {model.partition("/")[0] for model in MODELS} >= own
 
 
 @pytest.mark.parametrize("changes", [{}, {"keepalive": True}, {"max_output": 99, "effort": None}])
@@ -203,3 +205,13 @@ def test_appended_tools_fit_the_official_types_and_keep_their_bytes(name):
     body = CODECS[name].encode(replace(request, turns=turns))
     assert faults(json.loads(body), sdk_type(PINNED[name])) == []
     assert body == (GOLDEN / f"{name}-appended-tools.json").read_bytes().rstrip()
+
+
+def test_reasoning_text_and_a_deferred_placeholder_fit_the_official_types():
+    for model in ("anthropic/claude-opus-5-5", "openai/gpt-6.1-sol"):
+        watched = replace(
+            rules_for(model).session_capabilities(watched=True), tool_placeholder=True
+        )
+        body = encoded(model, capabilities=watched)
+        assert faults(json.loads(body), sdk_type(model)) == []
+        assert (b'"defer_loading":true' in body) == model.startswith("anthropic")

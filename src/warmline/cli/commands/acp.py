@@ -9,9 +9,19 @@ from warmline.cli.flags import agent_flags
 
 
 @click.command("acp")
+@click.argument("action", required=False, type=click.Choice(["login"]), metavar="[login]")
 @agent_flags
-def command(**choices: Any) -> None:
-    """Serve an editor, by the Agent Client Protocol on standard input and output."""
+@click.pass_context
+def command(context: click.Context, /, action: str | None, **choices: Any) -> None:
+    """Serve an editor, by the Agent Client Protocol on standard input and output.
+
+    To have its user log in, an editor runs the same command with `login` added.
+    """
+    if action:
+        from warmline.cli.commands import login
+
+        context.invoke(login.command)
+        return
     import asyncio
 
     from warmline.acp.server import serve

@@ -66,6 +66,8 @@ class LabProvider:
     ) -> None:
         self.script = script
         self.exchanges: list[Exchange] = []
+        self.pages: dict[str, Json] = {}
+        """What a GET of each path answers, such as Ollama's /api/ps."""
         self.simulator = Simulator()
         self._clock = clock or SystemClock()
         self._key = key
@@ -75,6 +77,7 @@ class LabProvider:
         self._readers = {name: PromptReader(name) for name in _RENDERERS}
         application = web.Application(client_max_size=_MOST_BYTES)
         application.router.add_post("/{path:.*}", self._handle)
+        application.router.add_get("/{path:.*}", self._page)
         self._server = LoopbackServer(application, port)
         self.url = self._server.url
 
@@ -87,6 +90,11 @@ class LabProvider:
 
     def base_url(self, dialect: str) -> str:
         return self.url if dialect == "anthropic" else f"{self.url}/v1"
+
+    async def _page(self, request: web.Request) -> web.Response:
+        if request.path in self.pages:
+            return web.json_response(self.pages[request.path])
+        return _error("chat", Fault(404, f"no such path: {request.path}"))
 
     async def _handle(self, request: web.Request) -> web.StreamResponse:
         dialect, url_model = endpoint_at(request.path) or ("", "")
