@@ -12,7 +12,7 @@ from acp import schema
 
 from tests.support import mcp_server
 from tests.support.agents import CLAUDE, WARMLINE, breaks, call, extends, until
-from tests.support.waits import HELD, hold, release
+from tests.support.waits import hold, release
 from warmline.lab.script import Answer, Fault
 
 
@@ -81,9 +81,10 @@ async def test_a_working_session(bench):
             "completed",
         ]
 
-        lab.script = [HELD, Answer("Both.")]
+        lab.script = [call("shell", command="echo begun; . ./held"), Answer("Both.")]
         first = asyncio.create_task(say(agent, session, "Build"))
         await until(lambda: len(editor.asked) == 2)
+        await until(lambda: "```\\nbegun\\n```" in repr(editor.of(schema.ToolCallProgress)))
         second = asyncio.create_task(say(agent, session, "and lint"))
         await asyncio.sleep(0)
         await agent.set_session_mode(session_id=session, mode_id="build")

@@ -78,7 +78,7 @@ class Editor:
     def _exactly(self, question: Question) -> list[Any]:
         subject = question.title.partition(" ")[2]
         if question.detail.startswith("--- "):
-            return updates.changes(self._workspace / subject, question.detail)
+            return updates.changes(self._workspace, question.detail)
         return [updates.verbatim(f"{subject}\n{question.detail}")]
 
     async def _permission(

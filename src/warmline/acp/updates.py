@@ -1,4 +1,4 @@
-"""The agent's events as the protocol's updates."""
+"""Translates the agent's events into the protocol's updates."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -7,13 +7,18 @@ from typing import Any
 import msgspec
 from acp import schema
 
+from warmline.admission.screen import rendered
+from warmline.diffs import file_diffs
 from warmline.session import events
-from warmline.session.live import AnyEvent, Notice, SubagentEvent
+from warmline.session.live import AnyEvent, Notice, SubagentEvent, ToolOutput
 from warmline.session.transcript import fenced, user_text
 from warmline.text import dollars, one_line
 from warmline.tools.display import subject_of
 from warmline.tools.traits import traits_of
 from warmline.wire.messages import AssistantTurn, Delta, ToolCall
+
+# Of a running command. Each update replaces the last, and the result has the whole output.
+_LIVE_CHARACTERS = 4000
 
 
 def updates_for(event: AnyEvent, workspace: Path, *, replaying: bool = False) -> Iterator[Any]:
@@ -61,16 +66,20 @@ def verbatim(text: str) -> Any:
     return schema.ContentToolCallContent(content=block)
 
 
-def changes(path: str | Path, diff: str) -> list[Any]:
+def changes(workspace: Path, diff: str) -> list[Any]:
     """Each hunk of a unified diff, as the text before and after."""
-    hunks = [hunk.split("\n")[1:] for hunk in diff.split("\n@@ ")[1:]]
+    hunks = [
+        (name, hunk.split("\n")[1:])
+        for name, file in file_diffs(diff)
+        for hunk in file.split("\n@@ ")
+    ]
     return [
         schema.FileEditToolCallContent(
-            path=str(path),
+            path=str(workspace / name),
             old_text="".join(f"{line[1:]}\n" for line in lines if line[:1] != "+") or None,
             new_text="".join(f"{line[1:]}\n" for line in lines if line[:1] != "-"),
         )
-        for lines in hunks
+        for name, lines in hunks
     ]
 
 
@@ -89,11 +98,14 @@ def _call_updates(event: AnyEvent, workspace: Path, subagent: str | None) -> Ite
             yield schema.ToolCallProgress(
                 tool_call_id=event.call_id, title=title, status="in_progress"
             )
-        case events.ToolFinished(result=result, view=view, diff=diff):
+        case ToolOutput() if latest := rendered(event.text[-_LIVE_CHARACTERS:]).strip("\n"):
+            yield schema.ToolCallProgress(tool_call_id=event.call_id, content=[verbatim(latest)])
+        case events.ToolFinished(result=result):
+            # After a diff, the text has what the edit reported and its `then` printed.
             yield schema.ToolCallProgress(
                 tool_call_id=result.call_id,
                 status="failed" if result.is_error else "completed",
-                content=changes(view.path, diff) if view and diff else [verbatim(result.text)],
+                content=[*changes(workspace, event.diff or ""), verbatim(event.full_text)],
             )
 
 
