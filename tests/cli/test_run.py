@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.agents import CLAUDE, MODELS, WARMLINE, breaks, call, wait_until
+from tests.support.waits import BLOCKING_READ
 from warmline.lab import demo
 from warmline.lab.script import Answer, Fault, ScriptedCall
 from warmline.wire.usage import Usage
@@ -218,3 +219,17 @@ def test_the_library_example_runs(bench):
     done = bench.execute([sys.executable, example], env=environ)
     assert "Start with 41." in done.stdout, done.stderr
     assert "Totals are off by a cent" in bench.added_last()
+
+
+def test_ctrl_c_stops_a_run_whose_loop_is_blocked(bench):
+    bench.lab.script = [call("read", path="app.py")]
+    command = [sys.executable, "-c", BLOCKING_READ, *bench.command("--json", "Read it")[1:]]
+    process = subprocess.Popen(
+        command, cwd=bench.workspace, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE
+    )
+    wait_until((bench.workspace / "blocked").exists)
+    process.send_signal(signal.SIGINT)
+    assert (
+        json.loads(process.communicate(timeout=60)[0].splitlines()[-1])["ending"] == "interrupted"
+    )
+    assert process.returncode == 130

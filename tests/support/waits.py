@@ -6,6 +6,14 @@ import os
 from tests.support.agents import call, until
 
 HELD = call("shell", command="cat held")
+BLOCKING_READ = """
+import pathlib, time
+from warmline.cli import main
+from warmline.tools.read import Read
+Read.prepare = lambda *_: pathlib.Path("blocked").touch() or time.sleep(600)
+main()
+"""
+"""Warmline, with a `read` that makes the file `blocked` and then blocks the event loop."""
 
 
 def hold(workspace):

@@ -5,7 +5,7 @@ import sys
 
 from tests.support.agents import breaks, call, wait_until
 from tests.support.tmux import terminal
-from tests.support.waits import hold
+from tests.support.waits import BLOCKING_READ, hold
 from tests.terminal.test_terminal import begin, configure, needs_tmux
 from warmline.lab.script import Answer, Fault
 
@@ -136,13 +136,7 @@ def test_a_job_wakes_the_agent_and_the_conversation_rewinds_alone(bench):
 def test_ctrl_c_stops_a_call_that_blocks_the_loop(bench, tmp_path):
     configure(bench)
     program = tmp_path / "blocking.py"
-    program.write_text(
-        "import pathlib, time\n"
-        "from warmline.cli import main\n"
-        "from warmline.tools.read import Read\n"
-        "Read.prepare = lambda *_: pathlib.Path('blocked').touch() or time.sleep(600)\n"
-        "main()\n"
-    )
+    program.write_text(BLOCKING_READ)
     bench.lab.script = [call("read", path="app.py"), Answer("Still here.")]
     with terminal(bench.workspace) as pane:
         pane.at_the_shell()

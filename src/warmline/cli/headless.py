@@ -2,7 +2,6 @@
 
 import asyncio
 import re
-import signal
 import sys
 from collections.abc import Sequence
 
@@ -13,6 +12,7 @@ from warmline.agent.result import Ending
 from warmline.cli.progress import JsonLines, Progress
 from warmline.errors import InputError, WarmlineError
 from warmline.session.live import Notice
+from warmline.terminal.stalls import cancelled_by_signals
 from warmline.text import one_line
 from warmline.wire.messages import Image, Text
 
@@ -46,11 +46,10 @@ async def _run(
     recover: bool,
     prompt: str,
 ) -> None:
-    task = asyncio.current_task()
-    assert task
-    for number in (signal.SIGINT, signal.SIGTERM):
-        asyncio.get_running_loop().add_signal_handler(number, task.cancel)
-    async with open_agent(options, display.show, services) as agent:
+    async with (
+        cancelled_by_signals() as signals,
+        open_agent(options, display.show, services) as agent,
+    ):
         if agent.status().mode == "plan" and options.mode is None:
             display.show(Notice("Still in plan mode; pass --mode build to leave it.", "info"))
         if recover:
@@ -58,6 +57,8 @@ async def _run(
         try:
             ending = await agent.turn(*content, *await _expansion(agent, prompt))
         except asyncio.CancelledError:
+            # The work has stopped. A second cancellation would lose the result.
+            signals.clear()
             await _finish(agent, display, "interrupted")
             raise
         except WarmlineError as error:
