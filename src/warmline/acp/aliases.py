@@ -1,4 +1,4 @@
-"""Where the editor's sessions have gone: a rewind goes on in a fork, under the id that it had."""
+"""Maps the editor's session ids to ours: a rewind forks, but the editor keeps the old id."""
 
 from pathlib import Path
 

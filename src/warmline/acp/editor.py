@@ -1,4 +1,4 @@
-"""The editor's side of one session: updates go to it in order, and questions after them."""
+"""Sends one session's updates to the editor in order, and asks it questions."""
 
 import asyncio
 import os
@@ -47,16 +47,16 @@ class Editor:
     async def ask(self, question: Question) -> Answer | None:
         """None if the user cancelled the turn."""
         if question.call_id is None:
-            return await self._ask_apart(question)
+            return await self._ask_as_call(question)
         outside = "Outside the sandbox: " if question.leaves_sandbox else ""
         call = schema.ToolCallUpdate(
             tool_call_id=question.call_id,
             title=updates.titled(question.subagent, outside + question.title),
-            content=self._exactly(question),
+            content=self._preview(question),
         )
         return await self._permission(call, [_YES, *_lasting_options(question), _NO])
 
-    async def _ask_apart(self, question: Question) -> Answer | None:
+    async def _ask_as_call(self, question: Question) -> Answer | None:
         """The protocol asks only about tool calls, so any other question is shown as one."""
         call_id = f"{question.kind}-{os.urandom(4).hex()}"
         content = [updates.verbatim(question.detail)] if question.detail else None
@@ -75,7 +75,7 @@ class Editor:
         finally:
             self.send(schema.ToolCallProgress(tool_call_id=call_id, status="completed"))
 
-    def _exactly(self, question: Question) -> list[Any]:
+    def _preview(self, question: Question) -> list[Any]:
         subject = question.title.partition(" ")[2]
         if question.detail.startswith("--- "):
             return updates.changes(self._workspace, question.detail)

@@ -1,4 +1,4 @@
-"""The editor's prompts as messages."""
+"""Translates the editor's prompts into messages."""
 
 import base64
 import binascii
@@ -29,9 +29,9 @@ def _part(block: Any) -> Text | Image:
         case schema.TextContentBlock():
             return Text(block.text)
         case schema.ResourceContentBlock():
-            return Text(f"[{block.name}]({_place(block.uri)})")
+            return Text(f"[{block.name}]({_path_or_uri(block.uri)})")
         case schema.EmbeddedResourceContentBlock(resource=schema.TextResourceContents() as file):
-            return attachment(_place(file.uri), file.text)
+            return attachment(_path_or_uri(file.uri), file.text)
         case schema.EmbeddedResourceContentBlock(resource=schema.BlobResourceContents() as file):
             return _image(file.blob)
         case schema.ImageContentBlock():
@@ -39,7 +39,7 @@ def _part(block: Any) -> Text | Image:
     raise InputError(_UNUSABLE)
 
 
-def _place(uri: str) -> str:
+def _path_or_uri(uri: str) -> str:
     """A local file's path, as the tools take it."""
     return unquote(uri.removeprefix("file://")) if uri.startswith("file:///") else uri
 

@@ -1,4 +1,4 @@
-"""One of the editor's sessions."""
+"""Runs the prompts and commands of one of the editor's sessions."""
 
 import asyncio
 from typing import Literal
@@ -72,7 +72,7 @@ class EditorSession:
         await self.editor.close()
 
     async def prompt(self, content: list[Text | Image]) -> Stop:
-        """One that arrives during a turn is queued, and ends when that turn does."""
+        """Work on a prompt. One sent during a turn is queued, and ends when that turn does."""
         while (turn := self._turn) and not turn.done():
             if await self._join(turn, content) or turn.cancelled():
                 break

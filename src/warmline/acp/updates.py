@@ -22,7 +22,7 @@ _LIVE_CHARACTERS = 4000
 
 
 def updates_for(event: AnyEvent, workspace: Path, *, replaying: bool = False) -> Iterator[Any]:
-    """Live, text comes as it streams and the editor already shows the user's message."""
+    """The updates for one event. Messages and whole replies are sent only in a replay."""
     match event:
         case Delta(kind="text"):
             yield said(event.text)
@@ -61,7 +61,7 @@ def titled(subagent: str | None, title: str) -> str:
 
 
 def verbatim(text: str) -> Any:
-    """Editors render content as Markdown, which would eat a command's stars and tags."""
+    """Text in a code fence, since Markdown would eat a command's stars and tags."""
     block = schema.TextContentBlock(text=fenced(text.rstrip()))
     return schema.ContentToolCallContent(content=block)
 
@@ -84,7 +84,7 @@ def changes(workspace: Path, diff: str) -> list[Any]:
 
 
 def _call_updates(event: AnyEvent, workspace: Path, subagent: str | None) -> Iterator[Any]:
-    """A subagent's calls are shown too: they change files, and permission requests name them."""
+    """Updates on tool calls. A subagent's too: permission requests name them."""
     match event:
         case SubagentEvent(event=Notice(level="warning") as warning):
             yield remark(warning.text)

@@ -168,7 +168,7 @@ def _with_flags(settings: Settings, options: Options) -> Settings:
 
 
 def _one_at_a_time(ask: Ask) -> Ask:
-    """Parallel calls and subagents all ask the same person."""
+    """Serialise questions, since parallel calls and subagents all ask the same person."""
     lock = asyncio.Lock()
 
     async def ask_in_turn(question: Question) -> Answer:

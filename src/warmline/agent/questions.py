@@ -1,4 +1,4 @@
-"""What the agent may need to ask a person."""
+"""The questions that the agent asks its user, and their answers."""
 
 from collections.abc import Awaitable, Callable
 from typing import Literal, TypeAlias

@@ -1,4 +1,4 @@
-"""How a turn ended."""
+"""The result of a turn: how it ended, its text and its cost."""
 
 from typing import Literal, TypeAlias
 

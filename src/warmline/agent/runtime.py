@@ -1,4 +1,4 @@
-"""What an agent and all its subagents share."""
+"""The settings and services that an agent shares with all its subagents."""
 
 import asyncio
 from collections.abc import Callable, Mapping, Sequence
@@ -55,14 +55,14 @@ class Runtime(Struct, frozen=True, dict=True):
 
     @property
     def strict(self) -> bool:
-        """Tests raise on a fault in Warmline that a user would only be told of."""
+        """True in tests, which raise on a fault that a user would only be warned of."""
         return bool(self.environ.get("WARMLINE_STRICT_CACHE"))
 
     def rules(self, model: str) -> Rules:
         return self.endpoints.rules(model)
 
     def tariff(self, model: str, at: float | None = None) -> Tariff | None:
-        """The first call loads the price list: keep it off the path to the first request."""
+        """A model's prices. The first call loads the list, so keep it off the start-up path."""
         tariff = tariff_for(model, self.rules(model), self.clock.now() if at is None else at)
         if tariff:
             self.learned.observe_rates(model, tariff.rates(0))

@@ -81,7 +81,7 @@ class SessionManager:
         return Text(f"Follow the skill {name}:\n\n{self.agent.skill_text(name)}")
 
     async def compact(self, agreed: Callable[[str], Awaitable[bool]]) -> str:
-        """Says what came of it. `agreed` is given the price, if that is worth a question."""
+        """Summarise the history, and return a report. `agreed` is asked if the price is high."""
         agent = self._summarisable_agent()
         client, checkpoints = agent.parts.client, agent.parts.checkpoints
         rewritten = checkpoints.tokens_after() - client.head_tokens
@@ -191,7 +191,7 @@ class SessionManager:
         return self.agent
 
     async def _open(self, options: Options) -> None:
-        """The old session is closed only once the new one has opened."""
+        """Switch to another session. The old one is closed only once the new one has opened."""
         stack = AsyncExitStack()
         agent = await stack.enter_async_context(open_agent(options, self._listener, self._services))
         stack.callback(_discard_if_unused, agent)
@@ -223,6 +223,6 @@ async def _keeper_paused(agent: Agent) -> AsyncIterator[None]:
 
 
 def _discard_if_unused(agent: Agent) -> None:
-    """Opening the agent and leaving again must not become the session that --continue finds."""
+    """Delete a session with no messages, so that --continue never finds it."""
     if not agent.parts.conversation.history.turns:
         agent.parts.recorder.log.path.unlink(missing_ok=True)

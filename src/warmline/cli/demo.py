@@ -66,7 +66,7 @@ async def _approve(clock: ManualClock, question: Question) -> Answer:
 
 
 def _environment(scratch: str) -> dict[str, str]:
-    """Neither the user's settings and keys nor their proxy take part."""
+    """An environment without the user's settings, keys or proxy."""
     return {
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ.get('PATH', os.defpath)}",
         "LANG": os.environ.get("LANG", "C"),

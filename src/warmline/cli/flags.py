@@ -24,7 +24,10 @@ _SHARED_FLAGS = [
     ),
     click.option("--yes", "-y", "approve_all", is_flag=True, help="Approve what would be asked."),
     click.option(
-        "--max-steps", type=click.IntRange(min=1), metavar="N", help="Limit on model calls."
+        "--max-steps",
+        type=click.IntRange(min=1),
+        metavar="N",
+        help="Limit on model calls, subagents' included.",
     ),
 ]
 _SESSION_FLAGS = [
@@ -45,7 +48,7 @@ _SESSION_FLAGS = [
 
 
 def shared_flags(command: _Command) -> _Command:
-    """Those that a fleet takes too."""
+    """Add the flags that both an agent and a fleet take."""
     for flag in reversed(_SHARED_FLAGS):
         command = flag(command)
     return command

@@ -26,7 +26,7 @@ class FleetProgress:
         self._began = time.monotonic()
 
     def warn(self, text: str) -> None:
-        """Once for each text, since many tasks have the same to say."""
+        """Warn once for each text, since many tasks have the same to say."""
         if text not in self._warned:
             self._warned.add(text)
             self._console.print(Text(printable(f"warning: {text}"), "yellow"))

@@ -51,7 +51,7 @@ def _workers(address: str | None, stack: ExitStack) -> AbstractAsyncContextManag
 async def _run(
     fleet: Coordinator, workers: AbstractAsyncContextManager[Pool], progress: FleetProgress
 ) -> bool:
-    """True if it was interrupted."""
+    """Run the fleet. Returns True if it was interrupted."""
     task = asyncio.current_task()
     assert task
     for number in (signal.SIGINT, signal.SIGTERM):

@@ -1,4 +1,4 @@
-"""What `warmline lab` and `warmline lab install` do."""
+"""Installs and runs other agents, for `warmline lab` and `warmline lab install`."""
 
 import tempfile
 from collections.abc import Sequence

@@ -9,7 +9,7 @@ from prompt_toolkit.formatted_text import ANSI, StyleAndTextTuples, to_formatted
 from warmline.text import one_line
 
 # A question can appear while someone is typing, and their next key must not answer it.
-_DEAF_SECONDS = 0.4
+_IGNORE_SECONDS = 0.4
 _MOST_SHOWN = 9
 
 
@@ -30,11 +30,11 @@ class Dialog:
     def move(self, step: int) -> None:
         self._selected = (self._selected + step) % len(self._options)
 
-    def stay_deaf(self) -> None:
+    def ignore_keys_briefly(self) -> None:
         if self._timer:
             self._timer.cancel()
         self._listening = False
-        self._timer = self.answer.get_loop().call_later(_DEAF_SECONDS, self._listen)
+        self._timer = self.answer.get_loop().call_later(_IGNORE_SECONDS, self._listen)
 
     def press(self, key: str) -> bool:
         """False if the key was not meant for the question."""
@@ -51,7 +51,7 @@ class Dialog:
     def lines(self, width: int, *, has_draft: bool) -> StyleAndTextTuples:
         # The moment counts from when it can be seen, however busy the machine is.
         if self._timer is None:
-            self.stay_deaf()
+            self.ignore_keys_briefly()
         title = textwrap.fill(one_line(self._title, 400), width - 1)
         lines: StyleAndTextTuples = [("bold", f"{title}\n"), *self._body]
         first = max(self._selected - _MOST_SHOWN + 1, 0)

@@ -35,7 +35,7 @@ class BlockStream:
         return last
 
     def start_again(self) -> None:
-        """The reply failed. As far as the next try says the same, it is not handed over twice."""
+        """Restart after a failed reply. Blocks that the retry repeats are not returned twice."""
         self._lines, self._partial, self._fence, self._repeated = [], "", "", 0
 
     def tail(self, count: int) -> list[str]:

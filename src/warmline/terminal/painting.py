@@ -21,7 +21,7 @@ def plain(text: str, style: str = "") -> Text:
 
 
 def markdown(text: str) -> RenderableType:
-    return _Harmless(printable(text), code_theme="ansi_dark", hyperlinks=False)
+    return _SafeMarkdown(printable(text), code_theme="ansi_dark", hyperlinks=False)
 
 
 def edit(diff: str) -> Text:
@@ -42,7 +42,7 @@ def diff_lines(diff: str) -> list[Text]:
 
 
 def patch(text: str) -> Text:
-    """What git prints for several files."""
+    """Render git's patch of several files."""
     pieces = []
     for file in re.split(r"^diff --git ", text, flags=re.MULTILINE)[1:]:
         header, marker, hunks = file.partition("\n--- ")
@@ -57,7 +57,7 @@ def patch(text: str) -> Text:
 
 
 class _Item(ListItem):
-    """Rich would drop the dot after the number."""
+    """A list item that keeps the dot after its number, which Rich drops."""
 
     def render_number(
         self, console: Console, options: ConsoleOptions, number: int, last_number: int
@@ -71,7 +71,7 @@ class _Item(ListItem):
 
 
 class _Code(CodeBlock):
-    """Without blank lines of its own above and below."""
+    """A code block without blank lines above and below."""
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         code = str(self.text).rstrip()
@@ -79,7 +79,7 @@ class _Code(CodeBlock):
 
 
 class _Table(TableElement):
-    """Rich would cut a long cell short."""
+    """A table that wraps long cells, which Rich cuts short."""
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         for table in super().__rich_console__(console, options):
@@ -92,8 +92,8 @@ class _Heading(Heading):
     LEVEL_ALIGN: ClassVar = dict.fromkeys(Heading.LEVEL_ALIGN, "left")
 
 
-class _Harmless(Markdown):
-    """Markdown can spell a control character as an entity, which parsing makes real."""
+class _SafeMarkdown(Markdown):
+    """Markdown that also escapes control characters written as entities."""
 
     elements: ClassVar = Markdown.elements | {
         "code_block": _Code,

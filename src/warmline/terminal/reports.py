@@ -43,7 +43,7 @@ def welcome(agent: Agent) -> Text:
 
 
 def resumed(agent: Agent) -> str:
-    """For a cold session this loads the price list, which takes a second."""
+    """Describe a resumed session. A cold one loads the price list, which takes a second."""
     status = agent.status()
     messages = plural(sum(isinstance(event, UserMessage) for event in agent.events), "message")
     said = f"Resumed session {agent.id}, of {messages}."

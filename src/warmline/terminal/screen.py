@@ -1,4 +1,4 @@
-"""The few lines that are redrawn: activity, input and status. All else is printed once, above."""
+"""Draws the live lines (activity, input, status) and binds keys. All else is printed above."""
 
 import asyncio
 import io
@@ -115,7 +115,7 @@ class Screen:
 
     @asynccontextmanager
     async def shown(self) -> AsyncIterator[None]:
-        """The terminal is restored however the block is left."""
+        """Take over the terminal for a block, and restore it however the block is left."""
         ready = asyncio.Event()
         running = asyncio.create_task(
             self._application.run_async(pre_run=ready.set, set_exception_handler=False)
@@ -150,7 +150,7 @@ class Screen:
     async def choose(
         self, title: str, options: Sequence[str], body: RenderableType = ""
     ) -> int | None:
-        """The index of the answer, or None if the user declined.
+        """Ask for one of some options. Returns its index, or None if the user declined.
 
         A long body is printed above the question, where it can be scrolled and none is cut off.
         """
@@ -266,6 +266,7 @@ class Screen:
         bind("escape", action=self._escape)
         bind("escape", action=self.input.cancel_completion, when=typing & has_completions)
         bind("c-c", action=self._control_c)
+        bind(Keys.SIGINT, action=self._control_c)
         bind("c-d", action=lambda: self.input.delete() if self.input.text else self.on_leave())
         bind("c-g", action=self._open_editor)
         bind("c-x", "c-e", action=self._open_editor)
@@ -328,7 +329,7 @@ class Screen:
     def _submit(self) -> None:
         text = self.input.text
         if self._dialog:
-            self._dialog.stay_deaf()
+            self._dialog.ignore_keys_briefly()
         if text.endswith("\\"):
             self.set_input(f"{text[:-1]}\n")
         elif self._reply and not self._reply.done():

@@ -36,7 +36,7 @@ def _accepting(agent: Agent) -> str:
 
 
 class StatusLine:
-    """Worked out at most twice a second, however fast the screen is redrawn."""
+    """The status line. Computed at most twice a second, however fast the screen is redrawn."""
 
     def __init__(self) -> None:
         self.prices_loaded = False

@@ -101,7 +101,7 @@ class View:
             self.say(text)
 
     def print(self, text: Text) -> None:
-        """Short lines stand together, and apart from prose."""
+        """Print a short line. Such lines stand together, and apart from prose."""
         if self._after_prose:
             self._screen.print()
         self._after_prose = False
@@ -114,7 +114,7 @@ class View:
             self._after_prose = True
 
     def recap(self, logged: Sequence[events.LoggedEvent]) -> None:
-        """The last few exchanges of a session that is being resumed."""
+        """Print the last few exchanges of a resumed session."""
         starts = [i for i, event in enumerate(logged) if isinstance(event, events.UserMessage)]
         for event in logged[starts[-_RECAP_TURNS:][0] :] if starts else ():
             if isinstance(event, events.UserMessage):
@@ -179,7 +179,7 @@ class View:
         return excerpt.short
 
     def _print_all(self, pieces: Iterable[Text | Excerpt]) -> None:
-        """What was being watched at full height is printed in full."""
+        """Print each piece, in full if it was being watched at full height."""
         for piece in pieces:
             if isinstance(piece, Text):
                 self.print(piece)

@@ -151,7 +151,7 @@ class Background:
         return f"{name} was lost when Warmline stopped. It may have done part of its work."
 
     def _logged_report(self, name: str) -> str:
-        """Of a subagent that finished just before Warmline was killed."""
+        """The report of a subagent that finished just before Warmline was killed, or ""."""
         path = self._recorder.project_folder / "subagents" / f"{name.removeprefix('agent-')}.jsonl"
         try:
             last = read_log(path)[1][-1]

@@ -1,4 +1,4 @@
-"""Plan mode ends with a plan to approve. An answer or a question in that mode is no plan."""
+"""Recognises a reply that presents a plan, so that the user can be asked to approve it."""
 
 import re
 

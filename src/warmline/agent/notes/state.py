@@ -1,4 +1,4 @@
-"""The volatile tier: state that would break the cache in the head, appended when it changes."""
+"""Notes on changing state, such as the date, branch and mode, which must stay out of the head."""
 
 import os
 import re
@@ -121,13 +121,13 @@ class StateNotes:
             self._recorder.warn(fault)
 
     def _while_set(self, topic: str, text: str, retraction: str) -> Iterator[Note]:
-        """Nothing is said of what is absent, unless the model was told otherwise."""
+        """A note while there is text, and a retraction once an earlier note's text is gone."""
         if text or topic in self._recorder.conversation.topics:
             yield note(topic, self._runtime.redact(text) or retraction)
 
 
 def touched_paths(action: Action, workspace: Path) -> list[Path]:
-    """A command touches, as far as can be told, the paths that it names."""
+    """The paths that a call touches. For a command, the words that could be paths."""
     if action.paths:
         return list(action.paths)
     words = (
@@ -139,7 +139,7 @@ def touched_paths(action: Action, workspace: Path) -> list[Path]:
 
 
 def _git_state(root: Path) -> str:
-    """Read from HEAD, since this runs before every request and starting git would be felt."""
+    """Describe the branch. Reads HEAD, as starting git before every request would be slow."""
     if not (folders := git_folders(root)):
         return ""
     try:
