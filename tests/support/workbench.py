@@ -75,9 +75,9 @@ class Workbench:
 
     async def call(self, tool, **arguments):
         outcome = await self.prepare(tool, **arguments).run()
-        if outcome.view:
-            self.views.append(outcome.view)
-            self.digests[outcome.view.path] = outcome.view.digest
+        for view in filter(None, (outcome.view, *outcome.more_views)):
+            self.views.append(view)
+            self.digests[view.path] = view.digest
         return outcome
 
     async def text(self, tool, **arguments):

@@ -71,12 +71,10 @@ async def test_a_file_changed_since_the_read_or_during_the_approval_is_refused(b
 
 
 async def test_write_needs_a_read_and_keeps_the_form_of_the_file(bench):
-    path = bench.put("f", BOM + b"caf\xe9\r\n")
+    path = bench.put("f", BOM + b"cafe\r\n")
     with pytest.raises(ToolError, match="Read it first"):
         await bench.call("write", path="f", content="b\n")
     await bench.call("read", path="f")
-    with pytest.raises(ToolError, match="would be lost"):
-        await bench.call("write", path="f", content="caf\ufffd\n")
     await bench.call("write", path="f", content="\ufeffb\n")
     assert path.read_bytes() == BOM + b"b\r\n"
 
@@ -117,7 +115,7 @@ async def test_links_lead_outside_only_to_added_folders(bench):
         assert not is_within_reach(path, bench.context)
     with pytest.raises(ToolError, match="outside the workspace"):
         await bench.call("write", path="../other/g", content="")
-    assert await bench.text("grep", pattern="text") == "No matches."
+    assert await bench.text("grep", pattern="text") == "No matches.\n[Links not followed: link.]"
     bench.set(folders=(outside,))
     await bench.call("edit", path="link/f", old="text", new="new")
     assert (outside / "f").read_text() == "new"

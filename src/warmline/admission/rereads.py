@@ -22,9 +22,9 @@ def only_changes(finished: ToolFinished, name: str, earlier: Sequence[FileView])
     text = "\n".join([short, *full.split("\n")[page_length:]])
     if len(text) >= len(full):
         return finished
-    return replace(
-        finished, result=replace(finished.result, text=text), view=replace(view, text=None)
-    )
+    added = tuple(line[1:] for line in short.split("\n")[3:] if line.startswith("+"))
+    view = replace(view, text=None, lines=added)
+    return replace(finished, result=replace(finished.result, text=text), view=view)
 
 
 def _changes(name: str, now: FileView, earlier: Sequence[FileView]) -> str | None:

@@ -182,8 +182,7 @@ class Conversation:
         self.history.add_result(handle, finished)
         if finished.todos is not None:
             self.todos = finished.todos
-        if finished.view:
-            self._digests[finished.view.path] = finished.view.digest
+        self._digests |= {view.path: view.digest for view in finished.views}
         if finished.job and finished.job not in self.running:
             self.running.append(finished.job)
         self._on_job_end(finished.ended_job)

@@ -52,6 +52,8 @@ class FileView(Struct, frozen=True, omit_defaults=True):
     """The first and last line asked for; None after an edit."""
     text: str | None = None
     """Those lines, where the model got them in full and not as "unchanged" or as a diff."""
+    lines: tuple[str, ...] = ()
+    """Other whole lines that the model knows from the call, in no order."""
 
 
 class Unshortened(Struct, frozen=True):
@@ -171,6 +173,12 @@ class ToolFinished(Event, frozen=True, tag="tool_finished"):
     """Takes the result's place if a declared break drops what it points to."""
     recalled: int | None = None
     """The handle whose text the result restores."""
+    more_views: tuple[FileView, ...] = ()
+    """Of the other files, where one call changed several."""
+
+    @property
+    def views(self) -> tuple[FileView, ...]:
+        return (self.view, *self.more_views) if self.view else ()
 
     @property
     def full_text(self) -> str:

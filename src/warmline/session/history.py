@@ -214,8 +214,8 @@ class History:
         event = addition.event
         if not isinstance(event, UserMessage):
             self._admitted |= dict.fromkeys(event.admitted, addition.turn)
-        if isinstance(event, ToolFinished) and event.view:
-            self._views.setdefault(event.view.path, []).append(event.view)
+        for view in event.views if isinstance(event, ToolFinished) else ():
+            self._views.setdefault(view.path, []).append(view)
         if isinstance(event, Note) and event.listed:
             self.listed = {name: new for name, new in (self.listed | event.listed).items() if new}
 

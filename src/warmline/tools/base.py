@@ -58,6 +58,15 @@ class ToolContext(Struct, frozen=True):
     """False promises that `may_read` allows every file in the workspace and the other folders."""
     show_output: Callable[[str], None] = lambda _: None
     """Shows the user a command's latest output while it runs, and all of it when it has ended."""
+    redact: Callable[[str], str] = str
+    """Masks credentials. Admission does so too, but a tool that cuts text must do it first."""
+    masks: tuple[str, ...] = ()
+    """What `redact` puts in their place."""
+
+    @property
+    def journals_folder(self) -> Path:
+        """Where a change to files is noted while it is under way."""
+        return self.output_folder.with_name("journals")
 
 
 class ToolOutcome(Struct, frozen=True):
@@ -72,6 +81,7 @@ class ToolOutcome(Struct, frozen=True):
     tools: tuple[ToolSpec, ...] = ()
     todos: tuple[TodoItem, ...] | None = None
     recalled: int | None = None
+    more_views: tuple[FileView, ...] = ()
 
     def answering(self, call: ToolCall) -> ToolFinished:
         """The event to log, once admission has shaped it."""
@@ -85,6 +95,7 @@ class ToolOutcome(Struct, frozen=True):
             tools=self.tools,
             todos=self.todos,
             recalled=self.recalled,
+            more_views=self.more_views,
         )
 
 
@@ -123,6 +134,10 @@ class Action(Struct, frozen=True):
     scrutiny: Scrutiny = Scrutiny()
     outside: bool = False
     """A read beyond the workspace and its added folders, or a command that leaves the sandbox."""
+    parts: "tuple[tuple[Json, Action], ...]" = ()
+    """For each file of a change, the arguments and action of a call that would change it alone."""
+    then: str | None = None
+    """A command to run afterwards, as a `shell` call."""
 
 
 class Tool(Protocol):

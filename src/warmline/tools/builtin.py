@@ -1,10 +1,11 @@
 """The tools that need nothing of the agent."""
 
 from warmline.tools.base import Tool
-from warmline.tools.change import Edit, Write
+from warmline.tools.edit import Edit
 from warmline.tools.read import Read
 from warmline.tools.search import Glob, Grep
 from warmline.tools.shell import Shell
+from warmline.tools.write import Write
 
 
 def builtin_tools() -> list[Tool]:

@@ -1,149 +1,98 @@
-"""The `edit` and `write` tools."""
+"""What `edit` and `write` share: the checks on a change to files, and the action that makes it."""
 
-import codecs
 import os
-import stat
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from warmline.diffs import lines_of, unified_diff
 from warmline.session.events import FileView
-from warmline.text import plural
-from warmline.tools.arguments import parse_arguments
-from warmline.tools.base import Action, ToolContext, ToolError, ToolOutcome, tool_spec
-from warmline.tools.matching import line_end_near, replaced, with_line_end
-from warmline.tools.paths import file_digest, read_file, shown, writable_path
-from warmline.tools.read import view_of_written
+from warmline.tools.base import Action, ToolContext, ToolError, ToolOutcome
+from warmline.tools.marks import require_no_marks
+from warmline.tools.paths import read_file, shown, writable_path
+from warmline.tools.replacing import Replacement, recover_replacements, replace_files
+from warmline.tools.syntax import syntax_note
 from warmline.wire.messages import Json
 
-_STALE = "{name} has changed since you read it. Read it again, then redo the change."
+STALE = "{name} has changed since you read it. Read it again, then redo the change."
 
 
-class _EditArguments(Struct, forbid_unknown_fields=True):
-    path: str
-    old: str
-    new: str
-    all: bool = False
+class FileChange(Struct, frozen=True):
+    given: str
+    """The path as the model wrote it, before links were resolved."""
+    replacement: Replacement
+    report: str
+    view: FileView
+    arguments: Json
+    """Those of a call that would change this file alone."""
 
 
-class _WriteArguments(Struct, forbid_unknown_fields=True):
-    path: str
-    content: str
-
-
-class Edit:
-    spec = tool_spec(
-        "edit",
-        "Replace the exact text old with new in a file. old must occur once, unless all is true. "
-        "Copy it without line numbers, and keep it as short as will be unique.",
-        required=3,
-        path="string",
-        old="string",
-        new="string",
-        all="boolean",
-    )
-
-    def prepare(self, arguments: Json, context: ToolContext) -> Action:
-        wanted = parse_arguments(arguments, _EditArguments)
-        if not wanted.old or wanted.old == wanted.new:
-            raise ToolError("`old` must be text in the file and differ from `new`. See also write.")
-        path = writable_path(wanted.path, context)
-        name = shown(path, context.workspace)
-        _require_readable(path, name, context)
-        before = _unchanged_content(path, name, context)
-        after, count = replaced(before, wanted.old, wanted.new, everywhere=wanted.all)
-        report = f"Edited {name}." if count == 1 else f"Edited {name} in {count} places."
-        view = FileView(str(path), file_digest(after))
-        return _action("edit", wanted.path, context, before, after, report, view)
-
-
-class Write:
-    spec = tool_spec(
-        "write",
-        "Create a file, with its folders, or replace all of one that you have read.",
-        required=2,
-        path="string",
-        content="string",
-    )
-
-    def prepare(self, arguments: Json, context: ToolContext) -> Action:
-        wanted = parse_arguments(arguments, _WriteArguments)
-        path = writable_path(wanted.path, context)
-        name = shown(path, context.workspace)
-        before = _unchanged_content(path, name, context) if path.exists() else None
-        after = wanted.content.encode()
-        if before:
-            if context.seen.last_digest(str(path)) is None:
-                raise ToolError(f"{name} exists and you have not read it. Read it first.")
-            after = _in_form_of(before, wanted.content)
-        report = f"Wrote {plural(len(lines_of(after)), 'line')} to {name}."
-        return _action(
-            "write", wanted.path, context, before, after, report, view_of_written(path, after)
+def change_action(tool: str, changes: Sequence[FileChange], context: ToolContext) -> Action:
+    """Raises `ToolError` if any of the changes may not be made."""
+    outcomes = [_outcome(change, context) for change in changes]
+    parts = [
+        Action(
+            tool,
+            "write",
+            shown(change.replacement.path, context.workspace),
+            partial(_make, [change], outcome, context),
+            preview=outcome.diff or "",
+            paths=(change.replacement.path,),
         )
+        for change, outcome in zip(changes, outcomes, strict=True)
+    ]
+    diff = "\n".join(filter(None, (part.preview for part in parts)))
+    whole = ToolOutcome(
+        "\n".join(outcome.text for outcome in outcomes),
+        view=changes[0].view,
+        more_views=tuple(change.view for change in changes[1:]),
+        diff=diff,
+    )
+    return replace(
+        parts[0],
+        subject=", ".join(part.subject for part in parts),
+        run=partial(_make, changes, whole, context),
+        preview=diff,
+        paths=tuple(change.replacement.path for change in changes),
+        parts=tuple(zip((change.arguments for change in changes), parts, strict=True)),
+    )
 
 
-def _in_form_of(before: bytes, text: str) -> bytes:
-    """Read shows no byte-order mark and no CR, so the model cannot be expected to write them."""
-    if "\ufffd" in text and "\ufffd" not in before.decode(errors="ignore"):
-        raise ToolError("\ufffd stands for a byte that is not UTF-8 and would be lost. Use edit.")
-    if before.startswith(codecs.BOM_UTF8):
-        text = "\ufeff" + text.removeprefix("\ufeff")
-    return text.encode() if "\r\n" in text else with_line_end(text, line_end_near(before, 0))
-
-
-def _require_readable(path: Path, name: str, context: ToolContext) -> None:
-    """A failed match quotes the file, so editing is also reading."""
-    if not context.may_read(path):
-        raise ToolError(f"A permission rule keeps {name} from being read.")
-
-
-def _unchanged_content(path: Path, name: str, context: ToolContext) -> bytes:
-    content = read_file(path, name)
-    if context.seen.last_digest(str(path)) not in (None, file_digest(content)):
-        raise ToolError(_STALE.format(name=name))
-    return content
-
-
-def _action(
-    tool: str,
-    given: str,
-    context: ToolContext,
-    before: bytes | None,
-    after: bytes,
-    report: str,
-    view: FileView,
-) -> Action:
-    path = Path(view.path)
+def _outcome(change: FileChange, context: ToolContext) -> ToolOutcome:
+    path, before, after = (
+        change.replacement.path,
+        change.replacement.before,
+        change.replacement.after,
+    )
     name = shown(path, context.workspace)
+    if before is not None and not os.access(path, os.W_OK):
+        raise ToolError(f"{name} is read-only.")
+    require_no_marks(name, before or b"", after, context.masks)
+    notes = [syntax_note(path, name, before, after), _hard_link_note(path, name)]
     diff = unified_diff(name, lines_of(before or b""), lines_of(after))
+    report = "\n".join([change.report, *filter(None, notes)])
+    return ToolOutcome(report, view=change.view, diff=diff)
 
-    async def run() -> ToolOutcome:
-        # An approval can take minutes, and the user may edit the file meanwhile.
+
+def _hard_link_note(path: Path, name: str) -> str | None:
+    """Writing in place could reach a package manager's store, outside the workspace."""
+    is_linked = path.exists() and path.stat().st_nlink > 1
+    return f"Other hard links to {name} keep the old text." if is_linked else None
+
+
+async def _make(
+    changes: Sequence[FileChange], outcome: ToolOutcome, context: ToolContext
+) -> ToolOutcome:
+    # An approval can take minutes, and the user may edit a file meanwhile.
+    for change in changes:
+        path = change.replacement.path
+        name = shown(path, context.workspace)
         now = read_file(path, name) if path.exists() else None
-        if now != before or writable_path(given, context) != path:
-            raise ToolError(_STALE.format(name=name))
-        _replace_atomically(path, after)
-        return ToolOutcome(report, view=view, diff=diff)
-
-    return Action(tool, "write", name, run, preview=diff, paths=(path,))
-
-
-def _replace_atomically(path: Path, content: bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    existing = path.stat() if path.exists() else None
-    if existing and not os.access(path, os.W_OK):
-        raise ToolError(f"{path.name} is read-only.")
-    draft = path.with_name(f".warmline-{os.urandom(4).hex()}")
-    try:
-        with draft.open("xb") as file:
-            if existing:
-                if os.geteuid() == 0:
-                    os.fchown(file.fileno(), existing.st_uid, existing.st_gid)
-                os.fchmod(file.fileno(), stat.S_IMODE(existing.st_mode))
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+        if now != change.replacement.before or writable_path(change.given, context) != path:
+            raise ToolError(STALE.format(name=name))
+    recover_replacements(context.journals_folder)
+    replace_files([change.replacement for change in changes], context.journals_folder)
+    return outcome

@@ -18,6 +18,8 @@ _REWORDINGS = {
     r"^`old`": "The text to replace",
     r"^Your reply": "The reply",
     r"you have not read it": "the model has not read it",
+    r"that you cannot see in full": "that the model has not seen in full",
+    r": `old`": ": the text to replace",
     r"since you read it": "since the model read it",
 }
 
@@ -25,6 +27,9 @@ _REWORDINGS = {
 def subject_of(call: ToolCall) -> str:
     """The path, command or query of a call that has not started, from its arguments."""
     arguments = msgspec.json.decode(call.arguments)
+    if isinstance(edits := arguments.get("edits"), list) and not arguments.get("path"):
+        paths = (str(edit.get("path", "")) for edit in edits if isinstance(edit, dict))
+        return ", ".join(dict.fromkeys(paths))
     # A tool without traits may still use one of the usual names.
     names = (traits_of(call.name).subject, *(traits.subject for traits in TRAITS.values()))
     return next((str(arguments[name]) for name in names if name in arguments), "")

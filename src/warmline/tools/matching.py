@@ -1,76 +1,73 @@
-"""Replaces text in a file's bytes, leaving all else as it is, or explains why it cannot."""
+"""Finds and replaces text in a file's bytes, and leaves all other bytes as they are."""
 
+import codecs
 import re
 
-from warmline.diffs import lines_of
+from warmline.diffs import differences
 from warmline.tools.base import ToolError
 
-_MOST_HINT_LINES = 30
-# Comparing lines takes quadratic time, so only their starts are compared.
-_COMPARED_CHARACTERS = 300
-_NUMBER = re.compile(r"\d+0\|")
-_ANY_LINE_END = rb"(?:\r\n|(?<!\r)\n)"
+MOST_LISTED = 10
+_LINE_END = re.compile(rb"\r?\n")
 
 
-def replaced(content: bytes, old: str, new: str, *, everywhere: bool) -> tuple[bytes, int]:
-    """The model sees and writes LF, so any line end matches, and new lines get the local one."""
-    pattern = _ANY_LINE_END.join(map(re.escape, _with_lf(old).split(b"\n")))
-    # A look-ahead, so that matches which overlap count too.
-    starts = [match.start() for match in re.finditer(b"(?=%b)" % pattern, content)]
-    if not starts:
-        raise ToolError(f"`old` was not found. {_hint(lines_of(content), old)}")
-    if len(starts) > 1 and not everywhere:
-        lines = ", ".join(str(content.count(b"\n", 0, start) + 1) for start in starts[:10])
+def with_lf(content: bytes) -> bytes:
+    """The model sees and writes LF, so texts are matched in that form."""
+    return content.replace(b"\r\n", b"\n")
+
+
+def first_starts(content: bytes, old: bytes) -> list[int]:
+    """Where the first few matches begin. Matches that overlap count too."""
+    starts: list[int] = []
+    start = -1
+    while len(starts) < MOST_LISTED and (start := content.find(old, start + 1)) >= 0:
+        starts.append(start)
+    return starts
+
+
+def with_line_ends_of(before: bytes, after: bytes) -> bytes:
+    """`after` has LF. Lines that stay get their own ends back, and new ones their neighbour's."""
+    if b"\r\n" not in before:
+        return after
+    if before.count(b"\r\n") == before.count(b"\n"):
+        return after.replace(b"\n", b"\r\n")
+    old_ends = _LINE_END.findall(before)
+    old_ends.append(old_ends[-1])
+    lines = after.split(b"\n")
+    ends: list[bytes] = []
+    done = 0
+    for removed, added in differences(with_lf(before).split(b"\n"), lines):
+        ends += old_ends[done : removed.start]
+        ends += [old_ends[min(removed.start, len(old_ends) - 1)]] * len(added)
+        done = removed.stop
+    ends += old_ends[done:]
+    return b"".join(map(bytes.__add__, lines[:-1], ends)) + lines[-1]
+
+
+def in_form_of(before: bytes, text: str) -> bytes:
+    """Encode a whole file. `read` shows no byte-order mark and no CR, so those are put back."""
+    content = text.encode()
+    if before.startswith(codecs.BOM_UTF8):
+        content = codecs.BOM_UTF8 + content.removeprefix(codecs.BOM_UTF8)
+    return content if "\r\n" in text else with_line_ends_of(before, content)
+
+
+def is_utf8(content: bytes) -> bool:
+    try:
+        content.decode()
+    except UnicodeDecodeError:
+        return False
+    return True
+
+
+def require_ascii_change(name: str, content: bytes, old: bytes, new: bytes) -> None:
+    """Check a change to a file in some other encoding, of which only ASCII can be relied on."""
+    cause = None
+    if not (old + new).isascii():
+        cause = "text that is not ASCII would mix two encodings"
+    # In Shift-JIS, GBK and Big5, the later bytes of a character can be those of ASCII from "0" on.
+    elif old >= b"0" and not all(part[-1:].isascii() for part in content.split(old)[:-1]):
+        cause = "`old` may start in the middle of a character"
+    if cause:
         raise ToolError(
-            f"`old` occurs {len(starts)} times (lines {lines}). "
-            "Add surrounding lines to make it unique, or pass all=true."
+            f"{name} is not UTF-8, and {cause}. Change it with shell, in its own encoding."
         )
-
-    def replacement(match: re.Match[bytes]) -> bytes:
-        own_ends = dict(re.findall(rb"(?m)^(.*?)(\r?\n)", match[0]))
-        local_end = line_end_near(content, match.start())
-        *lines, rest = _with_lf(new).split(b"\n")
-        return b"".join(line + own_ends.get(line, local_end) for line in lines) + rest
-
-    return re.subn(pattern, replacement, content)
-
-
-def line_end_near(content: bytes, position: int) -> bytes:
-    end = content.find(b"\n", position)
-    if end < 0:
-        end = content.rfind(b"\n")
-    return b"\r\n" if end > 0 and content[end - 1 : end] == b"\r" else b"\n"
-
-
-def with_line_end(text: str, line_end: bytes) -> bytes:
-    return _with_lf(text).replace(b"\n", line_end)
-
-
-def _with_lf(text: str) -> bytes:
-    return text.replace("\r\n", "\n").encode()
-
-
-def _hint(lines: list[str], old: str) -> str:
-    wanted = lines_of(old.encode())
-    if any(_NUMBER.match(line) and line not in lines for line in wanted):
-        return "Leave out the line numbers that read adds, such as `20|`."
-    if "\ufffd" in old:
-        return "\ufffd stands for a byte that is not UTF-8. Match the text beside it, or use shell."
-    start = _most_alike(lines, wanted)
-    if start is None:
-        return "Nothing is like it. Read the file, and copy the text exactly."
-    found = lines[start : start + len(wanted)]
-    same_words = "".join("".join(found).split()) == "".join(old.split())
-    difference = "only in white space" if same_words else "slightly"
-    quote = "\n".join(found[:_MOST_HINT_LINES])
-    return f"These lines, from line {start + 1}, differ {difference}; copy them exactly:\n{quote}"
-
-
-def _most_alike(lines: list[str], wanted: list[str]) -> int | None:
-    """Where `wanted` would begin, going by its longest line."""
-    from difflib import get_close_matches
-
-    anchor = max(wanted, key=lambda line: len(line.strip()))
-    bare = [line.strip()[:_COMPARED_CHARACTERS] for line in lines]
-    close = get_close_matches(anchor.strip()[:_COMPARED_CHARACTERS], bare, n=1)
-    return max(bare.index(close[0]) - wanted.index(anchor), 0) if close else None

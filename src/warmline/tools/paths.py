@@ -1,12 +1,13 @@
 """Keeps the file tools inside the workspace and the folders that the user added."""
 
 import os
-from hashlib import sha256
+from collections.abc import Callable
 from pathlib import Path
 
 from warmline.config.places import git_folders
 from warmline.text import valid_text
 from warmline.tools.base import ToolContext, ToolError
+from warmline.tools.near_names import near_names
 
 _MOST_FILE_BYTES = 20_000_000
 # Whoever writes these can run commands as the user, outside any sandbox. Compared in lower case,
@@ -43,20 +44,19 @@ def shown(path: Path, workspace: Path) -> str:
     return valid_text(str(name))
 
 
-def read_file(path: Path, name: str) -> bytes:
+def read_file(path: Path, name: str, may_read: Callable[[Path], bool] | None = None) -> bytes:
+    """With `may_read`, the error for a missing file offers near names."""
     if path.is_dir():
         raise ToolError(f"{name} is a folder. List it with glob.")
     if not path.exists():
-        raise ToolError(f"{name} does not exist. Find the file with glob, or create it with write.")
+        advice = may_read and near_names(path, may_read)
+        advice = advice or " Find the file with glob, or create it with write."
+        raise ToolError(f"{name} does not exist.{advice}")
     if not path.is_file():
         raise ToolError(f"{name} is not a regular file.")
     if path.stat().st_size > _MOST_FILE_BYTES:
         raise ToolError(f"{name} is over {_MOST_FILE_BYTES:,} bytes. Use grep or shell on it.")
     return path.read_bytes()
-
-
-def file_digest(content: bytes) -> str:
-    return sha256(content).hexdigest()[:16]
 
 
 def _inside(name: str, context: ToolContext, roots: tuple[Path, ...]) -> tuple[Path, Path]:

@@ -138,5 +138,5 @@ def _calls(logged: Sequence[LoggedEvent]) -> Iterator[str]:
 def _changed_files(logged: Sequence[LoggedEvent]) -> list[str]:
     finished = (event for event in logged if isinstance(event, ToolFinished))
     return list(
-        dict.fromkeys(f"- {each.view.path}" for each in finished if each.view and each.diff)
+        dict.fromkeys(f"- {view.path}" for each in finished if each.diff for view in each.views)
     )

@@ -3,12 +3,13 @@
 import asyncio
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from itertools import groupby
+from itertools import groupby, product
 from typing import Protocol
 
 import msgspec
 from msgspec.structs import replace
 
+from warmline.admission.calls import output_kind
 from warmline.admission.pipeline import Admission
 from warmline.agent.execution.authorising import Authoriser
 from warmline.agent.runtime import Runtime
@@ -20,11 +21,10 @@ from warmline.session.log import LogWriteError
 from warmline.session.recorder import Recorder
 from warmline.text import one_line
 from warmline.tools.base import Action, Tool, ToolContext, ToolError, ToolOutcome
+from warmline.tools.replacing import recover_replacements
+from warmline.tools.traits import traits_of
 from warmline.wire.messages import Json, ToolCall, ToolResult
 
-# These run together; workers that touch one file are caught by the check for stale edits.
-_CONCURRENT = frozenset({"agent", "discover", "glob", "grep", "read"})
-_WAITS: dict[str, WaitKind] = {"agent": "subagent", "job": "job"}
 _NEVER_STARTED = "This call never started: {cause} first. Nothing was changed."
 _OUTCOME_UNKNOWN = (
     "This call started, but {cause} before it finished, so its outcome is unknown. "
@@ -66,7 +66,7 @@ class Executor:
 
     async def run(self, calls: Sequence[ToolCall], *, cut_off: bool) -> None:
         """`cut_off` says that the reply hit the output limit, so its last call may be partial."""
-        for concurrent, group in groupby(calls, lambda call: call.name in _CONCURRENT):
+        for concurrent, group in groupby(calls, lambda call: traits_of(call.name).concurrent):
             for batch in [list(group)] if concurrent else [[call] for call in group]:
                 try:
                     async with asyncio.TaskGroup() as tasks:
@@ -90,11 +90,17 @@ class Executor:
     def close_open_calls(self, cause: str) -> None:
         """A provider accepts no history in which a call lacks its result."""
         conversation = self._recorder.conversation
+        if conversation.history.open_calls:
+            recover_replacements(self._context().journals_folder)
         for call_id in list(conversation.history.open_calls):
             text = _OUTCOME_UNKNOWN if call_id in conversation.started_calls else _NEVER_STARTED
             self._recorder.record(ToolFinished(ToolResult(call_id, text.format(cause=cause), True)))
 
     async def _answer(self, call: ToolCall, cut_off: bool) -> None:
+        outcome = await self._outcome(call, cut_off)
+        self._recorder.record(self._admission.result(call, outcome.answering(call)))
+
+    async def _outcome(self, call: ToolCall, cut_off: bool) -> ToolOutcome:
         context = replace(self._context(), show_output=partial(self._show_output, call.id))
         try:
             outcome = await self._carry_out(call, context, cut_off)
@@ -106,26 +112,43 @@ class Executor:
             if self._runtime.strict:
                 raise
             outcome = ToolOutcome(f"{call.name} failed unexpectedly: {error!r}", is_error=True)
-        self._recorder.record(self._admission.result(call, outcome.answering(call)))
+        return outcome
 
     def _show_output(self, call_id: str, text: str) -> None:
         self._recorder.show(ToolOutput(call_id, self._runtime.redact(text)))
 
     async def _carry_out(self, call: ToolCall, context: ToolContext, cut_off: bool) -> ToolOutcome:
-        action = self._prepare(call, context, cut_off)
+        if traits_of(call.name).kind == "edit":
+            # Matching and diffing a large file takes a moment, during which Ctrl-C must work.
+            action = await asyncio.to_thread(self._prepare, call, context, cut_off)
+        else:
+            action = self._prepare(call, context, cut_off)
         # First, so that nobody is asked to approve what would then not be run.
         self._hold(action)
         await self._authoriser.authorise(call.id, action, context)
-        for observer in self._observers:
-            await observer.before(call, action)
+        # Hooks see one file at a time, so that one which checks `path` misses none.
+        parts = [
+            (replace(call, arguments=msgspec.json.encode(arguments).decode()), part)
+            for arguments, part in action.parts
+        ] or [(call, action)]
+        for observer, part in product(self._observers, parts):
+            await observer.before(*part)
         self._recorder.record(ToolStarted(call.id, action.tool, action.subject))
         if action.effect != "read":
             self._recorder.log.sync()
-        self._awaiting(_WAITS.get(action.tool, "tool"))
+        self._awaiting(traits_of(action.tool).wait)
         outcome = await action.run()
-        for observer in self._observers:
-            await observer.after(call, action, outcome)
-        return outcome
+        for observer, part in product(self._observers, parts):
+            await observer.after(*part, outcome)
+        return await self._followed_by(action.then, call, outcome) if action.then else outcome
+
+    async def _followed_by(self, command: str, call: ToolCall, first: ToolOutcome) -> ToolOutcome:
+        """Add the outcome of a command, which goes the whole way of a `shell` call."""
+        shell = ToolCall(call.id, "shell", msgspec.json.encode({"command": command}).decode())
+        second = await self._outcome(shell, cut_off=False)
+        output = self._admission.output(second.text, output_kind(shell))
+        text = f"{first.text}\n$ {one_line(command, 200)}\n{output}"
+        return replace(first, text=text, is_error=second.is_error, job=second.job)
 
     def _prepare(self, call: ToolCall, context: ToolContext, cut_off: bool) -> Action:
         if cut_off and (call.malformed or call.arguments == "{}"):

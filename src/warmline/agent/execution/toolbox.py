@@ -106,4 +106,6 @@ def tool_context(runtime: Runtime, recorder: Recorder, *, read_only: bool) -> To
         seen=recorder.conversation,
         may_read=runtime.permissions.may_read,
         warn=recorder.warn,
+        redact=runtime.redact,
+        masks=runtime.endpoints.user.redactor.masks,
     )

@@ -42,9 +42,11 @@ def _moved(event: events.LoggedEvent, order: Order, worktree: Worktree) -> event
     """A file that the model read in another of the fleet's worktrees need not be read again."""
     if not (isinstance(event, events.ToolFinished) and event.view):
         return event
-    inside = re.search(f"/{re.escape(order.fleet)}/[^/]+/(.+)", event.view.path)
-    path = str(worktree.path / inside[1]) if inside else event.view.path
-    return replace(event, view=replace(event.view, path=path))
+    views = []
+    for view in event.views:
+        inside = re.search(f"/{re.escape(order.fleet)}/[^/]+/(.+)", view.path)
+        views.append(replace(view, path=str(worktree.path / inside[1])) if inside else view)
+    return replace(event, view=views[0], more_views=tuple(views[1:]))
 
 
 async def take_turn(agent: Agent, prompt: str) -> Ending:

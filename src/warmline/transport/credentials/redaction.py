@@ -58,15 +58,23 @@ class Redactor:
             if _SECRET_HEADER.search(name) or re.search(r"\d", value):
                 self.add(f"{name} header", re.sub(r"(?i)^\s*(bearer|basic) ", "", value))
 
+    @property
+    def masks(self) -> tuple[str, ...]:
+        self._add_stored()
+        return tuple(f"[{label}]" for label in self._labels.values())
+
     def add(self, label: str, secret: str) -> None:
         if len(secret := secret.strip()) >= _SHORTEST_SECRET:
             self._labels.setdefault(secret, label)
 
-    def redact(self, text: str) -> str:
+    def _add_stored(self) -> None:
         # Looked up each time, since a login or a renewal in another process can add to them.
         with suppress(InputError):
             for name, secret in self._store.readable().items():
                 self.add(f"stored {name}", secret)
+
+    def redact(self, text: str) -> str:
+        self._add_stored()
         # Longest first, since one secret may contain another.
         for secret in sorted(self._labels, key=len, reverse=True):
             text = text.replace(secret, f"[{self._labels[secret]}]")

@@ -1,0 +1,69 @@
+"""Keeps what Warmline adds to results, such as masks and line numbers, out of files."""
+
+import re
+from collections import Counter
+from collections.abc import Collection
+from functools import cache
+
+from warmline.admission.repeats import FOR_FULL_TEXT, POINTER
+from warmline.admission.tidying import RELATIVE_PATHS
+from warmline.text import decode_text, one_line
+from warmline.tools.base import ToolError
+
+_CUT_MARKS = (
+    r"\[[\d,]+ (?:more|earlier) characters\]",
+    r"\[[\d,]+ (?:characters|bytes) (?:cut|dropped)\b[^\]\n]{0,400}\]",
+    r"\[[\d,]+ more(?: lines of changes)?\. [^\]\n]{0,80}\]",
+    r"\[Lines \d+-\d+ of \d+\.[^\]\n]{0,80}\]",
+)
+_NUMBERED = re.compile(r"[1-9]\d*0\|(.*)")
+_TABLE_ROW = re.compile(r"[^|\s]+\|")
+_IF_MEANT = "Nothing was changed. If the file should hold that very text, write it with shell."
+
+
+def require_no_marks(name: str, before: bytes, after: bytes, masks: Collection[str]) -> None:
+    """Refuse a change that adds a mark. Those that the file had already are its own text."""
+    old, new = decode_text(before), decode_text(after)
+    for pattern, meaning in _patterns(tuple(masks)):
+        added = _count(pattern, new) - _count(pattern, old)
+        if added:
+            raise ToolError(
+                f"The new text of {name} holds `{one_line(next(iter(added)))}`, which is "
+                f"{meaning}. Use edit, on lines that leave it out. {_IF_MEANT}"
+            )
+    if line := _numbered_line(old.splitlines(), new.splitlines()):
+        raise ToolError(
+            f"The new text of {name} holds a line number that read added: `{one_line(line)}`. "
+            f"Leave out the number and the bar. {_IF_MEANT}"
+        )
+
+
+@cache
+def _patterns(masks: tuple[str, ...]) -> list[tuple[re.Pattern[str], str]]:
+    notices = (POINTER.pattern, re.escape(FOR_FULL_TEXT), re.escape(RELATIVE_PATHS))
+    # After a name, as in `env[API_KEY]`, it is an index. `[secret]` is the repository map's mask.
+    hidden = [rf"{re.escape(mask)}(?<![\w\])]{re.escape(mask)})" for mask in masks]
+    hidden.append(r"""\[secret\](?<=["'=]\[secret\])""")
+    return [
+        (re.compile("|".join(hidden)), "Warmline's mask for a secret"),
+        (re.compile("|".join(_CUT_MARKS)), "Warmline's mark for text that it cut"),
+        (re.compile("|".join(notices)), "Warmline's note in a shortened result"),
+    ]
+
+
+def _count(pattern: re.Pattern[str], text: str) -> Counter[str]:
+    return Counter(match[0] for match in pattern.finditer(text))
+
+
+def _numbered_line(before: list[str], after: list[str]) -> str | None:
+    """A new line such as `20|text`, unless it is a row of a table that has bars of its own."""
+    known = set(before)
+    is_table = any(map(_NUMBERED.match, before))
+    for index, line in enumerate(after):
+        if line in known or not (match := _NUMBERED.match(line)):
+            continue
+        neighbours = after[max(index - 1, 0) : index] + after[index + 1 : index + 2]
+        stands_out = neighbours and not is_table and not any(map(_TABLE_ROW.match, neighbours))
+        if stands_out or (match[1] and match[1] in known) or line.startswith(2 * f"{index + 1}|"):
+            return line
+    return None
