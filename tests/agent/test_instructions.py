@@ -70,7 +70,7 @@ async def test_an_import_leaves_the_repository_only_with_trust_in_that_file(benc
     put(bench.workspace, "CLAUDE.md", "Also @~/mine.md")
     await bench.turn("go")
     assert b"My habits." not in bench.last.body
-    assert "1 import" in warnings(bench)
+    assert "mine.md, from outside the repository" in warnings(bench)
 
     consents(Home.find(), bench.workspace, os.environ)[1].accept()
     put(bench.workspace, "CLAUDE.md", "Also @~/mine.md and @~/diary.md")

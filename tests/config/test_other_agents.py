@@ -144,7 +144,7 @@ def test_the_users_own_need_one_confirmation_which_a_repositorys_trust_is_not(
     settings, warnings = load(repo)
     assert (list(settings.mcp), warnings) == (["all", "local"], [])
     assert settings.mcp["local"].sse
-    assert settings.permissions.allow == ("edit",)
+    assert settings.permissions.accept_edits
     settings, warnings = load(tmp_path_factory.mktemp("another"))
     assert (list(settings.mcp), warnings) == (["all"], [])
 
@@ -183,6 +183,13 @@ def test_codexs_servers_hooks_and_rules(repo, tmp_path_factory, monkeypatch):
     assert rules.ask == ("shell(rm)", "shell(rm *)")
 
 
+def test_nulls_and_numbers_as_text(repo):
+    hooks = [{"type": None, "command": "make", "timeout": "5"}]
+    claude(repo, hooks={"Stop": [{"matcher": None, "hooks": hooks}]}, permissions=None)
+    run(trust)
+    assert load(repo)[0].hooks[0].timeout == 5
+
+
 def test_a_file_saved_on_windows_is_the_same(repo):
     path = claude(repo, permissions={"deny": ["WebSearch"]})
     path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n"))
@@ -208,6 +215,7 @@ def test_deny_rules_that_cannot_be_read_stop_the_start(repo, content, cause):
         ("{oops", "the file is ignored"),
         ("[" * 100_000, "the file is ignored"),
         ('{"permissions": {"deny": ["Teleport(x)"]}}', "no tool like Teleport"),
+        ('{"permissions": {"deny": ["Read(a\\u0000)"]}}', "NUL"),
         ('{"permissions": []}', "`permissions` is ignored"),
         ('{"hooks": {"Stop": [{"hooks": [{"type": "prompt"}]}]}}', 'its type is "prompt"'),
         ('{"hooks": {"Stop": [{"matcher": "(", "hooks": [{"command": "x"}]}]}}', "Stop hook"),

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from warmline.agent.notes.mentions import find_mentions
 from warmline.agent.parts import Parts
-from warmline.catalog.entries import Entry, plain_name
+from warmline.catalog.entries import SKILL_PREFIX, Entry, plain_name
 from warmline.catalog.mcp.listings import RemotePrompt
 from warmline.catalog.mcp.server import Server
 from warmline.catalog.templates import Template, split_arguments
@@ -13,9 +13,6 @@ from warmline.text import one_line
 from warmline.tools.base import ToolError
 from warmline.wire.messages import Image, Text
 from warmline.workspace.secrets import is_secret_file
-
-# Reaches a skill whose name one of the front end's own commands has taken.
-SKILL_PREFIX = "skill:"
 
 
 class UserCommands:

@@ -15,13 +15,15 @@ from warmline.wire.request import ToolSpec
 Kind: TypeAlias = Literal["tool", "skill", "agent", "policy", "resource"]
 
 TEAM = "the team"
+# Typed before a skill's name, where one of the front end's own commands has taken that.
+SKILL_PREFIX = "skill:"
 
 # The longest tool name that every provider takes.
 _LONGEST_NAME = 64
 # Some servers put a whole manual in a description.
 _LONGEST_DESCRIPTION = 2_000
 # Below the bound on a tool's result, which would cut out the middle.
-_LONGEST_BODY = 28_000
+LONGEST_BODY = 28_000
 _UNSHOWN = ("command", "agent", "unused")
 
 
@@ -105,9 +107,9 @@ class Entry(Struct, frozen=True):
     def text(self, filled_in: str | None = None) -> str:
         """The body, or the same with its arguments `filled_in`, cut to size."""
         body = self.body if filled_in is None else filled_in
-        if len(body) > _LONGEST_BODY:
+        if len(body) > LONGEST_BODY:
             rest = f"Read {self.file} for the rest." if self.file else "The rest is left out."
-            body = f"{body[:_LONGEST_BODY]}\n[Cut here. {rest}]"
+            body = f"{body[:LONGEST_BODY]}\n[Cut here. {rest}]"
         if self.kind == "skill" and self.file and not self.command.typed:
             return f"{body}\n\n[The skill's own files are in {PurePath(self.file).parent}.]"
         return body

@@ -9,7 +9,6 @@ from msgspec.structs import replace
 
 from warmline.catalog.context import CatalogContext
 from warmline.catalog.entries import Entry, Kind, plain_name
-from warmline.catalog.markdown import parse_codex_agent, parse_entry
 from warmline.config import other_agents
 from warmline.errors import InputError
 from warmline.text import ENCODING, valid_text
@@ -104,7 +103,7 @@ class EntryFiles:
 
 
 def _folders(context: CatalogContext) -> Iterator[_Folder]:
-    user = other_agents.UserFolders({"HOME": str(context.home.config), **context.environ})
+    user = other_agents.UserFolders(context.environ, context.home.config)
     project, personal = [context.root / ".warmline"], [context.home.config]
     if context.other_agents:
         project += [context.root / name for name in other_agents.ENTRY_FOLDERS]
@@ -117,6 +116,8 @@ def _folders(context: CatalogContext) -> Iterator[_Folder]:
 
 
 def _parsed(text: str, path: Path, folder: _Folder) -> Entry:
+    from warmline.catalog.markdown import parse_codex_agent, parse_entry
+
     if path.suffix == ".toml":
         return parse_codex_agent(text, path.stem)
     stem = path.name.removesuffix(next(each for each in _MARKDOWN if path.name.endswith(each)))

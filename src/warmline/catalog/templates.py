@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from warmline.catalog.entries import Entry
+from warmline.catalog.entries import LONGEST_BODY, Entry
 from warmline.errors import InputError
 
 # !`git status` and a block fenced with ```! stand for the command's output.
@@ -14,6 +14,7 @@ _CLAUDE = re.compile(
     r"\$\{(?P<variable>CLAUDE_\w+)\}"
     r"|(?P<escape>\\)?\$(?:ARGUMENTS\[(?P<index>\d{1,4})\]|(?P<word>\d{1,4}(?!\w)|[A-Za-z_]\w*))"
 )
+_MOST_COMMANDS = 50
 _CODEX = re.compile(r"\$(\$|[1-9]|[A-Z][A-Z0-9_]*)")
 
 
@@ -29,6 +30,8 @@ class Template:
 
     def __init__(self, entry: Entry, typed: str, root: Path, session: str) -> None:
         self._entry = entry
+        # The rest is cut anyway, even if filling in shortens the text.
+        self._body = entry.body[: 2 * LONGEST_BODY]
         self._typed = typed.strip()
         self._words = split_arguments(typed)
         self._variables = {"CLAUDE_PROJECT_DIR": str(root), "CLAUDE_SESSION_ID": session}
@@ -39,12 +42,15 @@ class Template:
         """The shell commands whose output the text asks for, with their arguments quoted."""
         if self._entry.command.codex_syntax:
             return []
-        found = SHELL_COMMAND.finditer(self._entry.body)
-        return [self._shell_command(match) for match in found]
+        found = SHELL_COMMAND.finditer(self._body)
+        commands = [self._shell_command(match) for match in found]
+        if len(commands) > _MOST_COMMANDS:
+            raise InputError(f"/{self._entry.command_name} has over {_MOST_COMMANDS} shell lines.")
+        return commands
 
     def text(self, outputs: Mapping[str, str] | None = None) -> str:
         """Fill in the text. A shell command stays as it is unless `outputs` has its output."""
-        body = self._entry.body
+        body = self._body
         if self._entry.command.codex_syntax:
             return self._fill_codex(body)
         pieces, end = [], 0

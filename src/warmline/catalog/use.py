@@ -9,7 +9,6 @@ from warmline.catalog.catalog import Catalog
 from warmline.catalog.entries import Entry
 from warmline.catalog.mcp.schemas import problems
 from warmline.catalog.mcp.server import Server
-from warmline.catalog.templates import Template
 from warmline.session.conversation import Conversation
 from warmline.tools.arguments import parse_arguments
 from warmline.tools.base import Action, Tool, ToolContext, ToolError, ToolOutcome, tool_spec
@@ -68,6 +67,8 @@ class Use:
             return ToolOutcome(f"{entry.name} is already loaded above, and has not changed.")
         if entry.kind != "skill":
             return ToolOutcome(entry.text(), admitted=(entry.key("body"),))
+        from warmline.catalog.templates import Template
+
         template = Template(entry, typed, self._catalog.root, self._session)
         text = entry.text(template.text())
         if template.commands():

@@ -12,7 +12,7 @@ import msgspec
 
 from warmline.cache.rules import Rules
 from warmline.config.catalog import McpServer
-from warmline.config.importers.merge import with_other_agents
+from warmline.config.other_agents import has_settings
 from warmline.config.places import Home, repository_root
 from warmline.config.saved_rules import saved_rules
 from warmline.config.settings import ENDPOINT_SETTINGS, FORMAT, Role, Settings
@@ -78,8 +78,10 @@ def checkout_settings(
 ) -> Settings:
     """Load the settings, and add what other agents' files set."""
     settings = load_settings(home, repository_root(workspace), environ, warn)
-    if not settings.other_agents:
+    if not (settings.other_agents and has_settings(home, workspace, environ)):
         return settings
+    from warmline.config.importers.merge import with_other_agents
+
     return with_other_agents(settings, home, workspace, environ, warn)
 
 

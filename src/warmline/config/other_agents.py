@@ -4,6 +4,8 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
+from warmline.config.places import Home, repository_root
+
 CLAUDE = ".claude"
 CODEX = ".codex"
 
@@ -32,9 +34,9 @@ CODEX_PROMPTS = "prompts"
 class UserFolders:
     """The user's own folders and files, which each agent lets a variable move."""
 
-    def __init__(self, environ: Mapping[str, str]) -> None:
+    def __init__(self, environ: Mapping[str, str], default_home: Path | None = None) -> None:
         self._environ = environ
-        self.home = Path(environ.get("HOME") or Path.home())
+        self.home = Path(environ.get("HOME") or default_home or Path.home())
 
     @property
     def claude(self) -> Path:
@@ -106,6 +108,14 @@ class UserFolders:
         value = self._environ.get(variable, "")
         names = [value] if value and Path(value).exists() else value.split(",")
         return [Path(name.strip()).expanduser() for name in names if name.strip()] or [*defaults]
+
+
+def has_settings(home: Home, workspace: Path, environ: Mapping[str, str]) -> bool:
+    """Whether Claude Code or Codex may have, or had, settings here. Spares loading their readers."""
+    user, folders = UserFolders(environ, home.config), (repository_root(workspace), workspace)
+    paths = [folder / name for folder in folders for name in (CLAUDE, CODEX, MCP_SERVERS)]
+    paths += [user.claude, user.claude_state, user.codex, home.consent_file]
+    return any(map(os.path.lexists, paths))
 
 
 def alias_variable(alias: str) -> str:

@@ -30,6 +30,10 @@ class Home(Struct, frozen=True):
     def settings_file(self) -> Path:
         return self.config / "config.toml"
 
+    @property
+    def consent_file(self) -> Path:
+        return self.state / "consent.json"
+
 
 def repository_root(folder: Path) -> Path:
     """The top of the git checkout that holds a folder, or else the folder itself."""

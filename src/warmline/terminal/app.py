@@ -59,7 +59,7 @@ async def run_terminal(options: Options, prompt: str | None, *, pick: bool) -> N
     async with screen.shown():
         screen.on_leave = task.cancel
         root = repository_root(options.workspace)
-        await setup.ask_about_trust(screen, home, root)
+        await setup.ask_about_trust(screen, home, options.workspace.resolve())
         if pick:
             if not (picked := await setup.pick_session(screen, home, options.workspace)):
                 return
@@ -244,15 +244,15 @@ class Terminal:
     async def _command(self, word: str, text: str) -> None:
         names = self._context.summaries()
         word = "exit" if word == "quit" else word
-        matches = [word] if word in names else [name for name in names if name.startswith(word)]
-        if len(matches) != 1:
-            close = get_close_matches(word, names, n=1)
-            hint = f"Did you mean /{close[0]}?" if close else "See /help."
-            raise InputError(f"There is no command /{one_line(word)}. {hint}")
-        [name] = matches
+        matches = [name for name in names if name.startswith(word)]
+        name = matches[0] if len(matches) == 1 else word
         line = f"/{name} {text}".strip()
         if not (command := all_commands().get(name)):
-            await self._converse([*self._compose(line), self._sessions.skill_prompt(name)])
+            if (expansion := await self._sessions.agent.expand_command(name, text)) is None:
+                close = get_close_matches(word, names, n=1)
+                hint = f"Did you mean /{close[0]}?" if close else "See /help."
+                raise InputError(f"There is no command /{one_line(word)}. {hint}")
+            await self._converse([*self._compose(line), *expansion])
         elif text and not command.takes_text:
             raise InputError(f"/{name} takes nothing after it.")
         else:

@@ -88,11 +88,12 @@ def chosen_model(definition: Entry, runtime: Runtime, current: str) -> str:
                 f'another provider must be named in your settings, as [models."{wanted}"]'
             )
         return wanted
-    if name := runtime.environ.get(alias_variable(wanted)):
+    alias = wanted.lower()
+    if name := runtime.environ.get(alias_variable(alias)):
         return f"{provider}/{name}"
-    if wanted in re.split(r"[^a-z]+", current_name):
+    if alias in re.split(r"[^a-z]+", current_name):
         return current
-    if name := runtime.rules(current).model_aliases.get(wanted):
+    if name := runtime.rules(current).model_aliases.get(alias):
         return f"{provider}/{name}"
     model = f"{provider}/{wanted.removeprefix(f'{provider}/')}"
     if wanted.split("-")[0] != current_name.split("-")[0] and runtime.tariff(model) is None:

@@ -6,7 +6,6 @@ from fnmatch import fnmatchcase
 
 import msgspec
 
-from warmline.agent.execution import claude_hooks
 from warmline.agent.execution.hook_process import Verdict, run_hook
 from warmline.agent.notes.state import note
 from warmline.agent.questions import Question
@@ -122,6 +121,8 @@ class Hooks:
         if not hook.event:
             own = {key: value for key, value in facts.items() if key not in _EXTRA_FACTS}
             return [{"on": hook.on, "session": recorder.id} | own]
+        from warmline.agent.execution import claude_hooks
+
         common = {
             "session_id": recorder.id,
             "transcript_path": valid_text(str(recorder.log.path)),
@@ -131,6 +132,8 @@ class Hooks:
         return [common | each for each in claude_hooks.inputs(hook, facts, runtime.workspace)]
 
     async def _run(self, hook: Hook, given: Json) -> Verdict:
+        from warmline.agent.execution import claude_hooks
+
         runtime = self._runtime
         environ = dict(scrubbed(runtime.environ, runtime.key_variables))
         if hook.event:
@@ -153,8 +156,10 @@ class Hooks:
         """Have the model make the changed call itself, so that the history says what really ran."""
         if verdict.replacement is None:
             return ""
-        asked = claude_hooks.own_arguments(action.tool, given["tool_input"])
-        wanted = asked | claude_hooks.own_arguments(action.tool, verdict.replacement)
+        from warmline.agent.execution.claude_hooks import own_arguments
+
+        asked = own_arguments(action.tool, given["tool_input"])
+        wanted = asked | own_arguments(action.tool, verdict.replacement)
         if wanted == asked or asked in self._replacements:
             return ""
         self._replacements.append(wanted)

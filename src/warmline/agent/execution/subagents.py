@@ -8,7 +8,6 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from warmline.agent.execution.background import Background
-from warmline.agent.execution.definitions import ToolLimit, chosen_model
 from warmline.agent.model.lifetimes import longest_ttl, role_ttl
 from warmline.agent.model.routes import new_route
 from warmline.agent.result import Ending
@@ -140,6 +139,8 @@ class Subagents:
             duties="",
         )
         if defined:
+            from warmline.agent.execution.definitions import ToolLimit
+
             limit = ToolLimit(defined, self._runtime.workspace, self._recorder.warn)
             scope = replace(
                 scope,
@@ -155,6 +156,8 @@ class Subagents:
 
     def _route_for(self, defined: Entry) -> events.Route:
         """The route to a definition's own model or, with a warning if it is unusable, this one."""
+        from warmline.agent.execution.definitions import chosen_model
+
         runtime, current = self._runtime, self._recorder.conversation.route
         try:
             if (model := chosen_model(defined, runtime, current.model)) == current.model:

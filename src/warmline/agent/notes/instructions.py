@@ -26,10 +26,10 @@ from warmline.config.settings import Settings
 from warmline.errors import WarmlineError
 from warmline.git import git_sync
 from warmline.text import valid_text
-from warmline.workspace.secrets import is_secret_file
 
 # About 16,000 tokens, read again at every step of every session.
 _MOST_CHARACTERS = 64_000
+_NEVER_SECRET = (".md", ".example", ".sample", ".template")
 
 
 class Instructions:
@@ -47,7 +47,7 @@ class Instructions:
         self._root = root
         self._environ = environ
         self._rules_allow = may_read
-        self._user = UserFolders({"HOME": str(home.config), **environ})
+        self._user = UserFolders(environ, home.config)
         self._other_agents = settings.other_agents
         self._approved = settings.imports
         self._is_ignored = cache(self._ask_git)
@@ -84,13 +84,16 @@ class Instructions:
         return list(by_text.values())[::-1]
 
     def _in_repository(self, folder: Path) -> list[InstructionFile]:
-        paths = list(filter(os.path.lexists, names_in(folder, other_agents=self._other_agents)))
+        paths = names_in(folder, other_agents=self._other_agents)
         reader = InstructionReader(self._user.home, self._root, self._approved, self._may_read)
         files = self._files(reader.read(paths))
-        # At the top, the settings have already warned that these wait for trust.
-        for path in reader.outside if folder != self._root or not self._other_agents else ():
+        is_top = folder == self._root and self._other_agents
+        fix = "run `warmline trust`" if is_top else "add it to `imports` in your settings"
+        for path in reader.outside:
             if str(path) not in self._approved:
-                fault = f"Left out {path}: it is outside the repository. Add it to `imports`."
+                fault = (
+                    f"Instructions import {path}, from outside the repository. To allow it, {fix}."
+                )
                 self.faults[fault] = None
         return files
 
@@ -104,9 +107,12 @@ class Instructions:
 
     def _may_read(self, path: Path) -> bool:
         """Keys and git's own files are never instructions, even with no rule to say so."""
-        is_example = path.suffix in (".example", ".sample", ".template")
-        is_secret = ".git" in path.parts or (is_secret_file(str(path)) and not is_example)
-        return not is_secret and self._rules_allow(path)
+        if path.suffix not in _NEVER_SECRET:
+            from warmline.workspace.secrets import is_secret_file
+
+            if is_secret_file(str(path)):
+                return False
+        return ".git" not in path.parts and self._rules_allow(path)
 
     def _is_shared(self, path: Path) -> bool:
         if path.name in LOCAL_INSTRUCTIONS or not path.is_relative_to(self._root):

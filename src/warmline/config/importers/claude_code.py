@@ -70,7 +70,7 @@ def _read_permissions(source: Source, table: _Table, anchors: Anchors) -> None:
             else:
                 source.restrictions.append(Restriction(kind, rule, tuple(rules)))
     if table.get("defaultMode") == ACCEPT_EDITS:
-        source.grants.append(Grant("mode", table.pop("defaultMode"), ("edit",)))
+        source.grants.append(Grant("mode", table.pop("defaultMode")))
     for name in source.take(table, "additionalDirectories", list[str]):
         if folder := anchors.folder(name):
             source.grants.append(Grant("folder", str(folder)))

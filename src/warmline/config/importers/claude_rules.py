@@ -56,6 +56,8 @@ def translate_rule(rule: str, anchors: Anchors | None = None, *, restricts: bool
     """
     if not (match := _RULE.fullmatch(rule.strip())):
         raise ValueError("it is not of the form Tool or Tool(pattern)")
+    if "\0" in rule:
+        raise ValueError("it holds a NUL character")
     name, pattern = match[1], (match[2] or "").strip()
     if name.startswith("mcp__"):
         server, _, tool = name.removeprefix("mcp__").partition("__")

@@ -15,7 +15,7 @@ from msgspec import Struct
 from warmline.config.catalog import McpServer, OAuthSettings
 from warmline.config.importers.claude_rules import command_patterns
 from warmline.config.importers.hooks import read_hooks
-from warmline.config.importers.source import Grant, Restriction, Source
+from warmline.config.importers.source import Grant, Restriction, Source, converted
 
 _Table = dict[str, Any]
 _DECISIONS = {"allow": "allow", "prompt": "ask", "forbidden": "deny"}
@@ -50,7 +50,7 @@ def read_config(source: Source, content: bytes) -> None:
     table = tomllib.loads(content.decode())
     for name, fields in source.take(table, "mcp_servers", _Table).items():
         try:
-            _read_server(source, name, msgspec.convert(fields, _Server))
+            _read_server(source, name, converted(fields, _Server))
         except ValueError as error:
             source.faults.append(f"the server {name} is ignored: {error}")
         else:

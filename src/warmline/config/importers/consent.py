@@ -36,7 +36,7 @@ class Consent:
         self.personal = workspace is None
         self.command = "warmline trust --user" if self.personal else "warmline trust"
         self.sources = [source for source in sources if source.personal == self.personal]
-        self._file = home.state / "consent.json"
+        self._file = home.consent_file
         self._record = self._read()
         root = workspace and repository_root(workspace)
         self._scope = root.as_uri() if root else _PERSONAL

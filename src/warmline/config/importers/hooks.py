@@ -4,11 +4,10 @@ import re
 import shlex
 from typing import Any
 
-import msgspec
 from msgspec import Struct, field
 
 from warmline.config.importers.claude_rules import translate_rule
-from warmline.config.importers.source import Grant, Source
+from warmline.config.importers.source import Grant, Source, converted
 from warmline.config.settings import Hook, Moment
 
 EVENTS: dict[str, Moment] = {
@@ -47,7 +46,7 @@ def read_hooks(source: Source, table: dict[str, Any]) -> None:
         for group in source.take(table, event, list[_Group]):
             for fields in group.hooks:
                 try:
-                    hook = _hook(event, group.matcher or "", msgspec.convert(fields, _Handler))
+                    hook = _hook(event, group.matcher or "", converted(fields, _Handler))
                 except (ValueError, re.error) as error:
                     source.faults.append(f"a {event} hook is ignored: {error}")
                 else:
@@ -68,6 +67,8 @@ def _hook(event: str, matcher: str, handler: _Handler) -> Hook:
         raise ValueError(f'its type is "{handler.type}", and only "command" is supported')
     if not handler.command.strip() or not handler.timeout > 0:
         raise ValueError("it needs a `command`, and any `timeout` must be above 0")
+    if "\0" in "".join([handler.command, *(handler.args or ())]):
+        raise ValueError("its command holds a NUL character")
     # Raises now for a matcher that is no regular expression.
     matches(matcher, ("",))
     command = handler.command

@@ -21,6 +21,8 @@ OWN_INSTRUCTIONS = "AGENTS.md"
 # Claude Code's limit on imports of imports.
 _MOST_DEPTH = 5
 _MOST_FILES = 100
+# Each word after `@` costs a look at the disk, before every step.
+_MOST_NAMES = 500
 _CODE = re.compile(r"^[ \t]*(```|~~~).*?(?:^[ \t]*\1|\Z)|`[^`\n]*`|<!--.*?(?:-->|\Z)", re.M | re.S)
 _IMPORT = re.compile(r"(?<![^\s(*])@((?:\\ |[^\s@])+)")
 # What is surely meant as a file, unlike `@alice` or `@types/node`.
@@ -68,7 +70,7 @@ class InstructionReader:
         self._visited: set[str] = set()
 
     def read(self, paths: Iterable[Path]) -> "InstructionReader":
-        for path in paths:
+        for path in filter(os.path.lexists, paths):
             self._read(path, self._inside, depth=0)
         return self
 
@@ -90,7 +92,9 @@ class InstructionReader:
         is_copy = any(text == each.text for each in self.files)
         if text and not is_copy and not only_imports:
             self.files.append(InstructionFile(path, text))
-        for name in imports:
+        if len(imports) > _MOST_NAMES:
+            self.faults.append(f"Only the first {_MOST_NAMES} @names in {path} can be imports.")
+        for name in imports[:_MOST_NAMES]:
             self._import(name, path, depth + 1)
 
     def _import(self, name: str, importer: Path, depth: int) -> None:

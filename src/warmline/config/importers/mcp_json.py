@@ -2,11 +2,10 @@
 
 from typing import Any
 
-import msgspec
 from msgspec import Struct
 
 from warmline.config.catalog import McpServer, OAuthSettings
-from warmline.config.importers.source import Grant, Source
+from warmline.config.importers.source import Grant, Source, converted
 
 _TRANSPORTS = ("stdio", "http", "streamable-http", "streamableHttp", "sse")
 
@@ -32,7 +31,7 @@ class _Server(Struct):
 def read_servers(source: Source, listed: dict[str, Any]) -> None:
     for name, fields in listed.items():
         try:
-            server = _translated(msgspec.convert(fields, _Server))
+            server = _translated(converted(fields, _Server))
         except ValueError as error:
             source.faults.append(f"the server {name} is ignored: {error}")
             continue

@@ -7,10 +7,11 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from warmline.config.catalog import McpServer
+from warmline.config.importers.claude_code import ACCEPT_EDITS, ACCEPT_SANDBOXED
 from warmline.config.importers.consent import Consent
 from warmline.config.importers.source import Grant, Restriction, Source
 from warmline.config.importers.sources import find_sources, shared_servers
-from warmline.config.other_agents import MCP_SERVERS
+from warmline.config.other_agents import MCP_SERVERS, UserFolders
 from warmline.config.places import Home, repository_root
 from warmline.config.settings import PermissionRules, Settings
 from warmline.config.trust import is_trusted
@@ -22,7 +23,7 @@ _NOUNS = {"allow": "allow rule", "server": "MCP server"}
 def consents(home: Home, workspace: Path, environ: Mapping[str, str]) -> tuple[Consent, Consent]:
     """Read the user's own files and the repository's, each with the answers given so far."""
     root = repository_root(workspace)
-    sources = find_sources(root, workspace, {"HOME": str(home.config), **environ})
+    sources = find_sources(root, workspace, UserFolders(environ, home.config))
     return Consent(home, None, sources), Consent(home, workspace, sources)
 
 
@@ -65,8 +66,11 @@ def _permissions(
     def rules(kind: str) -> list[str]:
         return [rule for each in restrictions if each.kind == kind for rule in each.rules]
 
+    modes = {grant.label for grant in grants if grant.kind == "mode"}
     return replace(
         own,
+        accept_edits=own.accept_edits or ACCEPT_EDITS in modes,
+        accept_sandboxed=own.accept_sandboxed or ACCEPT_SANDBOXED in modes,
         allow=_once([*own.allow, *(rule for grant in grants for rule in grant.rules)]),
         ask=_once([*own.ask, *rules("ask")]),
         deny=_once([*own.deny, *rules("deny")]),
@@ -76,7 +80,8 @@ def _permissions(
 def _warn_of_what_waits(consent: Consent, warn: Callable[[str], None]) -> None:
     for source in consent.sources:
         _warn_of_faults(source, warn)
-        if waiting := consent.unanswered(source):
+        # Whatever reads the instructions warns of their imports.
+        if waiting := [grant for grant in consent.unanswered(source) if grant.kind != "import"]:
             warn(
                 f"Not in use yet: {counted(waiting)} in {source.path}. "
                 f"Read the file, then run `{consent.command}`."

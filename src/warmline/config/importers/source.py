@@ -14,6 +14,13 @@ from warmline.config.settings import Hook
 _T = TypeVar("_T")
 
 
+def converted(fields: object, kind: type[_T]) -> _T:
+    """Check a table leniently: null stands for unset, and a number may be written as text."""
+    if isinstance(fields, dict):
+        fields = {key: value for key, value in fields.items() if value is not None}
+    return msgspec.convert(fields, kind, strict=False)
+
+
 class Grant(Struct, frozen=True):
     """A setting that allows a call, opens a path or starts a program. It needs consent."""
 

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -26,9 +26,8 @@ _MOST_PERSONAL_BYTES = 200_000_000
 _RESTRICTS = re.compile(rb"""["'](?:deny|forbidden)["']""")
 
 
-def find_sources(root: Path, workspace: Path, environ: Mapping[str, str]) -> list[Source]:
+def find_sources(root: Path, workspace: Path, user: UserFolders) -> list[Source]:
     """Read the files that exist, weakest first. Raises `InputError` if deny rules would be lost."""
-    user = UserFolders(environ)
     sources: dict[Path, Source | None] = {}
     for path, folder, reader in _candidates(root, workspace, user):
         # A repository at the top of the home folder has the user's own files.

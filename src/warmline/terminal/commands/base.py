@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from warmline.agent.agent import Agent
 from warmline.agent.session_manager import SessionManager
+from warmline.catalog.entries import SKILL_PREFIX
 from warmline.terminal.screen import Screen
 from warmline.terminal.view import View
 from warmline.wire.messages import Image, Text
@@ -34,10 +35,10 @@ class CommandContext(Struct, frozen=True):
         return warning is None or await self.screen.choose(warning, ["Go ahead", "Cancel"]) == 0
 
     def summaries(self) -> dict[str, str]:
-        """Each command's help line, by name. Skills follow, where no command has the name."""
+        """Each command's help line, by name. The user's own follow the built-in ones."""
         own = {name: each.summary for name, each in all_commands().items()}
-        skills = self.agent.skills()
-        return own | {name: skills[name] for name in sorted(skills.keys() - own)}
+        users = sorted(self.agent.commands().items())
+        return own | {(SKILL_PREFIX if name in own else "") + name: text for name, text in users}
 
 
 Handler: TypeAlias = Callable[[CommandContext, str], Awaitable[None]]
