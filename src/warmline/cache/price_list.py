@@ -19,17 +19,18 @@ _MILLION = 1_000_000
 PRICE_PERIOD = 1800
 
 
-def tariff_for(model: str, rules: Rules, at: float, *, fast: bool = False) -> Tariff | None:
+def tariff_for(model: str, rules: Rules, at: float, *, tier: str | None = None) -> Tariff | None:
     """The prices of `PROVIDER/NAME` at a time. None means unpriced, never free.
 
-    A user's own prices hold at any speed.
+    `tier` is such as fast, priority, flex or batch; one that the list lacks is unpriced. A user's
+    own prices hold in any.
     """
     if rules.prices:
         return Tariff(((0, _rates(rules.prices, rules, _MILLION)),))
     if not rules.price_list:
         return None
     actual = with_base_model(model, rules.base_model)
-    tiers = _listed(rules.price_list, actual, at - at % PRICE_PERIOD, fast)
+    tiers = _listed(rules.price_list, actual, at - at % PRICE_PERIOD, tier)
     tokens = _MILLION / rules.price_multiple
     rates = tuple((start, _rates(prices, rules, tokens)) for start, prices in tiers.items())
     return Tariff(rates) if rates else None
@@ -89,17 +90,20 @@ def _find(price_list: str, model: str) -> "ModelInfo | None":
 
 
 @lru_cache(maxsize=4096)
-def _listed(price_list: str, name: str, at: float, fast: bool) -> dict[int, Prices]:
+def _listed(price_list: str, name: str, at: float, tier: str | None) -> dict[int, Prices]:
     from genai_prices.types import TieredPrices
 
     if (model := _find(price_list, name)) is None:
         return {}
-    listed = model.get_prices(datetime.fromtimestamp(at, UTC), {"speed": "fast"} if fast else None)
+    variant = next((v for v in model.price_variants or () if [*v.when.values()] == [tier]), None)
+    if tier and variant is None:
+        return {}
+    listed = model.get_prices(datetime.fromtimestamp(at, UTC), variant.when if variant else None)
 
     def price(field: str, start: int) -> float | None:
         value = getattr(listed, f"{field}_mtok")
         if isinstance(value, TieredPrices):
-            reached = [tier.price for tier in value.tiers if tier.start <= start]
+            reached = [each.price for each in value.tiers if each.start <= start]
             value = reached[-1] if reached else value.base
         return None if value is None else float(value)
 
@@ -113,5 +117,5 @@ def _listed(price_list: str, name: str, at: float, fast: bool) -> dict[int, Pric
             cache_read=price("cache_read", start),
             cache_write=price("cache_write", start),
         )
-        for start in [0, *(tier.start for tier in tiered)]
+        for start in [0, *(each.start for each in tiered)]
     }

@@ -22,7 +22,7 @@ class Target(Struct, frozen=True):
     fast: bool
 
     def rates(self, tokens: int, at: float) -> Rates | None:
-        tariff = tariff_for(self.model, self.rules, at, fast=self.fast)
+        tariff = tariff_for(self.model, self.rules, at, tier="fast" if self.fast else None)
         return tariff.rates(tokens) if tariff else None
 
 

@@ -36,7 +36,7 @@ class Pricing:
     def rates(self, call: BilledCall) -> Rates | None:
         """None means unpriced, never free."""
         if call.fast:
-            tariff = tariff_for(call.model, self.rules(call.model), call.at, fast=True)
+            tariff = tariff_for(call.model, self.rules(call.model), call.at, tier="fast")
         else:
             tariff = self._tariff(call.model, call.at // PRICE_PERIOD)
         if tariff is None:
