@@ -23,7 +23,6 @@ from warmline.catalog.entries import Entry
 from warmline.catalog.inventory import Inventory
 from warmline.catalog.names import MOST_BYTES, names_text, size
 from warmline.config.places import Home
-from warmline.errors import InputError
 from warmline.lab.script import Answer, ScriptedCall
 from warmline.search import open_index
 from warmline.session.events import ToolFinished
@@ -168,10 +167,9 @@ async def test_a_personal_skills_own_files_can_be_read_once_it_is_loaded(bench, 
 async def test_front_ends_get_every_skill_and_the_model_only_its_own(bench):
     add_skill(bench.workspace, "deploy", "Ship", "Ship it.", "disable-model-invocation: true\n")
     async with bench.agent() as agent:
-        assert agent.skills() == {"deploy": "Ship"}
-        assert agent.skill_text("deploy").startswith("Ship it.")
-        with pytest.raises(InputError, match="no skill named 'x'"):
-            agent.skill_text("x")
+        assert agent.commands() == {"deploy": "Ship"}
+        assert "Ship it." in (await agent.expand_command("deploy", ""))[0].text
+        assert await agent.expand_command("x", "") is None
     await bench.turn("go", [use("deploy")])
     assert "nothing named" in results(bench)[0]
     assert "deploy" not in notes(bench, "catalog")[0]

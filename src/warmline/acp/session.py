@@ -58,7 +58,7 @@ class EditorSession:
             self.editor.session_id = agent.id
         commands = [
             schema.AvailableCommand(name=name, description=one_line(summary, 200))
-            for name, summary in (agent.skills() | _COMMANDS).items()
+            for name, summary in (agent.commands() | _COMMANDS).items()
         ]
         self.editor.send(schema.AvailableCommandsUpdate(available_commands=commands))
 
@@ -105,9 +105,10 @@ class EditorSession:
         return not is_command
 
     def _command_in(self, content: list[Text | Image]) -> tuple[str | None, str]:
-        word, *rest = content[0].text.split() if isinstance(content[0], Text) else [""]
-        is_known = word[:1] == "/" and word[1:] in self.sessions.agent.skills() | _COMMANDS
-        return word[1:] if is_known else None, " ".join(rest)
+        typed = content[0].text if isinstance(content[0], Text) else ""
+        word, *rest = typed.split(maxsplit=1) or [""]
+        is_known = word[:1] == "/" and word[1:] in self.sessions.agent.commands() | _COMMANDS
+        return word[1:] if is_known else None, "".join(rest).strip()
 
     async def _work(self, content: list[Text | Image]) -> Stop:
         match self._command_in(content):
@@ -118,8 +119,9 @@ class EditorSession:
             case "recover", prompt:
                 self.sessions.agent.allow_recovery()
                 return await self._converse(*([Text(prompt)] if prompt else []), *content[1:])
-            case str(skill), _:
-                return await self._converse(*content, self.sessions.skill_prompt(skill))
+            case str(name), arguments:
+                expansion = await self.sessions.agent.expand_command(name, arguments)
+                return await self._converse(*content, *expansion or ())
             case _:
                 return await self._converse(*content)
         return "end_turn"

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Iterator, Sequence
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from msgspec.structs import replace
 
@@ -15,17 +15,18 @@ from warmline.agent.parts import Parts
 from warmline.agent.result import ENDINGS, Ending, Result
 from warmline.agent.shared_prefix import SharedPrefix
 from warmline.agent.status import NextRequest, Status, current_status, next_request
-from warmline.agent.user_commands import UserCommands
 from warmline.cache.rules import providers
 from warmline.catalog.catalog import Catalog
 from warmline.config.settings import Settings
-from warmline.errors import InputError
 from warmline.session.events import LoggedEvent, Replied, UserMessage
 from warmline.session.store import fork_log
 from warmline.tools.base import ToolOutcome
 from warmline.tools.sandbox import why_unavailable
 from warmline.tools.shell import Shell
 from warmline.wire.messages import AssistantTurn, Image, Text
+
+if TYPE_CHECKING:
+    from warmline.agent.user_commands import UserCommands
 
 
 class Agent:
@@ -75,22 +76,18 @@ class Agent:
 
     def commands(self) -> dict[str, str]:
         """The help of each skill, command file and MCP prompt that the user can type, by name."""
-        return UserCommands(self.parts).summaries()
+        return self._commands.summaries()
 
     async def expand_command(self, name: str, arguments: str) -> list[Text | Image] | None:
         """What to send after the line `/name arguments`. None if there is no such command."""
         self._loop.require_idle()
-        return await UserCommands(self.parts).expand(name, arguments)
+        return await self._commands.expand(name, arguments)
 
-    def skills(self) -> dict[str, str]:
-        """Each skill's description, by name."""
-        skills = self.parts.runtime.catalog.skills()
-        return {name: skill.description for name, skill in skills.items()}
+    @property
+    def _commands(self) -> "UserCommands":
+        from warmline.agent.user_commands import UserCommands
 
-    def skill_text(self, name: str) -> str:
-        if not (skill := self.parts.runtime.catalog.skills().get(name)):
-            raise InputError(f"There is no skill named {name!r}.")
-        return skill.text()
+        return UserCommands(self.parts)
 
     # Costs
 

@@ -77,9 +77,6 @@ class SessionManager:
     def has_plan(self) -> bool:
         return self.agent.parts.notes.mode == "plan" and is_plan(self.agent.last_words)
 
-    def skill_prompt(self, name: str) -> Text:
-        return Text(f"Follow the skill {name}:\n\n{self.agent.skill_text(name)}")
-
     async def compact(self, agreed: Callable[[str], Awaitable[bool]]) -> str:
         """Summarise the history, and return a report. `agreed` is asked if the price is high."""
         agent = self._summarisable_agent()

@@ -111,7 +111,7 @@ class UserFolders:
 
 
 def has_settings(home: Home, workspace: Path, environ: Mapping[str, str]) -> bool:
-    """Whether Claude Code or Codex may have, or had, settings here. Spares loading their readers."""
+    """Whether Claude Code or Codex has or had settings here. If not, no reader need load."""
     user, folders = UserFolders(environ, home.config), (repository_root(workspace), workspace)
     paths = [folder / name for folder in folders for name in (CLAUDE, CODEX, MCP_SERVERS)]
     paths += [user.claude, user.claude_state, user.codex, home.consent_file]
