@@ -33,3 +33,10 @@ def test_the_probe_tells_whether_the_route_caches(bench, markers, status):
     bench.lab.script = [Answer("ok"), Answer("ok")]
     assert doctor(bench, "--model", model, "--probe")[1]["cache"]["status"] == status
     assert len(bench.lab.exchanges) == 2
+
+
+@pytest.mark.parametrize(("program", "status"), [("whoami", "ok"), ("false", "failed")])
+def test_doctor_runs_the_key_command(bench, program, status):
+    bench.settings(f'model = "{CLAUDE}"\nkey_command = ["{program}"]')
+    check = doctor(bench)[1]["key"]
+    assert (check["status"], "`key_command`" in check["detail"]) == (status, True)

@@ -33,6 +33,7 @@ async def examine(options: Options, *, probe: bool) -> list[Check]:
         async with open_agent(replace(options, mode="plan", max_steps=1), listen) as agent:
             try:
                 checks.extend(_session(agent))
+                checks.append(await _credential(agent))
                 if probe:
                     checks.append(await _cache(agent))
             finally:
@@ -61,6 +62,18 @@ def _session(agent: Agent) -> Iterator[Check]:
         yield Check("sandbox", "warning", f"Commands run without one: {reason}.")
     else:
         yield Check("sandbox", "ok", "bubblewrap")
+
+
+async def _credential(agent: Agent) -> Check:
+    """Runs the key command or fetches the token, and sends nothing to the provider."""
+    route = agent.parts.conversation.route
+    endpoint = agent.parts.runtime.endpoints.of(route.model)
+    try:
+        await endpoint.request(route.base_url, route.model, route.capabilities, b"", streams=True)
+    except WarmlineError as error:
+        return Check("key", "failed", str(error))
+    credential = endpoint.credential()
+    return Check("key", "ok", f"From {credential.origin}" if credential else "None is needed")
 
 
 async def _cache(agent: Agent) -> Check:

@@ -57,7 +57,7 @@ class Endpoint:
         setting = self.user.settings.base_url if self.is_configured else None
         if not (url := flag or self.url_in_environment(model) or setting):
             return None
-        url = self.completed_url(model, checked_url(url.strip().rstrip("/"), "base URL"))
+        url = self.completed_url(model, checked_url(url.strip().rstrip("/"), "a base URL"))
         self._chosen_urls.add(url)
         return url
 
@@ -186,7 +186,9 @@ class Endpoint:
     ) -> HttpRequest:
         """Call this for each attempt: tokens and signatures expire."""
         url = base_url + self.path(model, streams=streams)
-        headers = merged_headers(self.api_headers(model, capabilities), self._extra_headers())
+        # The type is stated here, since AWS wants it signed.
+        usual = {"content-type": "application/json"} | self.api_headers(model, capabilities)
+        headers = merged_headers(usual, self._extra_headers())
         if credential := self.credential():
             proof = await credential.headers(HttpRequest(url, headers, body))
             headers = proof | headers
@@ -207,16 +209,19 @@ class Endpoint:
 
 
 def checked_url(url: str, what: str) -> str:
+    """`what` has its article, as in "a base URL"."""
     if "@" in url or "?" in url:
         # Not echoed, and not accepted: a base URL is written to logs.
-        raise InputError(f"The {what} must hold no credentials or query. Set the key's variable.")
+        raise InputError(
+            f"There must be no credentials or query in {what}. A key goes in a header."
+        )
     try:
         parts = urlsplit(url)
         usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
     except ValueError:
         usable = False
     if not usable or not url.isprintable() or " " in url or "#" in url:
-        raise InputError(f"{url!r} is not a {what}. Write one like http://127.0.0.1:8080/v1.")
+        raise InputError(f"{url!r} is not {what}. Write one like http://127.0.0.1:8080/v1.")
     return url
 
 

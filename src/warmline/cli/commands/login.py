@@ -101,7 +101,7 @@ def _sign_in(
     from warmline.transport.credentials.sign_in import ISSUER
     from warmline.transport.endpoint import checked_url
 
-    issuer = checked_url((issuer or ISSUER).rstrip("/"), "server's URL")
+    issuer = checked_url((issuer or ISSUER).rstrip("/"), "an issuer's URL")
     if urlsplit(issuer).scheme != "https" and urlsplit(issuer).hostname != "127.0.0.1":
         raise InputError("--issuer must use https, unless it is at 127.0.0.1.")
 

@@ -32,7 +32,7 @@ class HttpRequest(Struct, frozen=True):
 
 class Credential(ABC):
     origin: str
-    """Where the credential comes from, in words that can follow "Check"."""
+    """Where the credential comes from, in words that can follow "Check" or "From"."""
 
     @abstractmethod
     async def headers(self, request: HttpRequest) -> dict[str, str]:

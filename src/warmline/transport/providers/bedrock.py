@@ -76,7 +76,7 @@ class Bedrock(Endpoint):
 class AwsSignature(Credential):
     """Signature Version 4, with the credentials that the AWS command line would use."""
 
-    origin = "your AWS credentials, and that they may invoke this model"
+    origin = "your AWS credentials"
 
     def __init__(self, user: UserSetup) -> None:
         self._user = user

@@ -38,7 +38,7 @@ class ChatGpt(Endpoint):
 
 
 class PlanToken(RenewedToken):
-    origin = "your sign-in, or run `warmline login chatgpt` again"
+    origin = "the sign-in of `warmline login chatgpt`"
 
     async def fetch(self, stale: str | None) -> tuple[str, float]:
         # A refresh token works once. So one process renews at a time, and an interruption must

@@ -110,7 +110,7 @@ class Vertex(Endpoint):
 class GoogleDefault(RenewedToken):
     """Application Default Credentials: a service account, gcloud's sign-in, or the machine's."""
 
-    origin = "your Google credentials, and that they may use Vertex AI in this project"
+    origin = "Google's default credentials"
 
     @cached_property
     def found(self) -> tuple[Any, str | None]:
