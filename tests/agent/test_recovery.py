@@ -56,6 +56,7 @@ def user_follows_tool(exchange):
     [
         (CHAT, IMAGE, 400, "unknown variant `image_url`, expected `text`"),
         (CHAT, IMAGE, 404, "No endpoints found that support image input"),
+        (CHAT, IMAGE, 400, "messages[4].content must be a string"),
         (CHAT, user_follows_tool, 400, "Unexpected role 'user' after role 'tool'"),
         (CHAT, b'"reasoning_content"', 400, "property 'reasoning_content' is unsupported"),
         (CHAT, b'"arguments":{"type":"object"', 400, "should be non-empty for OBJECT type"),

@@ -17,7 +17,7 @@ def test_recover_goes_on_and_a_headless_run_counts_down(bench):
     bench.lab.script = lambda each: Fault(400) if b"value_30" in each.body else steps.pop(0)
     with terminal(bench.workspace, columns=200) as pane:
         pane.start("Look at the app")
-        pane.see("/recover finds")
+        pane.see("use /recover")
         pane.idle()
         pane.type("/recover")
         text = pane.see("Back at work.")

@@ -56,7 +56,8 @@ def build_parts(runtime: Runtime, log: SessionLog, scope: AgentScope) -> Parts:
         recorder,
         lambda draft: ModelClient(runtime, draft, budget),
         background.describe,
-        commands.get(scope.kind),
+        # A fleet's task is gated by its coordinator, and goes on only in the fleet's own checkout.
+        None if runtime.gate else commands.get(scope.kind),
     )
     keeper = Keeper(runtime, recorder, client, checkpoints, scope.role, role)
     handoffs = Handoffs(

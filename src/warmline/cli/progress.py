@@ -64,7 +64,8 @@ class Progress:
                 if event.result.is_error:
                     self._show_failure(event.full_text, last_line, indent)
             case events.Break() if event.declared:
-                _dim(f"{indent}Cache break, about {dollars(event.dollars)}: {event.reason}.")
+                price = "" if event.dollars is None else f", about {dollars(event.dollars)}"
+                _dim(f"{indent}Cache break{price}: {event.reason}.")
             case events.Break():
                 _warn(
                     f"Warmline broke the cache without meaning to: {event.reason}. This is a bug."

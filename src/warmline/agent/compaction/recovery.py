@@ -47,7 +47,7 @@ class Recovery:
         running: Callable[[], Sequence[str]],
         command: str | None,
     ) -> None:
-        """`command` is what this front end's user types to recover. A subagent has none."""
+        """`command` is what this front end's user types to recover. Some sessions have no user."""
         self._recorder = recorder
         self._client_for = client_for
         self._describe_running = running
@@ -66,7 +66,7 @@ class Recovery:
         if not (error.may_be_about_request and self._command):
             raise error
         if self._asked_at is None:
-            way_out = f"{self._command} finds what the provider objects to, and goes on without it."
+            way_out = f"To go on without whatever causes this, use {self._command}."
             raise ProviderError(error.kind, f"{error} {way_out}", error.status) from error
         refused = {self._client_for(self._recorder).prepare().body}
         self._recorder.show(Notice(f"{error} Looking for a request that it takes.", "info"))

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from warmline.agent.model.client import ModelClient, Outgoing
 from warmline.session.events import EffortChanged, Route, RouteChanged, Simplified
+from warmline.session.history import History, images_in
 from warmline.session.recorder import Recorder
 from warmline.wire.failures import ProviderError, mentions
 from warmline.wire.messages import AssistantTurn, Text, Turn, legal_name
@@ -44,7 +45,10 @@ def _unknown(*fields: str) -> tuple[str, ...]:
 
 
 _NO_IMAGES = Concession(
-    (), "image_evicted", "the model cannot see images", with_capabilities(vision=False)
+    ("image", "vision", "multimodal", "content must be a string"),
+    "image_evicted",
+    "the model cannot see images",
+    with_capabilities(vision=False),
 )
 # The first that matches, and changes something, is made.
 _CONCESSIONS = (
@@ -146,7 +150,7 @@ class Concessions:
         """True if the session changed, so that its next request is worth sending."""
         conversation = self._recorder.conversation
         rewritten = max(outgoing.tokens - self._client.head_tokens, 0)
-        for concession in _matching(error):
+        for concession in _matching(error, conversation.history):
             route = concession.change(conversation.route)
             if route != conversation.route and self._is_first(concession.reason):
                 self._client.declare_break(concession.break_kind, concession.reason, rewritten)
@@ -182,12 +186,16 @@ def change_route(recorder: Recorder, route: Route) -> None:
         recorder.record(Simplified())
 
 
-def _matching(error: ProviderError) -> Iterator[Concession]:
+def _matching(error: ProviderError, history: History) -> Iterator[Concession]:
     if error.kind == "no_images":
         yield _NO_IMAGES
     # A local server reports what its chat template refuses as a failure of its own.
     elif error.kind in ("rejected", "reasoning_bound") or error.status == 500:
         yield from (each for each in _CONCESSIONS if mentions(str(error), each.phrases))
+        # Whatever its words, a server that has never taken an image probably takes none.
+        is_first = images_in(history.turns) and not images_in(history.turns[: history.accepted])
+        if is_first and mentions(str(error), _NO_IMAGES.phrases):
+            yield _NO_IMAGES
 
 
 def _has_odd_replies(turns: Sequence[Turn]) -> bool:

@@ -138,7 +138,7 @@ class Keeper:
         elif self._may_checkpoint and self._checkpoints.possible:
             checkpoint = "off" if replying or wait.tried_checkpoint else "allowed"
         # Only Anthropic says that an entry can be read before its reply has ended.
-        readable = not replying or client.rules.caching == "markers"
+        readable = not replying or client.rules.readable_while_streaming
         situation = Situation(
             kind=wait.kind,
             tokens=tokens,
