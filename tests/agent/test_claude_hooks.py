@@ -13,6 +13,7 @@ from warmline.config.places import Home
 from warmline.errors import WarmlineError
 from warmline.lab.script import Answer
 from warmline.session.live import Notice
+from warmline.wire.messages import Text
 
 WRITE = call("write", path="x", content="1")
 RECORD = '(cat; echo) >> "$CLAUDE_PROJECT_DIR/given"'
@@ -112,3 +113,13 @@ async def test_a_blocked_message_is_neither_sent_nor_logged(bench):
         await bench.turn("open sesame")
     await bench.turn("hello", continue_latest=True)
     assert b"sesame" not in bench.last.body
+
+
+async def test_what_a_session_starts_with_is_said_again_after_a_compaction(bench):
+    install(bench, SessionStart=("compact", "echo Sprint 12."))
+    bench.lab.script = [Answer("one"), Answer("A summary."), Answer("two")]
+    async with bench.agent() as agent:
+        await agent.turn(Text("first"))
+        await agent.parts.checkpoints.compact("asked")
+        await agent.turn(Text("second"))
+    assert [b"Sprint 12." in each.body for each in bench.lab.exchanges] == [False, False, True]

@@ -157,7 +157,7 @@ async def test_a_native_tool_becomes_text_on_a_route_without_that_form(bench):
 async def test_a_personal_skills_own_files_can_be_read_once_it_is_loaded(bench, scratch_home):
     extra = put(add_skill(scratch_home, "release").parent, "steps.md", "Step one.")
     read = call("read", path=str(extra))
-    await bench.turn("go", [read, use("release"), read])
+    await bench.turn("go", [read, use("release"), read], approve_all=False)
     before, loaded, after = results(bench)
     assert "Step one." not in before
     assert str(extra.parent) in loaded

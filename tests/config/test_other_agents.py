@@ -2,7 +2,9 @@
 
 import json
 import os
+import re
 import shutil
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
@@ -78,6 +80,7 @@ def run(command, *arguments):
         ("Bash(git diff *)", ["shell(git diff)", "shell(git diff *)"]),
         ("Bash(ls [ab]?)", ["shell(ls [[]ab][?])"]),
         ("WebFetch(domain:Docs.Python.org)", ["web_fetch(docs.python.org)"]),
+        ("NotebookEdit", ["edit(*.ipynb)"]),
         ("mcp__github", ["github__*"]),
         ("mcp__github__get_issue", ["github__get_issue"]),
         ("Task(Explore)", ["agent(explore: *)"]),
@@ -233,6 +236,9 @@ def test_doctor_lists_what_was_picked_up_and_what_was_not_even_with_no_model(rep
     rules = {"deny": ["Read(.env)"], "allow": ["Teleport"], "defaultMode": "bypassPermissions"}
     claude(repo, permissions=rules, hooks=hooks, statusLine={})
     put(repo, "CLAUDE.md", "See @docs/gone.md.")
+    put(repo, ".claude/agents/a.md", "---\ndescription: D\ntools: Read, Levitate\n---\nLook.")
+    slug = re.sub(r"[^A-Za-z0-9]", "-", str(repo))
+    put(Path.home(), f".claude/projects/{slug}/memory/MEMORY.md", "Remembered.")
     put(repo, ".claude/commands/git/ship.md", "---\nmodel: haiku\n---\nShip it.")
     run(trust)
     report = run(doctor)
@@ -245,6 +251,8 @@ def test_doctor_lists_what_was_picked_up_and_what_was_not_even_with_no_model(rep
         "allow rule Teleport",
         "permissions.defaultMode",
         "statusLine",
+        "no tool like Levitate",
+        "MEMORY.md",
         "ship.md: model",
         "docs/gone.md, which does not exist",
     ):

@@ -1,11 +1,13 @@
 """Lists what a session would pick up from the user's and the repository's files, for `doctor`."""
 
+import os
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct
 
+from warmline.agent.execution.definitions import ToolLimit
 from warmline.agent.notes.instructions import Instructions
 from warmline.catalog.catalog import Catalog
 from warmline.catalog.context import CatalogContext
@@ -17,6 +19,7 @@ from warmline.config.importers.merge import consents, counted
 from warmline.config.importers.source import Source
 from warmline.config.importers.sources import shared_servers
 from warmline.config.load import checkout_settings
+from warmline.config.other_agents import UserFolders
 from warmline.config.places import Home, repository_root
 from warmline.text import one_line, plural
 from warmline.tools.permissions import Permissions
@@ -47,7 +50,11 @@ def picked_up(
 
     clock = SystemClock()
     context = CatalogContext(home, root, environ, clock, warn, may_read, settings.other_agents)
-    yield from _entries(EntryFiles(context).entries())
+    entries = EntryFiles(context).entries()
+    yield from _entries(entries)
+    for agent in (entry for entry in entries if entry.kind == "agent"):
+        # Reading the limit warns of any tool that it cannot name.
+        ToolLimit(agent, workspace, warn)
     catalog = Catalog(context, settings.catalog, settings.mcp)
     # Merging the entries warns of any two with one name.
     catalog.skills()
@@ -62,6 +69,8 @@ def picked_up(
             yield from _settings_file(source, consent)
     if servers := shared_servers(root):
         yield from _unused(servers.path, servers.unused)
+    if os.path.isfile(memory := UserFolders(environ, home.config).claude_memory(root)):  # noqa: PTH113
+        yield from _unused(memory, ["Claude Code's own notes. CLAUDE.local.md can @import them"])
 
 
 def _entries(entries: list[Entry]) -> Iterator[Check]:

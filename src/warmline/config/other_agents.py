@@ -1,6 +1,7 @@
 """Where other coding agents keep their settings, instructions, skills and transcripts."""
 
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -51,6 +52,11 @@ class UserFolders:
         """The file that holds the servers added with `claude mcp add`."""
         moved = self._environ.get("CLAUDE_CONFIG_DIR")
         return (self.claude if moved else self.home) / ".claude.json"
+
+    def claude_memory(self, root: Path) -> Path:
+        """The notes that Claude Code has written for itself about a repository."""
+        project = re.sub(r"[^A-Za-z0-9]", "-", str(root))
+        return self.claude / "projects" / project / "memory" / "MEMORY.md"
 
     @property
     def instructions(self) -> list[Path]:

@@ -13,7 +13,8 @@ from warmline.agent.runtime import Runtime
 from warmline.config.places import repository_root
 from warmline.config.settings import Hook, Moment, PermissionRules
 from warmline.errors import WarmlineError
-from warmline.session.live import Notice
+from warmline.session.events import Compacted
+from warmline.session.live import AnyEvent, Notice
 from warmline.session.recorder import Recorder
 from warmline.text import one_line, valid_text
 from warmline.tools.base import Action, ToolError, ToolOutcome
@@ -43,6 +44,9 @@ class Hooks:
         self._subagent = subagent
         self._mode = mode
         self._started = False
+        self._start_due = "resume" if recorder.conversation.steps else "startup"
+        """Why the hooks of a session's start must run, if they must."""
+        recorder.listeners.append(self._note_compaction)
         self._sent_back = False
         self._replacements: list[Json] = []
         self._in_background: set[asyncio.Task[Verdict]] = set()
@@ -52,11 +56,8 @@ class Hooks:
         self._sent_back = False
         if self._subagent:
             return
-        if not self._started:
-            self._started = True
-            source = "resume" if self._recorder.conversation.steps else "startup"
-            if objection := await self._run_all("session_start", {"source": source}):
-                self._recorder.show(Notice(f"A hook objects to this session: {objection}"))
+        self._started = True
+        await self._start_session()
         typed = next((valid_text(part.text) for part in content if isinstance(part, Text)), "")
         if content and (objection := await self._run_all("message", {"text": typed})):
             raise MessageRefusedError(f"A hook kept the message from being sent: {objection}")
@@ -68,6 +69,7 @@ class Hooks:
     async def after(self, call: ToolCall, action: Action, outcome: ToolOutcome) -> None:
         result = {"result": valid_text(outcome.text), "is_error": outcome.is_error}
         self._add_note(await self._run_all("after_tool", _describe(call, action) | result, action))
+        await self._start_session()
 
     async def object_to_ending(self, last_words: str) -> bool:
         """True if a hook has sent the model back to work."""
@@ -89,6 +91,17 @@ class Hooks:
             for task in waiting:
                 task.cancel()
             await asyncio.gather(*waiting, return_exceptions=True)
+
+    def _note_compaction(self, event: AnyEvent) -> None:
+        # What those hooks said has left the history.
+        if isinstance(event, Compacted):
+            self._start_due = self._start_due or "compact"
+
+    async def _start_session(self) -> None:
+        source, self._start_due = self._start_due, ""
+        is_due = source and not self._subagent
+        if is_due and (objection := await self._run_all("session_start", {"source": source})):
+            self._recorder.show(Notice(f"A hook objects to this session: {objection}"))
 
     async def _run_all(self, moment: Moment, facts: Json, action: Action | None = None) -> str:
         """Run the hooks of a moment. Returns the first objection, or ""."""

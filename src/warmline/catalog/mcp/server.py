@@ -108,9 +108,11 @@ class Server:
     async def connected(self) -> "Connection":
         if not self._connection and not self.starting:
             self._start()
-        await self._settled.wait()
+        # A restart meanwhile replaces the event.
+        while self.starting:
+            await self._settled.wait()
         if not self._connection:
-            raise ToolError(self.failure)
+            raise ToolError(self.failure or f"The MCP server {self.name} was stopped.")
         return self._connection
 
     async def call(self, entry: Entry, arguments: Json) -> ToolOutcome:

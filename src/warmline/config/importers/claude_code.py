@@ -62,7 +62,9 @@ def _read_permissions(source: Source, table: _Table, anchors: Anchors) -> None:
             try:
                 rules = translate_rule(str(rule), anchors, restricts=kind != "allow")
             except ValueError as error:
-                problems = source.unused if kind == "allow" else source.faults
+                # To deny a whole tool that Warmline lacks, such as `CronCreate`, changes nothing.
+                is_harmless = kind == "allow" or str(rule).isidentifier()
+                problems = source.unused if is_harmless else source.faults
                 problems.append(f"the {kind} rule {rule} is ignored: {error}")
                 continue
             if kind == "allow":

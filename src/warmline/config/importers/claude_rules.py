@@ -9,12 +9,11 @@ from msgspec import Struct
 # The first name of each tool is the one that its hooks are given.
 CLAUDE_NAMES = {
     "agent": ("Agent", "Task"),
-    "discover": ("ToolSearch",),
-    "edit": ("Edit", "MultiEdit", "NotebookEdit", "apply_patch"),
+    "edit": ("Edit", "MultiEdit", "apply_patch"),
     "glob": ("Glob", "LS"),
     "grep": ("Grep",),
     "job": ("TaskOutput", "TaskStop", "BashOutput", "KillShell", "KillBash"),
-    "read": ("Read", "NotebookRead"),
+    "read": ("Read",),
     "shell": ("Bash",),
     "skill": ("Skill", "SlashCommand"),
     "todo": ("TodoWrite", "TodoRead", "TaskCreate", "TaskUpdate", "TaskList", "TaskGet"),
@@ -26,6 +25,7 @@ ANY_SKILL = "*((skill))"
 """Loading a skill is an action that has the skill's name, and `(skill)` as its subject."""
 
 _TOOLS = {name.lower(): tool for tool, names in CLAUDE_NAMES.items() for name in (tool, *names)}
+_NOTEBOOK_TOOLS = {"NotebookEdit": "Edit", "NotebookRead": "Read"}
 _ROLES = {"Explore": "explore", "general-purpose": "worker"}
 _RULE = re.compile(r"([\w*.:-]+)\s*(?:\((.*)\))?", re.DOTALL)
 
@@ -64,6 +64,8 @@ def translate_rule(rule: str, anchors: Anchors | None = None, *, restricts: bool
         return [re.sub(r"[^\w*-]", "_", f"{server}__{tool or '*'}")]
     if name == "*" or ("__" in name and not pattern):
         return [name]
+    if name in _NOTEBOOK_TOOLS:
+        name, pattern = _NOTEBOOK_TOOLS[name], pattern or "*.ipynb"
     if not (tool := _TOOLS.get(name.lower(), "")):
         raise ValueError(f"Warmline has no tool like {name}")
     if pattern in ("", "*"):
