@@ -50,6 +50,8 @@ class Conversation:
         self.cached: Cached | None = None
         self.touched_at: float | None = None
         """When the last request that was answered began: a lifetime counts from there."""
+        self.requested_at = 0.0
+        """When the last request began, answered or not."""
         self.checkpoint: events.Summarised | None = None
         self.steps = 0
         self.unanswered_messages = 0
@@ -127,6 +129,7 @@ class Conversation:
                 self._on_new_start()
             case events.Folded():
                 history.fold(handle, event)
+                self.shortens = True
                 self._on_new_start()
             case events.Unfolded():
                 history.unfold()
@@ -150,6 +153,7 @@ class Conversation:
 
     def _on_request(self, request: RequestSent) -> None:
         self._requests[request.purpose] = request
+        self.requested_at = request.at
         if request.purpose == "step":
             # Extended in place: a copy for each request would make resuming quadratic.
             digests = self.ancestor.digests if self.ancestor else []

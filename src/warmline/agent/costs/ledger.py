@@ -6,8 +6,9 @@ from typing import Literal, TypeAlias
 
 from msgspec import Struct
 
+from warmline.agent.costs.fold_savings import FoldAccount, FoldSavings
 from warmline.cache.price_list import tariff_for
-from warmline.cache.prices import Tariff
+from warmline.cache.prices import Rates, Tariff
 from warmline.cache.rules import Rules, rules_for
 from warmline.session import events
 from warmline.session.conversation import Conversation
@@ -52,6 +53,7 @@ class Statement(Struct, frozen=True):
     writes_by_ttl: dict[str, int]
     losses: list[Loss]
     warnings: list[str]
+    folds: FoldSavings = FoldSavings()
 
 
 class _Call(Struct, frozen=True):
@@ -74,8 +76,10 @@ class Ledger:
         self._rules = rules
         self._calls: list[_Call] = []
         self._losses: list[tuple[events.Break | events.Miss, events.Route]] = []
+        self._folds = FoldAccount(self._rates)
 
     def add(self, event: AnyEvent) -> None:
+        self._folds.add(event, self._route)
         match event:
             case events.Replied():
                 call = _Call(event.purpose, self._route, event.at, event.usage, event.first_token)
@@ -119,6 +123,7 @@ class Ledger:
             writes_by_ttl=self.usage.writes_by_ttl,
             losses=[self._loss(*loss) for ledger in self._family() for loss in ledger._losses],
             warnings=list(dict.fromkeys(self._lifetime_warnings(calls))),
+            folds=sum((ledger._folds.savings for ledger in self._family()), FoldSavings()),
         )
 
     def _family(self) -> list["Ledger"]:
@@ -154,14 +159,18 @@ class Ledger:
         tariff = self._tariff(call.route.model, call.at)
         return tariff.cost(call.usage) + call.fee if tariff else None
 
+    def _rates(self, route: events.Route, at: float, tokens: int) -> Rates | None:
+        tariff = self._tariff(route.model, at)
+        return tariff.rates(tokens) if tariff else None
+
     def _loss(self, event: events.Break | events.Miss, route: events.Route) -> Loss:
         if isinstance(event, events.Break):
             source: Literal["declared", "undeclared"] = (
                 "declared" if event.declared else "undeclared"
             )
             return Loss(source, event.kind, event.reason, event.tokens, event.dollars)
-        tariff = self._tariff(route.model, event.at)
-        dollars = tariff.rates(event.tokens).miss(event.tokens, route.ttl) if tariff else None
+        rates = self._rates(route, event.at, event.tokens)
+        dollars = rates.miss(event.tokens, route.ttl) if rates else None
         return Loss("server", event.kind, event.reason, event.tokens, dollars)
 
     def _lifetime_warnings(self, calls: Sequence[_Call]) -> Iterator[str]:
