@@ -130,7 +130,7 @@ def test_the_examples_for_other_peoples_tests_run(bench, reader, warmline_cache)
         for count in (1, 3, 5):
             request = {"model": "claude-sonnet-5-5", "messages": history[:count], "max_tokens": 9}
             if isinstance(client, openai.OpenAI):
-                client.chat.completions.create(**request)
+                client.chat.completions.create(**request | {"model": "m"})
             else:
                 client.messages.create(**request, cache_control={"type": "ephemeral"})
 
