@@ -12,7 +12,7 @@ from warmline.diffs import file_diffs
 from warmline.session import events
 from warmline.session.live import AnyEvent, Notice, SubagentEvent, ToolOutput
 from warmline.session.transcript import fenced, user_text
-from warmline.text import dollars, one_line
+from warmline.text import one_line
 from warmline.tools.display import subject_of
 from warmline.tools.traits import traits_of
 from warmline.wire.messages import AssistantTurn, Delta, ToolCall
@@ -31,8 +31,7 @@ def updates_for(event: AnyEvent, workspace: Path, *, replaying: bool = False) ->
         case Notice():
             yield remark(event.text)
         case events.Break():
-            cost = f"about {event.tokens:,} tokens, {dollars(event.dollars)}"
-            yield remark(f"Cache break: {event.reason}; {cost}.")
+            yield remark(event.sentence)
         case events.UserMessage() if replaying:
             yield schema.UserMessageChunk(content=schema.TextContentBlock(text=user_text(event)))
         case events.Replied(purpose="step") if replaying:

@@ -15,6 +15,7 @@ from warmline.agent.parts import Parts
 from warmline.agent.result import ENDINGS, Ending, Result
 from warmline.agent.shared_prefix import SharedPrefix
 from warmline.agent.status import NextRequest, Status, current_status, next_request
+from warmline.cache.folding import FoldSetting
 from warmline.cache.rules import providers
 from warmline.catalog.catalog import Catalog
 from warmline.config.settings import Settings
@@ -198,6 +199,27 @@ class Agent:
         switching.switch_route(
             parts.runtime, parts.recorder, parts.client, parts.scope, model, base_url
         )
+
+    # Folding
+
+    def set_fold(self, setting: FoldSetting) -> None:
+        self.parts.folds.choose(setting)
+
+    async def fold(self) -> bool:
+        """Fold all but the last few steps now. False where none is old enough."""
+        self._loop.require_idle()
+        await self.parts.keeper.finish_ping()
+        return self.parts.folds.fold_now()
+
+    def unfold_warning(self) -> str | None:
+        """Say what unfolding would cost, if that is worth a question."""
+        parts = self.parts
+        return switching.break_warning(parts.client, "Unfolding", parts.folds.unfolded_tokens())
+
+    async def unfold(self) -> None:
+        self._loop.require_idle()
+        await self.parts.keeper.finish_ping()
+        self.parts.folds.unfold()
 
     # Forking and ending
 

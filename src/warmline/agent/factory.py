@@ -226,3 +226,5 @@ def _apply_choices(agent: Agent, options: Options) -> None:
         agent.set_effort(options.effort)
     if options.mode:
         agent.set_mode(options.mode)
+    if options.fold:
+        agent.set_fold(options.fold)

@@ -92,11 +92,12 @@ class Loop:
         parts = self._parts
         await parts.handoffs.consider()
         await parts.keeper.end_wait()
+        parts.folds.consider()
         parts.background.message_waiting.clear()
         while self.queued:
             await self._append_queued()
         await parts.catalog_notes.suggest()
-        overflow = OverflowHandler(parts.recorder, parts.client, parts.checkpoints)
+        overflow = OverflowHandler(parts.recorder, parts.client, parts.checkpoints, parts.folds)
         while True:
             parts.background.append_news()
             parts.notes.append_changes()

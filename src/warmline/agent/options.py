@@ -9,6 +9,7 @@ from msgspec import Struct, field
 
 from warmline.agent.questions import Ask
 from warmline.agent.runtime import Gate
+from warmline.cache.folding import FoldSetting
 from warmline.clock import Clock, SystemClock
 from warmline.config.catalog import McpServer
 from warmline.config.settings import Settings
@@ -28,6 +29,7 @@ class Options(Struct, frozen=True, kw_only=True):
     effort: str | None = None
     role: str | None = None
     context: str | None = None
+    fold: FoldSetting | None = None
     kind: Literal["interactive", "headless"] = "headless"
     folders: Sequence[str] = ()
     max_steps: int | None = None

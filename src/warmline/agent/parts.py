@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from warmline.admission.pipeline import Admission
 from warmline.agent.compaction.checkpoints import Checkpoints
+from warmline.agent.compaction.folds import Folds
 from warmline.agent.compaction.recovery import Recovery
 from warmline.agent.costs.ledger import Ledger
 from warmline.agent.costs.steps import StepLimit
@@ -37,6 +38,7 @@ class Parts(Struct, frozen=True, kw_only=True):
     catalog_notes: CatalogNotes
     background: Background
     checkpoints: Checkpoints
+    folds: Folds
     recovery: Recovery
     keeper: Keeper
     handoffs: Handoffs

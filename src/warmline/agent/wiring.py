@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from warmline.agent.compaction.checkpoints import Checkpoints
+from warmline.agent.compaction.folds import Folds
 from warmline.agent.compaction.recovery import Recovery
 from warmline.agent.costs.budget import Budget
 from warmline.agent.costs.ledger import Ledger
@@ -48,6 +49,7 @@ def build_parts(runtime: Runtime, log: SessionLog, scope: AgentScope) -> Parts:
     admission = session_admission(recorder, runtime.workspace, runtime.redact)
     background = Background(recorder, admission)
     checkpoints = Checkpoints(recorder, client, background.describe)
+    folds = Folds(recorder, client, runtime.clock, runtime.workspace, role.fold)
     commands = {
         "interactive": "/recover",
         "headless": f"`warmline run --resume {recorder.id} --recover`",
@@ -59,9 +61,9 @@ def build_parts(runtime: Runtime, log: SessionLog, scope: AgentScope) -> Parts:
         # A fleet's task is gated by its coordinator, and goes on only in the fleet's own checkout.
         None if runtime.gate else commands.get(scope.kind),
     )
-    keeper = Keeper(runtime, recorder, client, checkpoints, scope.role, role)
+    keeper = Keeper(runtime, recorder, client, checkpoints, folds, scope.role, role)
     handoffs = Handoffs(
-        recorder, client, checkpoints, keeper, background, role.checkpoint, runtime.ask
+        recorder, client, checkpoints, folds, keeper, background, role.checkpoint, runtime.ask
     )
 
     def spawn(child_log: SessionLog, child_scope: AgentScope) -> Loop:
@@ -108,6 +110,7 @@ def build_parts(runtime: Runtime, log: SessionLog, scope: AgentScope) -> Parts:
         catalog_notes=catalog_notes,
         background=background,
         checkpoints=checkpoints,
+        folds=folds,
         recovery=recovery,
         keeper=keeper,
         handoffs=handoffs,

@@ -40,6 +40,9 @@ _SESSION_FLAGS = [
     click.option("--mode", type=click.Choice(["build", "plan"]), help="Plan mode changes nothing."),
     click.option("--accept-edits", is_flag=True, help="Edit the workspace without asking."),
     click.option("--accept-sandboxed", is_flag=True, help="Run sandboxed commands without asking."),
+    click.option(
+        "--fold", type=click.Choice(["off", "cold", "auto"]), help="When to fold old steps."
+    ),
     click.option("--role", metavar="NAME", help="Use the settings under [roles.NAME]."),
     click.option(
         "--add-dir", "folders", multiple=True, metavar="DIR", help="Let the tools use this too."

@@ -63,6 +63,8 @@ class Progress:
                 last_line = self._last_lines.pop(event.result.call_id, None)
                 if event.result.is_error:
                     self._show_failure(event.full_text, last_line, indent)
+            case events.Break(kind="fold"):
+                _dim(f"{indent}{event.sentence}")
             case events.Break() if event.declared:
                 price = "" if event.dollars is None else f", about {dollars(event.dollars)}"
                 _dim(f"{indent}Cache break{price}: {event.reason}.")

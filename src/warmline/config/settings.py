@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, convert, field
 
+from warmline.cache.folding import FoldSetting
 from warmline.config.catalog import CatalogSettings, McpServer
 from warmline.errors import InputError
 from warmline.wire.messages import Json
@@ -28,6 +29,7 @@ class Role(Section, frozen=True):
     ttl: Annotated[str, Meta(pattern=r"^(auto|[1-9]\d*[smh])$")] = "auto"
     keepalive: Literal["auto", "off"] = "auto"
     checkpoint: Literal["off", "ask", "auto"] = "off"
+    fold: FoldSetting = "off"
     prompt: str = ""
     """Instructions for the role. They reach the model as a note."""
     read_only: bool = False
@@ -155,4 +157,7 @@ class Settings(Section, frozen=True):
 
     def role(self, name: str, kind: str) -> Role:
         """A role, with what it leaves unset taken from `interactive`, `headless` or `subagent`."""
-        return convert(self.roles[kind] | self.roles.get(name, {}), Role)
+        table = self.roles[kind] | self.roles.get(name, {})
+        # Whoever turned checkpoints off has asked for the whole history to be kept.
+        folds = name == "interactive" and table.get("checkpoint") != "off"
+        return convert({"fold": "cold" if folds else "off"} | table, Role)

@@ -5,6 +5,7 @@ from typing import Literal, TypeAlias
 from msgspec import Struct
 
 from warmline.cache.folding import FoldSetting
+from warmline.text import dollars
 from warmline.wire.messages import Image, Json, ReplyPart, Stop, Text, ToolResult, ToolSpec
 from warmline.wire.request import Capabilities, DialectName, Head
 from warmline.wire.usage import Usage
@@ -194,6 +195,13 @@ class Break(Event, frozen=True, tag="break"):
     tokens: int
     dollars: float | None = None
     """Estimated beforehand: what writing `tokens` again costs over reading them."""
+
+    @property
+    def sentence(self) -> str:
+        """For people. A fold's reason already gives its price and its saving."""
+        if self.kind == "fold":
+            return f"{self.reason.capitalize()}."
+        return f"Cache break: {self.reason}; about {self.tokens:,} tokens, {dollars(self.dollars)}."
 
 
 class Miss(Event, frozen=True, tag="miss"):

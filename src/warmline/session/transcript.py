@@ -36,7 +36,7 @@ def _pieces(event: LoggedEvent, whole: bool) -> Iterator[str]:
                 elif isinstance(part, ToolCall):
                     yield f"▸ {part.name} {one_line(part.arguments, 90)}"
         case events.ToolFinished() if whole:
-            yield fenced(event.result.text)
+            yield fenced(event.full_text)
         case events.Note() | events.Summarised() if whole:
             yield fenced(event.text)
         case events.Break():

@@ -47,7 +47,13 @@ def _remarks(statement: Statement, simulated: bool) -> Iterator[str]:
         facts.append(f"{statement.joules:,.1f} J measured")
     yield f"Hit rate {'; '.join(facts)}."
     yield provenance(statement.dollars_are, statement.calls_without_usage, simulated=simulated)
-    yield from map(describe_loss, statement.losses)
+    yield from (describe_loss(loss) for loss in statement.losses if loss.kind != "fold")
+    if (folds := statement.folds).count or folds.restores:
+        yield (
+            f"{plural(folds.count, 'fold')} removed about {folds.tokens_removed:,} tokens, with "
+            f"{plural(folds.restores, 'restore')}; estimated net saving "
+            f"{dollars(folds.net_saving)}."
+        )
     if not statement.losses:
         yield "No cache breaks."
     yield from statement.warnings

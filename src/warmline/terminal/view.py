@@ -18,7 +18,7 @@ from warmline.terminal.calls import Calls
 from warmline.terminal.excerpts import Excerpt
 from warmline.terminal.markdown import BlockStream
 from warmline.terminal.screen import Screen
-from warmline.text import dollars, one_line, printable
+from warmline.text import one_line, printable
 from warmline.wire.messages import AssistantTurn, Delta
 
 _LIVE_LINES = 6
@@ -82,8 +82,7 @@ class View:
             case events.Note(topic="hook"):
                 self.say(one_line(f"A hook says: {unwrapped(event)}", self._screen.width - 1))
             case events.Break():
-                cost = f"about {event.tokens:,} tokens, {dollars(event.dollars)}"
-                self.say(f"Cache break: {event.reason}; {cost}.")
+                self.say(event.sentence)
         self._follow_calls(self._calls, event)
         self._screen.redraw()
 

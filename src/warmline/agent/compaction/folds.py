@@ -81,14 +81,14 @@ class Folds:
 
     def unfolded_tokens(self) -> int:
         """An estimate of the prompt with every fold undone."""
+        if not self._conversation.history.is_folded:
+            raise InputError("Nothing is folded. A compaction cannot be undone, but /rewind can.")
         events = (each.event for each in self._conversation.history.additions)
         removed = sum(event.removed for event in events if isinstance(event, Folded))
         return self._client.prepare().tokens + removed
 
     def unfold(self) -> None:
         """Folding is turned off too, or the next step could fold it all again."""
-        if not self._conversation.history.is_folded:
-            raise InputError("Nothing is folded. A compaction cannot be undone, but /rewind can.")
         tokens = self.unfolded_tokens() - self._client.head_tokens
         self._client.declare_break("history_edit", "the folded steps are back", tokens)
         self._recorder.record(Unfolded())
@@ -115,17 +115,18 @@ class Folds:
             return False
         client = self._client
         rewritten = max(client.prepare().tokens - client.head_tokens - folded.removed, 0)
-        reason = f"folded {plural(folded.calls, 'call')}, {why}: {self._saving(folded.removed)}"
+        saving = self._saving(folded.removed, rewritten)
+        reason = f"folded {plural(folded.calls, 'call')}, {why}: {saving}"
         client.declare_break("fold", reason, rewritten)
         self._recorder.record(folded)
         return True
 
-    def _saving(self, removed: int) -> str:
+    def _saving(self, removed: int, rewritten: int) -> str:
         fewer = f"about {removed:,} fewer tokens"
         if not (rates := self._client.rates(removed)):
             return fewer
         each = f"{dollars(removed * rates.read)} a step"
         if self._client.is_warm:
-            return f"{fewer}, saving {each}"
+            return f"{fewer}, saving {each} for {dollars(self._client.break_price(rewritten))} once"
         now = dollars(removed * rates.write_for(self._conversation.route.ttl))
         return f"{fewer}, saving {now} now and {each}"

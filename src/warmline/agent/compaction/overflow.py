@@ -1,6 +1,7 @@
 """Keeps requests within what the provider takes. Every remedy here is a declared break."""
 
 from warmline.agent.compaction.checkpoints import Checkpoints, NoSummaryError
+from warmline.agent.compaction.folds import Folds
 from warmline.agent.model.client import ModelClient, Outgoing
 from warmline.agent.model.concessions import Concessions
 from warmline.session.events import Withdrawn
@@ -22,20 +23,25 @@ _NEARLY_ALL = 0.8
 class OverflowHandler:
     """One step's remedies. Each is tried a bounded number of times."""
 
-    def __init__(self, recorder: Recorder, client: ModelClient, checkpoints: Checkpoints) -> None:
+    def __init__(
+        self, recorder: Recorder, client: ModelClient, checkpoints: Checkpoints, folds: Folds
+    ) -> None:
         self._recorder = recorder
         self._history = recorder.conversation.history
         self._client = client
         self._checkpoints = checkpoints
+        self._folds = folds
         self._concessions = Concessions(recorder, client)
         self._compactions = 0
         self._withdrawn = False
 
     async def make_room(self, outgoing: Outgoing) -> bool:
-        """Compact if the request is near a limit. True if the history changed."""
+        """Fold or compact if the request is near a limit. True if the history changed."""
         if self._checkpoints.possible:
             await self._client.served_windows.learn()
         reason = self._limit_near(outgoing)
+        if reason and self._folds.make_room():
+            return True
         if not reason or self._compactions or not self._checkpoints.possible:
             return False
         self._compactions += 1
@@ -52,6 +58,8 @@ class OverflowHandler:
             return
         if error.kind not in ("overflow", "too_large"):
             raise error
+        if self._folds.make_room():
+            return
         if self._compaction_may_help(error, outgoing):
             self._compactions += 1
             await self._checkpoints.compact("the provider's limit was passed", overflowed=True)

@@ -43,4 +43,5 @@ def _wanted(runtime: Runtime, model: str, role: str, kind: str) -> str | None:
     if settings.ttl != "auto":
         return settings.ttl
     allowed = settings.keepalive == "auto"
-    return choose_ttl(learned.waits(role), runtime.rules(model), learned.rates(model), allowed)
+    waits, rules = learned.waits(role), runtime.rules(model)
+    return choose_ttl(waits, rules, learned.rates(model), allowed, folds=settings.fold != "off")

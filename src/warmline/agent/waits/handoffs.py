@@ -1,6 +1,7 @@
 """Decides, before a step, whether to go on from a checkpoint in place of the full history."""
 
 from warmline.agent.compaction.checkpoints import Checkpoints
+from warmline.agent.compaction.folds import Folds
 from warmline.agent.execution.background import Background
 from warmline.agent.model.client import ModelClient
 from warmline.agent.questions import WORTH_ASKING, Ask, Question
@@ -28,6 +29,7 @@ class Handoffs:
         recorder: Recorder,
         client: ModelClient,
         checkpoints: Checkpoints,
+        folds: Folds,
         keeper: Keeper,
         background: Background,
         setting: str,
@@ -37,6 +39,7 @@ class Handoffs:
         self._conversation = recorder.conversation
         self._client = client
         self._checkpoints = checkpoints
+        self._folds = folds
         self._keeper = keeper
         self._background = background
         self._setting = setting
@@ -56,7 +59,9 @@ class Handoffs:
         if lost := [job for job in checkpoint.jobs if self._background.is_lost(job)]:
             self._keep_history(f"the checkpoint counts on job {lost[0]}, whose process is gone")
             return
-        tokens, after = self._client.prepare().tokens, self._checkpoints.tokens_after()
+        # Where a fold is due, that is what a refusal leads to, so there is still only one choice.
+        folded = self._folds.tokens_if_expired()
+        tokens, after = folded or self._client.prepare().tokens, self._checkpoints.tokens_after()
         if after >= tokens:
             return
         rates = self._client.rates(tokens)
@@ -65,8 +70,9 @@ class Handoffs:
         saving = rates.write_for(ttl) * (tokens - after) if rates else WORTH_ASKING
         if self._setting == "ask" and saving < WORTH_ASKING:
             return
+        other, recall = ("Folded", "; its text can be recalled") if folded else ("Full", "")
         detail = (
-            f"Full history: about {tokens:,} tokens, {dollars(prices[0])}.\n"
+            f"{other} history: about {tokens:,} tokens, {dollars(prices[0])}{recall}.\n"
             f"Checkpoint: about {after:,} tokens, {dollars(prices[1])}; it loses detail."
         )
         if await self._agreed("The cache is cold. Go on from the checkpoint?", detail):
@@ -76,6 +82,9 @@ class Handoffs:
     async def _on_growth(self) -> None:
         cached = self._conversation.cached
         tokens = cached.usage.prompt if cached and cached.usage else 0
+        if self._folds.setting == "auto":
+            # Only what a fold cannot remove is worth a summary.
+            tokens = min(tokens, self._folds.tokens_if_expired() or tokens)
         if tokens < max(self._quiet_until, REREAD_TOKENS):
             return
         after, ttl = self._checkpoints.tokens_after(), self._conversation.route.ttl
@@ -85,9 +94,10 @@ class Handoffs:
             return
         self._quiet_until = tokens * _GROWTH_BEFORE_RETRY
         once = writing_cost(tokens, rates) + restart_cost(after, rates, ttl) if listed else None
+        kept = "Folded" if self._folds.setting == "auto" else "Full"
         each = [dollars(size * rates.read if listed else None) for size in (tokens, after)]
         detail = (
-            f"Full history: about {tokens:,} tokens, {each[0]} a step.\n"
+            f"{kept} history: about {tokens:,} tokens, {each[0]} a step.\n"
             f"Checkpoint: about {after:,} tokens, {each[1]} a step and {dollars(once)} once; "
             "it loses detail."
         )

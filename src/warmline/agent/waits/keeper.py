@@ -4,6 +4,7 @@ import asyncio
 from typing import Literal
 
 from warmline.agent.compaction.checkpoints import Checkpoints
+from warmline.agent.compaction.folds import Folds
 from warmline.agent.model.client import ModelClient
 from warmline.agent.runtime import Runtime
 from warmline.cache.policy import Decision, Situation, decide, ping_interval
@@ -25,6 +26,7 @@ class Keeper:
         recorder: Recorder,
         client: ModelClient,
         checkpoints: Checkpoints,
+        folds: Folds,
         role_name: str,
         role: Role,
     ) -> None:
@@ -33,6 +35,7 @@ class Keeper:
         self._conversation = recorder.conversation
         self._client = client
         self._checkpoints = checkpoints
+        self._folds = folds
         self._role_name = role_name
         self._role = role
         self._priced = False
@@ -74,6 +77,11 @@ class Keeper:
             self._wait = None
             summary = wait.summary(self._runtime.clock.now(), returned)
             self._runtime.learned.observe_wait(self._role_name, summary)
+
+    async def finish_ping(self) -> None:
+        """Wait for a keep-alive under way, so that its reply does not follow a break."""
+        if self._ping:
+            await asyncio.wait([self._ping], timeout=_PING_GRACE_SECONDS)
 
     async def stop(self) -> None:
         if self._task:
@@ -148,6 +156,7 @@ class Keeper:
             can_ping=self._may_ping and readable and not wait.missed,
             checkpoint=checkpoint,
             tokens_after=self._checkpoints.tokens_after(),
+            tokens_folded=self._folds.tokens_if_expired(),
             waited=now - wait.began,
             since_touch=now - self._touched_at(wait),
             pings=wait.pings,

@@ -1,9 +1,10 @@
-"""The `recall` built-in: searches the whole log, including what a checkpoint replaced."""
+"""The `recall` built-in: brings back from the log what a fold or a checkpoint replaced."""
 
 from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
+from warmline.catalog.builtins.handles import restore
 from warmline.session.events import (
     LoggedEvent,
     Note,
@@ -24,14 +25,17 @@ _EXCERPT = 300
 class _Arguments(Struct, forbid_unknown_fields=True):
     query: str = ""
     event: int | None = None
+    handle: int | None = None
 
 
 class Recall:
     spec = tool_spec(
         "recall",
-        "Search this session's full log, including all that a checkpoint replaced. "
-        "Give query for excerpts, or an event's number for its whole text.",
+        "Bring back text from this session's log, including all that a fold or a checkpoint "
+        "replaced. Give a folded call's handle for its exact text, query for excerpts, or an "
+        "excerpt's event number for its whole text.",
         required=0,
+        handle="integer",
         query="string",
         event="integer",
     )
@@ -41,16 +45,19 @@ class Recall:
 
     def prepare(self, arguments: Json, context: ToolContext) -> Action:
         wanted = parse_arguments(arguments, _Arguments)
-        if wanted.event is None and not wanted.query.strip():
-            raise ToolError("Give `query`, the words to search for, or `event`, a number.")
+        if wanted.handle is None and wanted.event is None and not wanted.query.strip():
+            raise ToolError("Give `handle` or `event`, a number, or `query`, words to search for.")
 
         async def run() -> ToolOutcome:
+            if wanted.handle is not None:
+                return restore(self._logged, wanted.handle)
             if wanted.event is None:
                 return ToolOutcome(self._search(wanted.query))
             texts = [text for number, _, text in self._entries() if number == wanted.event]
             return ToolOutcome("\n".join(texts) or f"Event {wanted.event} holds no text.")
 
-        return Action("recall", "read", wanted.query or f"event {wanted.event}", run)
+        number = f"event {wanted.event}" if wanted.handle is None else f"#{wanted.handle}"
+        return Action("recall", "read", wanted.query or number, run)
 
     def _search(self, query: str) -> str:
         words = query.lower().split()
@@ -84,4 +91,4 @@ class Recall:
                 case ToolStarted():
                     tools[event.call_id] = event.name
                 case ToolFinished() if (name := tools.get(event.result.call_id)) != "recall":
-                    yield number, f"{name or 'tool'} result", event.result.text
+                    yield number, f"{name or 'tool'} result", event.full_text
