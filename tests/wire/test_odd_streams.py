@@ -176,4 +176,25 @@ def test_zeros_at_the_end_do_not_erase_the_prompts_counts(closing, usage):
 def test_only_what_moves_a_reply_on_counts_as_progress():
     parser = CODECS["chat"].parser()
     parser.feed(b": PROCESSING\n\n" + stream(delta(), delta(role="assistant", content="")))
-    assert (parser.events, parser.pings) == (0, 3)
+    assert (parser.events, parser.chunks) == (0, 1)
+
+
+def test_blocks_that_share_an_index_or_never_start_are_all_kept():
+    use = {"type": "tool_use", "id": "a", "name": "read", "input": {}}
+    body = stream(
+        {"type": "content_block_delta", "index": 0, "delta": {"type": "text_delta", "text": "Hi"}},
+        {"type": "content_block_start", "index": 0, "content_block": use},
+        {"type": "message_stop"},
+    )
+    assert parse("anthropic", body).parts == (Text("Hi"), ToolCall("a", "read", "{}"))
+
+
+def test_text_that_only_came_as_deltas_is_kept():
+    said = {"type": "response.output_text.delta", "delta": "Hi"}
+    done = {"type": "response.completed", "response": {"status": "completed", "output": []}}
+    assert parse("responses", stream(said, done)).parts == (Text("Hi"),)
+
+
+def test_a_promised_call_that_never_came_is_no_success():
+    promised = {"choices": [{"delta": {"content": "Reading."}, "finish_reason": "tool_calls"}]}
+    assert parse("chat", stream(promised)).unknown_stop == "tool_calls"

@@ -11,7 +11,6 @@ from warmline.errors import InputError
 from warmline.session import events
 from warmline.session.events import FileView, LoggedEvent, RequestSent, Started
 from warmline.session.history import History
-from warmline.wire.adapting import mended
 from warmline.wire.messages import Text, Turn
 from warmline.wire.usage import Usage
 
@@ -142,8 +141,7 @@ class Conversation:
                 self.todos = ()
                 self.chosen_fold, self.just_forked = None, True
             case events.Simplified():
-                history.strip_reasoning()
-                history.turns = [mended(turn) for turn in history.turns]
+                history.simplify()
                 self._left = self._last_cached = None
             case events.Withdrawn():
                 history.withdraw(event.text)

@@ -17,6 +17,7 @@ from warmline.wire.messages import (
     ToolSpec,
     Turn,
     UserTurn,
+    legal_name,
 )
 
 
@@ -175,6 +176,10 @@ class History:
         """Leave only what any model accepts after any prefix."""
         self.turns = [_portable(turn, index) for index, turn in enumerate(self.turns)]
 
+    def simplify(self) -> None:
+        self.strip_reasoning()
+        self.turns = [_mended(turn) for turn in self.turns]
+
     def restore(self, earlier: list[Turn]) -> None:
         """Undo `strip_reasoning` and `drop_efforts`, keeping the content added since."""
         for index, turn in enumerate(earlier):
@@ -269,6 +274,15 @@ def images_in(turns: Sequence[Turn]) -> list[Image]:
                 found += result.images
             found += [part for part in turn.content if isinstance(part, Image)]
     return found
+
+
+def _mended(turn: Turn) -> Turn:
+    """Without what the first release logged as it came: illegal names and blank text."""
+    if isinstance(turn, UserTurn):
+        return turn
+    texts = [part for part in turn.parts if isinstance(part, Text) and part.text.strip()]
+    calls = [replace(call, name=legal_name(call.name)) for call in turn.calls]
+    return AssistantTurn((*texts, *calls) or turn.parts)
 
 
 def _portable(turn: Turn, index: int) -> Turn:

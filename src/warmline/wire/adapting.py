@@ -17,7 +17,6 @@ from warmline.wire.messages import (
     ToolSpec,
     Turn,
     UserTurn,
-    legal_name,
 )
 from warmline.wire.prompt import digest
 from warmline.wire.request import Request
@@ -36,15 +35,6 @@ def adapted(request: Request) -> Request:
     if capabilities.needs_properties:
         head = replace(head, tools=tuple(map(_without_open_objects, head.tools)))
     return replace(request, head=head, turns=turns)
-
-
-def mended(turn: Turn) -> Turn:
-    """Without what the first release logged as it came: illegal names and blank text."""
-    if isinstance(turn, UserTurn):
-        return turn
-    texts = [part for part in turn.parts if isinstance(part, Text) and part.text.strip()]
-    calls = [replace(call, name=legal_name(call.name)) for call in turn.calls]
-    return AssistantTurn((*texts, *calls) or turn.parts)
 
 
 def _without_images(turn: Turn) -> Turn:

@@ -105,7 +105,7 @@ _BUSY_STATUSES = (429, 503, 529)
 _BUSY_PHRASES = ("overloaded", "rate limit", "at capacity", "insufficient_system_resource")
 # Stop reasons of failures, from litellm 1.115.1 and anthropic 2.25.0. The rest are not tried again.
 _PASSING_STOPS = ("insufficient_system_resource", "network_error", "timeout")
-_UNLUCKY_STOPS = ("malformed_function_call", "malformed_response", "pause_turn")
+_UNLUCKY_STOPS = ("function_call", "malformed", "pause_turn", "tool_call", "tool_use")
 _MOST_PAID_RETRIES = 2
 # Gemini states its wait only in the body.
 _RETRY_DELAY = r'"retryDelay\\?":\s*\\?"(\d+(?:\.\d+)?)s'

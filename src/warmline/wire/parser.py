@@ -31,8 +31,8 @@ WRONG_SHAPE = (
 # One table for all dialects, because gateways pass on the words of the API behind them.
 _STOPS: dict[str, Stop] = {
     **dict.fromkeys(("", "stop", "end_turn", "stop_sequence", "end", "eos", "eos_token"), "end"),
-    **dict.fromkeys(("complete", "completed", "tool_calls", "tool_call", "tool_use"), "end"),
-    "function_call": "end",
+    **dict.fromkeys(("complete", "completed"), "end"),
+    **dict.fromkeys(("tool_calls", "tool_call", "tool_use", "function_call"), "tool_calls"),
     **dict.fromkeys(("length", "max_tokens", "max_output_tokens"), "length"),
     **dict.fromkeys(("refusal", "content_filter"), "refusal"),
     "model_context_window_exceeded": "overflow",
@@ -47,8 +47,8 @@ class ReplyParser(ABC):
     def __init__(self) -> None:
         self.events = 0
         """How many events have moved the reply on."""
-        self.pings = 0
-        """How many have only kept the connection open."""
+        self.chunks = 0
+        """How many pieces have arrived, counting those that only keep the connection open."""
         self.is_working = False
         """The model is reasoning or writing a call, which a server may hold back until it ends."""
         self._decoder = EventDecoder()
@@ -62,9 +62,11 @@ class ReplyParser(ABC):
 
     def feed(self, chunk: bytes) -> list[Delta]:
         """The first byte tells a stream from a whole body, since gateways mislabel both."""
+        self.chunks += 1
         if not self._is_stream:
-            self._body += chunk
-            opening = without_bom(bytes(self._body[:4096])).lstrip()
+            self._body += chunk if self._body else chunk.lstrip()
+            opening = without_bom(bytes(self._body[:64])).lstrip()
+            # Nothing yet, JSON, HTML, or the start of a byte-order mark.
             if opening[:1] in b"{[<\xef":
                 return []
             chunk, self._body, self._is_stream = without_bom(bytes(self._body)), bytearray(), True
@@ -72,14 +74,11 @@ class ReplyParser(ABC):
         with _readable():
             for event in self._decoder.feed(chunk):
                 if event.is_comment:
-                    self.pings += 1
                     if event.data.startswith(b"energy {"):
                         self._read_energy(_decode_object(event.data.removeprefix(b"energy")))
                 elif event.data == b"[DONE]":
                     self._read_done()
-                elif not event.data or self._is_ping(data := self._decode(event.data)):
-                    self.pings += 1
-                else:
+                elif event.data and not self._is_ping(data := self._decode(event.data)):
                     self.events += 1
                     self._read_energy(data.get("energy"))
                     deltas.extend(map(self._shown, self._read_event(data)))
@@ -116,10 +115,13 @@ class ReplyParser(ABC):
             raise cut_stream()
         with _readable():
             parts = tuple(self._parts())
+            has_calls = any(isinstance(part, ToolCall) for part in parts)
             stop = _STOPS.get(self._stop_reason.lower())
-            unknown_stop = None if stop else self._stop_reason
-            if stop in ("end", None):
-                stop = "tool_calls" if any(isinstance(p, ToolCall) for p in parts) else "end"
+            # A server that could not parse the model's call may still say that it made one.
+            is_known = stop and (has_calls or stop != "tool_calls")
+            unknown_stop = None if is_known else self._stop_reason
+            if stop is None or stop in ("end", "tool_calls"):
+                stop = "tool_calls" if has_calls else "end"
             return self._checked(Reply(parts, stop, self.usage, unknown_stop))
 
     def _decode(self, data: bytes) -> Json:

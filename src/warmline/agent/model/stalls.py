@@ -25,15 +25,15 @@ async def stall_watch(
     """
     loop = asyncio.get_running_loop()
     timer: asyncio.TimerHandle
-    events = pings = 0
+    events = chunks = 0
     progress_at, notice_after = loop.time(), limit * _FIRST_NOTICE
 
     def look() -> None:
-        nonlocal events, pings, progress_at, notice_after, timer
+        nonlocal events, chunks, progress_at, notice_after, timer
         if parser.events > events:
-            events, pings = parser.events, parser.pings
+            events, chunks = parser.events, parser.chunks
             progress_at, notice_after = loop.time(), limit * _FIRST_NOTICE
-        waited, only_pings = loop.time() - progress_at, parser.pings > pings
+        waited, only_pings = loop.time() - progress_at, parser.chunks > chunks
         if only_pings and waited >= limit * (_WORKING_FACTOR if parser.is_working else 1):
             deadline.reschedule(loop.time())
             return

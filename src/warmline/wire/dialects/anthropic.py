@@ -162,7 +162,9 @@ def _prompt_tokens(raw: Json) -> int:
 class Parser(ReplyParser):
     def __init__(self) -> None:
         super().__init__()
-        self._blocks: dict[int, Json] = {}
+        self._blocks: list[Json] = []
+        self._positions: dict[int, int] = {}
+        """Of the latest block with each index. Some gateways number every block 0."""
         self._arguments: dict[int, str] = {}
         self._raw_usage: Json = {}
         self._stated_reason = ""
@@ -172,7 +174,7 @@ class Parser(ReplyParser):
             case "message_start":
                 self._merge_usage(event["message"])
             case "content_block_start":
-                block = self._blocks[event["index"]] = event["content_block"]
+                block = self._start_block(event["index"], event["content_block"])
                 self.is_working = block["type"] in ("thinking", "tool_use")
                 if block["type"] == "tool_use":
                     yield Delta("tool_call", str(block.get("name") or ""))
@@ -186,8 +188,16 @@ class Parser(ReplyParser):
             case "error":
                 raise stream_failure(event["error"])
 
+    def _start_block(self, index: int, block: Json) -> Json:
+        self._positions[index] = len(self._blocks)
+        self._blocks.append(block)
+        return block
+
     def _extend(self, index: int, delta: Json) -> Iterator[Delta]:
-        block = self._blocks[index]
+        if index not in self._positions and delta["type"] == "text_delta":
+            self._start_block(index, {"type": "text"})
+        position = self._positions[index]
+        block = self._blocks[position]
         match delta["type"]:
             case "text_delta":
                 block["text"] = (block.get("text") or "") + delta["text"]
@@ -198,12 +208,13 @@ class Parser(ReplyParser):
             case "signature_delta":
                 block["signature"] = (block.get("signature") or "") + delta["signature"]
             case "input_json_delta":
-                self._arguments[index] = self._arguments.get(index, "") + delta["partial_json"]
+                written = self._arguments.get(position, "")
+                self._arguments[position] = written + delta["partial_json"]
 
     def _read_whole(self, body: Json) -> None:
         if body.get("error"):
             raise stream_failure(body["error"])
-        self._blocks = dict(enumerate(body["content"]))
+        self._blocks = list(body["content"])
         self._merge_usage(body)
         self._stop_reason = body.get("stop_reason") or ""
 
@@ -219,14 +230,14 @@ class Parser(ReplyParser):
         self._raw_usage = merged
 
     def _parts(self) -> Iterator[ReplyPart]:
-        for index, block in self._blocks.items():
+        for position, block in enumerate(self._blocks):
             match block["type"]:
                 case "text":
                     yield Text(block.get("text") or "")
                 case "thinking" | "redacted_thinking":
                     yield Reasoning(block)
                 case "tool_use":
-                    arguments = self._arguments.get(index) or block.get("input") or {}
+                    arguments = self._arguments.get(position) or block.get("input") or {}
                     yield parsed_call(block.get("id"), block.get("name"), arguments)
 
     def _usage(self) -> Usage | None:

@@ -154,11 +154,13 @@ class Parser(ReplyParser):
     def __init__(self) -> None:
         super().__init__()
         self._items: list[Json] = []
+        self._streamed_text = ""
         self._raw_usage: Json | None = None
 
     def _read_event(self, event: Json) -> Iterator[Delta]:
         match event.get("type"):
             case "response.output_text.delta" | "response.refusal.delta":
+                self._streamed_text += event["delta"]
                 yield Delta("text", event["delta"])
             case "response.reasoning_summary_text.delta" | "response.reasoning_text.delta":
                 yield Delta("reasoning", event["delta"])
@@ -191,6 +193,9 @@ class Parser(ReplyParser):
         self._stop_reason = reason or ("length" if status == "incomplete" else status)
 
     def _parts(self) -> Iterator[ReplyPart]:
+        # Some gateways stream the text, and never state it as an item.
+        if self._streamed_text and all(item["type"] == "function_call" for item in self._items):
+            yield Text(self._streamed_text)
         for item in self._items:
             native = {key: item[key] for key in ("id", "phase") if item.get(key)} or None
             match item["type"]:
