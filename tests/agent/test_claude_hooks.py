@@ -6,7 +6,7 @@ import os
 import pytest
 
 from tests.support.agents import breaks, call
-from tests.support.catalogs import put, results
+from tests.support.catalogs import notes, put, results
 from warmline.agent.questions import Answer as Choice
 from warmline.config.importers.merge import consents
 from warmline.config.places import Home
@@ -38,6 +38,18 @@ def answering(**specific):
     return f"echo '{json.dumps({'hookSpecificOutput': specific})}'"
 
 
+async def test_a_hook_gets_claudes_names_and_one_file_a_run(bench):
+    install(bench, PostToolUse=("Edit|Write", f"{RECORD}; echo Only for the transcript."))
+    edits = [{"path": "x", "old": "1", "new": "2"}, {"path": "y", "old": "1", "new": "3"}]
+    steps = [WRITE, call("write", path="y", content="1"), call("edit", edits=edits)]
+    await bench.turn("go", [*steps, call("read", path="x")])
+    first, _, *edited = given(bench)
+    assert (first["hook_event_name"], first["tool_name"]) == ("PostToolUse", "Write")
+    assert first["tool_input"] == {"file_path": f"{bench.workspace}/x", "content": "1"}
+    assert [each["tool_input"]["new_string"] for each in edited] == ["2", "3"]
+    assert notes(bench, "hook") == []
+
+
 @pytest.mark.parametrize(
     "command",
     [
@@ -54,6 +66,13 @@ async def test_each_way_to_refuse_a_call(bench, command):
     )
     assert results(bench)[0] == "Denied by a hook: Not today."
     assert results(bench)[1].startswith("c")
+    assert not (bench.workspace / "b").exists()
+
+
+async def test_a_command_after_an_edit_meets_the_hooks_for_bash(bench):
+    install(bench, PreToolUse=("Bash", f"{RECORD}; exit 2"))
+    await bench.turn("go", [WRITE, call("edit", path="x", old="1", new="2", then="touch b")])
+    assert given(bench)[0]["tool_input"] == {"command": "touch b"}
     assert not (bench.workspace / "b").exists()
 
 

@@ -3,13 +3,17 @@
 import json
 
 import pytest
+from click.testing import CliRunner
 
 from tests.support.agents import CHAT, breaks, call
 from tests.support.catalogs import NO_DOWNLOADS, discover, put, results, use
+from warmline.agent.questions import Answer as Choice
+from warmline.cli.commands import trust
 from warmline.errors import InputError
 from warmline.lab.script import Answer
 from warmline.session.events import ToolFinished
 from warmline.session.live import Notice, SubagentEvent
+from warmline.wire.messages import Text
 
 RELEASE = """---
 description: Cut a release
@@ -65,6 +69,35 @@ async def test_a_commands_shell_lines_obey_the_rules_and_keep_arguments_as_text(
     assert '<file path="app.py">' in text
     assert "sesame" not in text
     assert not (bench.workspace / "x").exists()
+
+
+async def test_allowed_tools_need_consent_and_last_for_that_turn(bench, monkeypatch):
+    body = "---\nallowed-tools: Bash(touch:*), Read\n---\nStamp it."
+    put(bench.workspace, ".claude/commands/stamp.md", body)
+    touch, asked = call("shell", command="touch x"), []
+
+    async def two_turns(**choices):
+        bench.lab.script = [touch, Answer("done")] * 2
+        async with bench.agent(approve_all=False, **choices) as agent:
+            await agent.turn(Text("/stamp"), *await agent.expand_command("stamp", ""))
+            await agent.turn(Text("again"))
+        return [not each.result.is_error for each in bench.shown(ToolFinished)[-2:]]
+
+    async def ask(question):
+        asked.append(question.title.split()[0])
+        return Choice("yes" if "Bash(touch:*)" in question.detail else "no")
+
+    assert await two_turns() == [False, False]
+    assert "allowed-tools" in bench.shown(Notice)[0].text
+    assert await two_turns(ask=ask) == [True, False]
+    assert asked == ["/stamp", "shell"]
+    assert await two_turns() == [True, False]
+
+    put(bench.workspace, ".claude/commands/stamp.md", body.replace("touch:*", "*"))
+    assert await two_turns() == [False, False]
+    monkeypatch.chdir(bench.workspace)
+    assert "allow Bash(*), Read during /stamp" in CliRunner().invoke(trust.command).output
+    assert await two_turns() == [True, False]
 
 
 async def test_codexs_prompts_count_from_one_and_take_names(bench, scratch_home):

@@ -112,7 +112,10 @@ class Agent:
 
     async def turn(self, *content: Text | Image) -> Ending:
         """Work on a message or, given none, carry on from where the session was cut off."""
-        return await self._loop.turn(*content)
+        try:
+            return await self._loop.turn(*content)
+        finally:
+            self.parts.runtime.permissions.grants.for_turn = []
 
     def allow_recovery(self) -> None:
         """Let the next turn leave out whatever makes the provider refuse it."""

@@ -1,8 +1,8 @@
 """Checks a set-up: settings, key, programs, sandbox and, on request, whether the route caches."""
 
 import os
-import shutil
 from collections.abc import Iterator
+from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -13,13 +13,14 @@ from warmline.agent.setup_report import Check, picked_up
 from warmline.errors import WarmlineError
 from warmline.session.live import AnyEvent, Notice
 from warmline.tools import sandbox
+from warmline.untrusted import find_program
 from warmline.wire.messages import Text
 
 _PROBE = "This only tests the connection. Call no tools, and reply with the one word: ok."
 
 
 async def examine(options: Options, *, probe: bool) -> list[Check]:
-    checks = list(_programs(os.environ.get("PATH")))
+    checks = list(_programs(options.workspace.resolve()))
 
     def warn(text: str) -> None:
         checks.append(Check("settings", "warning", text))
@@ -43,8 +44,8 @@ async def examine(options: Options, *, probe: bool) -> list[Check]:
     return list(dict.fromkeys(checks))
 
 
-def _programs(path: str | None) -> Iterator[Check]:
-    git, ripgrep = (shutil.which(name, path=path) for name in ("git", "rg"))
+def _programs(workspace: Path) -> Iterator[Check]:
+    git, ripgrep = (find_program(name, os.environ, workspace) for name in ("git", "rg"))
     yield Check("git", "ok" if git else "failed", git or "Not on PATH. Install git.")
     yield Check(
         "ripgrep",

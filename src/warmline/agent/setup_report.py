@@ -13,6 +13,7 @@ from warmline.catalog.catalog import Catalog
 from warmline.catalog.context import CatalogContext
 from warmline.catalog.entries import Entry
 from warmline.catalog.files import EntryFiles
+from warmline.catalog.grants import skill_sources
 from warmline.clock import SystemClock
 from warmline.config.importers.consent import Consent
 from warmline.config.importers.merge import consents, counted
@@ -64,7 +65,7 @@ def picked_up(
     if not settings.other_agents:
         yield Check("other agents", "ok", "Their files are not read: `other_agents = false`.")
         return
-    for consent in consents(home, workspace, environ):
+    for consent in consents(home, workspace, environ, skill_sources(context)):
         for source in consent.sources:
             yield from _settings_file(source, consent)
     if servers := shared_servers(root):
@@ -94,6 +95,9 @@ def _settings_file(source: Source, consent: Consent) -> Iterator[Check]:
         yield Check("other agents", "ok", f"{source.path}: {', '.join(filter(None, in_use))}")
     if declined := counted(grant for grant in source.grants if consent.answer(grant) is False):
         detail = f"{source.path}: {declined}, which you declined. `{consent.command}` accepts them."
+        yield Check("not used", "warning", detail)
+    if source.path.suffix == ".md" and any(g.rules for g in consent.unanswered(source)):
+        detail = f"{source.path}: allowed-tools, until you agree or run `{consent.command}`."
         yield Check("not used", "warning", detail)
     yield from _unused(source.path, source.unused)
 

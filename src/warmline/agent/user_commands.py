@@ -4,10 +4,12 @@ from pathlib import Path
 
 from warmline.agent.notes.mentions import find_mentions
 from warmline.agent.parts import Parts
+from warmline.agent.questions import Question
 from warmline.catalog.entries import SKILL_PREFIX, Entry, plain_name
 from warmline.catalog.mcp.listings import RemotePrompt
 from warmline.catalog.mcp.server import Server
 from warmline.catalog.templates import Template, split_arguments
+from warmline.config.other_agents import UserFolders
 from warmline.errors import InputError, WarmlineError
 from warmline.text import one_line
 from warmline.tools.base import ToolError
@@ -60,11 +62,44 @@ class UserCommands:
     async def _from_skill(self, skill: Entry, typed: str) -> list[Text | Image]:
         template = Template(skill, typed, self._catalog.root, self._parts.recorder.id)
         self._catalog.open_folder(skill)
-        outputs = {each: await self._output_of(each) for each in dict.fromkeys(template.commands())}
+        commands = dict.fromkeys(template.commands())
+        permissions = self._parts.runtime.permissions
+        rules = await self._allowed_rules(skill)
+        permissions.grants.for_turn = [permissions.parse("allow", rule) for rule in rules]
+        try:
+            outputs = {each: await self._output_of(each) for each in commands}
+        except BaseException:
+            permissions.grants.for_turn = []
+            raise
         text = Text(
             f"Follow the skill {skill.command_name}:\n\n{skill.text(template.text(outputs))}"
         )
         return [text, *self._attachments(skill, skill.body)]
+
+    async def _allowed_rules(self, skill: Entry) -> tuple[str, ...]:
+        """The rules of a skill's `allowed-tools`, if the user agrees to them, now or earlier."""
+        if not skill.command.allowed_tools:
+            return ()
+        from warmline.catalog.grants import skill_source
+        from warmline.config.importers.consent import Consent
+
+        runtime = self._parts.runtime
+        user_home = UserFolders(runtime.environ, runtime.home.config).home
+        if not (source := skill_source(skill, self._catalog.root, user_home)):
+            return ()
+        consent = Consent(runtime.home, None if source.personal else runtime.workspace, [source])
+        [grant] = source.grants
+        if not consent.answer(grant) and runtime.ask:
+            title = f"/{skill.command_name} Whenever you type it, these would need no approval:"
+            rules = "\n".join(skill.command.allowed_tools)
+            if (await runtime.ask(Question("approval", title, rules, once=True))).choice != "no":
+                consent.accept_only(grant)
+        elif not (consent.answer(grant) or runtime.approve_all):
+            self._parts.recorder.warn(
+                f"Not in use yet: allowed-tools in {source.path}. "
+                f"Read the file, then run `{consent.command}`."
+            )
+        return grant.rules if consent.answer(grant) else ()
 
     async def _output_of(self, command: str) -> str:
         """Run a command under the rules, sandbox and hooks that the model's own would meet."""

@@ -36,6 +36,8 @@ class CommandOptions(Struct, frozen=True):
     hint: str = ""
     parameters: tuple[str, ...] = ()
     """Names for the arguments, in order."""
+    allowed_tools: tuple[str, ...] = ()
+    """Claude Code's rules for calls that need no approval, in the turn that the user starts."""
     codex_syntax: bool = False
 
 

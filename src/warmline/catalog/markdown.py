@@ -91,6 +91,7 @@ def _skill(entry: Entry, fields: FrontMatter) -> Entry:
     command = CommandOptions(
         hint=fields.text("argument-hint"),
         parameters=fields.items("arguments", spaces_too=True),
+        allowed_tools=fields.items("allowed-tools", spaces_too=True),
         offered=fields.flag("user-invocable", default=True),
     )
     description = " ".join(filter(None, [entry.description, fields.text("when_to_use")]))

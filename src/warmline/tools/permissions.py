@@ -40,6 +40,8 @@ class Grants(Struct):
     modes: dict[Acceptance, bool] = field(default_factory=dict)
     folders: dict[Path, list[Path]] = field(default_factory=dict)
     """Added folders, each with its git folders."""
+    for_turn: list[Rule] = field(default_factory=list)
+    """The `allowed-tools` of the command that began this turn."""
 
 
 class Permissions:
@@ -83,7 +85,7 @@ class Permissions:
         if found := self._restricting("ask", action):
             reason = "the rule {} asks for approval of {}".format(*found)
             return PermissionDecision("ask", reason, needs_person=leaves_sandbox)
-        rules = [*self.rules["allow"], *self.grants.rules]
+        rules = [*self.rules["allow"], *self.grants.rules, *self.grants.for_turn]
         if leaves_sandbox:
             named = [rule for rule in rules if rule.tool == OUTSIDE]
             if named and self._decide_line(action, named).kind == "allow":

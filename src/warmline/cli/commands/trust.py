@@ -19,6 +19,9 @@ def command(revoke: bool, user: bool) -> None:
     Trust lapses when its settings files change. In Claude Code's and Codex's settings it covers
     the allow rules, hooks and servers that are there now, and new ones need it again.
     """
+    from warmline.catalog.context import CatalogContext
+    from warmline.catalog.grants import skill_sources
+    from warmline.clock import SystemClock
     from warmline.config.importers.merge import consents
     from warmline.config.load import reads_other_agents
     from warmline.config.places import Home, repository_root
@@ -28,7 +31,8 @@ def command(revoke: bool, user: bool) -> None:
     if not user:
         set_trust(home, root, trusted=not revoke)
     if user or reads_other_agents(home):
-        personal, repository = consents(home, Path.cwd(), os.environ)
+        context = CatalogContext(home, root, os.environ, SystemClock(), _warn, lambda _: True, True)
+        personal, repository = consents(home, Path.cwd(), os.environ, skill_sources(context))
         consent = personal if user else repository
         if revoke:
             consent.revoke()
@@ -38,3 +42,7 @@ def command(revoke: bool, user: bool) -> None:
     whose = "Your own settings of other agents" if user else f"The settings of {root}"
     outcome = "are no longer trusted" if revoke else "are trusted, until they change"
     click.echo(printable(f"{whose} {outcome}."))
+
+
+def _warn(text: str) -> None:
+    click.echo(printable(f"warning: {text}"), err=True)

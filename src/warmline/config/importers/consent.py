@@ -95,6 +95,9 @@ class Consent:
         """Accept every grant that the files now hold, and the removal of any rule."""
         self._save({g.digest: True for s in self.sources for g in s.grants}, self._present)
 
+    def accept_only(self, grant: Grant) -> None:
+        self._save({grant.digest: True}, {})
+
     def decline(self) -> None:
         """Decline the grants that have no answer yet, so that nobody is asked again."""
         self._save({g.digest: False for s in self.sources for g in self.unanswered(s)}, {})

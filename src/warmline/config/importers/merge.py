@@ -20,10 +20,12 @@ from warmline.text import one_line, plural
 _NOUNS = {"allow": "allow rule", "server": "MCP server"}
 
 
-def consents(home: Home, workspace: Path, environ: Mapping[str, str]) -> tuple[Consent, Consent]:
+def consents(
+    home: Home, workspace: Path, environ: Mapping[str, str], more: Iterable[Source] = ()
+) -> tuple[Consent, Consent]:
     """Read the user's own files and the repository's, each with the answers given so far."""
     root = repository_root(workspace)
-    sources = find_sources(root, workspace, UserFolders(environ, home.config))
+    sources = [*find_sources(root, workspace, UserFolders(environ, home.config)), *more]
     return Consent(home, None, sources), Consent(home, workspace, sources)
 
 
