@@ -1,13 +1,16 @@
+import asyncio
 import subprocess
 
 import pytest
 
-from tests.support.agents import CLAUDE, call, extends, split
+from tests.support.agents import CLAUDE, call, extends, split, until
+from tests.support.waits import hold, release
 from warmline.agent import questions
 from warmline.agent.notes.plans import is_plan
 from warmline.agent.rewind.points import rewind_points
 from warmline.agent.session_manager import SessionManager
-from warmline.lab.script import Answer
+from warmline.lab.script import Answer, Fault
+from warmline.tools.jobs import list_jobs
 from warmline.wire.messages import Text
 
 
@@ -124,3 +127,34 @@ async def test_an_answer_of_always_outlives_the_session(bench):
 )
 def test_only_a_plan_is_offered_for_approval(reply, expected):
     assert is_plan(reply) == expected
+
+
+@pytest.mark.parametrize("cause", ["finished", "killed", "interrupted", "resumed"])
+async def test_only_a_job_that_finishes_while_the_user_waits_is_worth_waking_for(bench, cause):
+    hold(bench.workspace)
+    start = call("shell", command="cat held", background=True)
+    bench.lab.script = [start, Fault(stream="hang") if cause == "interrupted" else Answer("Begun.")]
+    async with manager(bench) as sessions:
+        turn = asyncio.create_task(sessions.turn(Text("Build")))
+        await until(lambda: len(bench.lab.exchanges) == 2)
+        if cause == "interrupted":
+            turn.cancel()
+        await asyncio.wait([turn])
+        assert not sessions.should_wake
+        [job] = list_jobs(sessions.agent.parts.recorder.project_folder / "jobs")
+        await (job.kill() if cause == "killed" else release(bench.workspace))
+        await job.wait()
+        if cause == "resumed":
+            await sessions.fork()
+        assert sessions.should_wake == (cause == "finished")
+
+
+async def test_a_rewind_keeps_the_spend(bench):
+    bench.lab.script = [Answer("One."), Answer("Two.")]
+    async with manager(bench) as sessions:
+        await sessions.turn(Text("First"))
+        spent = sessions.agent.statement().total
+        await sessions.rewind(sessions.rewind_points()[0], None)
+        assert sessions.agent.statement().total == spent
+        await sessions.turn(Text("Again"))
+        assert sessions.agent.statement().total.calls == 2
