@@ -114,6 +114,12 @@ async def test_a_working_session(bench):
         assert editor.of(schema.UsageUpdate)[0].cost.amount > 0
         assert breaks(lab.exchanges) == []
 
+        lab.script = [call("write", path="AGENTS.md", content="Use tabs."), Answer("Wrote it.")]
+        await say(agent, session, "/init")
+        assert b"Write this repository's AGENTS.md" in bench.last.body
+        await say(agent, session, "/rewind conversation")
+        assert (bench.workspace / "AGENTS.md").exists()
+
         await say(agent, session, "/rewind 6")
         assert "value_1 = 1\n" in app.read_text()
         lab.script = [Answer("Afresh."), Answer("Loaded.")]

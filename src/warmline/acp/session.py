@@ -12,6 +12,7 @@ from warmline.acp.editor import Editor
 from warmline.acp.options import config_options, current_mode
 from warmline.agent.notes import plans
 from warmline.agent.options import Options, Services
+from warmline.agent.prompts import prompt
 from warmline.agent.questions import Answer, Question
 from warmline.agent.session_manager import SessionManager
 from warmline.config.places import Home
@@ -25,8 +26,9 @@ Stop = Literal["end_turn", "max_tokens", "refusal", "cancelled"]
 _STOPS: dict[str, Stop] = {"refused": "refusal", "cut_off": "max_tokens"}
 _COMMANDS = {
     "compact": "Replace the history with a summary now",
+    "init": "Write or improve this repository's AGENTS.md",
     "recover": "Go on without whatever the provider refuses",
-    "rewind": "Undo the last turn, or the last N, files and all",
+    "rewind": "Undo the last turn, or the last N; add `conversation` to keep the files",
 }
 
 
@@ -112,13 +114,15 @@ class EditorSession:
 
     async def _work(self, content: list[Text | Image]) -> Stop:
         match self._command_in(content):
-            case "rewind", count:
-                self.editor.send(updates.said(await self._rewind(count or "1")))
+            case "rewind", arguments:
+                self.editor.send(updates.said(await self._rewind(arguments.split())))
+            case "init", _:
+                return await self._converse(*content, Text(prompt("init")))
             case "compact", _:
                 self.editor.send(updates.said(await self.sessions.compact(self._agreed)))
-            case "recover", prompt:
+            case "recover", typed:
                 self.sessions.agent.allow_recovery()
-                return await self._converse(*([Text(prompt)] if prompt else []), *content[1:])
+                return await self._converse(*([Text(typed)] if typed else []), *content[1:])
             case str(name), arguments:
                 expansion = await self.sessions.agent.expand_command(name, arguments)
                 return await self._converse(*content, *expansion or ())
@@ -152,14 +156,15 @@ class EditorSession:
             )
         )
 
-    async def _rewind(self, count: str) -> str:
+    async def _rewind(self, words: list[str]) -> str:
+        count = " ".join(word for word in words if word != "conversation") or "1"
         points = self.sessions.rewind_points()
         if not (count.isdecimal() and 0 < int(count) <= len(points)):
             raise InputError(
                 f"/rewind takes a number of turns, and this session has {len(points)} to undo."
             )
         point = points[-int(count)]
-        files = await self.sessions.files_to_rewind(point)
+        files = None if "conversation" in words else await self.sessions.files_to_rewind(point)
         edited = ", ".join(files.also_edited) if files else ""
         if edited and not await self._agreed(f"Overwrite your own edits to {edited}?"):
             return "Nothing was rewound."
