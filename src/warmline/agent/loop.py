@@ -41,7 +41,8 @@ class Loop:
             self._append_message(content)
         elif not parts.conversation.history.awaits_reply:
             raise InputError("This session has nothing left to finish. Give it a prompt.")
-        if parts.scope.kind != "subagent":
+        # A turn that a job started goes on counting from the user's last message.
+        if content and parts.scope.kind != "subagent":
             parts.steps.restart()
         self._working = True
         try:
