@@ -211,14 +211,14 @@ class Terminal:
 
     def _leave(self) -> None:
         # Work that has not stopped when asked must not keep the user from leaving.
-        for task in self._tasks:
+        for task in self._tasks - {asyncio.current_task()}:
             task.cancel()
         self._waiting = []
         self._leaving = True
         self._has_work.set()
 
     def _give_back(self, unsent: list[str]) -> None:
-        """To the input line, for the user to send again or not."""
+        """Put unsent lines back in the input, for the user to send again or not."""
         if unsent:
             self._screen.set_input("\n".join([*unsent, self._screen.input.text]).strip())
 
