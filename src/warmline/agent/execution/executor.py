@@ -65,7 +65,7 @@ class Executor:
         self._authoriser = Authoriser(runtime, recorder, lambda: awaiting("approval"), subagent)
 
     async def run(self, calls: Sequence[ToolCall], *, cut_off: bool) -> None:
-        """`cut_off` says that the reply hit the output limit, so its last call may be partial."""
+        """Run a reply's calls. If it was `cut_off` by the output limit, the last may be partial."""
         for concurrent, group in groupby(calls, lambda call: traits_of(call.name).concurrent):
             for batch in [list(group)] if concurrent else [[call] for call in group]:
                 try:
@@ -88,7 +88,7 @@ class Executor:
         return self._admission.output((await action.run()).text).strip()
 
     def close_open_calls(self, cause: str) -> None:
-        """A provider accepts no history in which a call lacks its result."""
+        """Give each open call an error result, as providers refuse a call that has none."""
         conversation = self._recorder.conversation
         if conversation.history.open_calls:
             recover_replacements(self._context().journals_folder)

@@ -109,7 +109,7 @@ class Subagents:
         return Action("agent", "read", f"{wanted.role}: {wanted.task}", run)
 
     async def ask_aside(self, question: str) -> ToolOutcome:
-        """A question answered by a read-only fork, of which the parent's history learns nothing."""
+        """Answer a question in a read-only fork, which leaves the parent's history alone."""
         task = f"A side question from the user. Answer it briefly, and do nothing else:\n{question}"
         wanted = _Arguments(task, "explore", fork=self._recorder.conversation.steps > 0)
         self._siblings = {}
@@ -195,7 +195,7 @@ class Subagents:
         return self._log(opening, scope, inherited=0)
 
     def _forked_log(self, scope: AgentScope) -> SessionLog:
-        """Up to the parent's last reply. The route comes along, and with it the lifetime."""
+        """Copy the parent's log up to its last reply, with its route and cache lifetime."""
         logged = self._recorder.log.events
         end = 1 + max(
             index

@@ -1,4 +1,4 @@
-"""The tools of a session, and the surroundings that they run in."""
+"""Builds a session's head, its tools, and the context that they run in."""
 
 from itertools import chain
 
@@ -26,7 +26,7 @@ from warmline.wire.request import Head, ToolSpec
 
 
 def new_start(runtime: Runtime, route: Route, effort: str | None) -> Started:
-    """Only the tools, the prompt file and what the repository holds go into the head."""
+    """A session's first event. Its head has only the tools, prompt and repository's text."""
     strategy = runtime.strategy
     instructions = runtime.redact(session_instructions(runtime).project_tier())
     project = "\n\n".join(filter(None, [instructions, runtime.redact(strategy.project_text())]))
@@ -57,7 +57,7 @@ def session_tools(
     background: Background,
     budget: Budget,
 ) -> dict[str, Tool]:
-    """A function that came after the head was frozen cannot join it, and is reached by `use`."""
+    """The callable tools, by name. One added after the head was frozen is reached by `use`."""
     if only := runtime.strategy.tools:
         return {tool.spec.name: tool for tool in (*runtime.extra_tools, *only)}
     declared = {spec.name for spec in recorder.conversation.head.tools}
