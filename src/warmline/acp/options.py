@@ -45,7 +45,7 @@ def config_options(agent: Agent) -> list[Any]:
     ]
     options = [
         _picker("mode", "mode", current_mode(agent), modes),
-        _picker("model", "model", status.route.model, _named(agent.model_choices(()))),
+        _picker("model", "model", status.route.model, _named(agent.model_choices())),
     ]
     if status.efforts:
         efforts = status.efforts if status.effort else (_SERVERS_OWN_EFFORT, *status.efforts)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Literal
 
 from msgspec.structs import replace
 
+from warmline.agent import known_models
 from warmline.agent.access import Access
 from warmline.agent.costs.ledger import Statement
 from warmline.agent.loop import Loop, Message
@@ -16,7 +17,6 @@ from warmline.agent.result import ENDINGS, Ending, Result
 from warmline.agent.shared_prefix import SharedPrefix
 from warmline.agent.status import NextRequest, Status, current_status, next_request
 from warmline.cache.folding import FoldSetting
-from warmline.cache.rules import providers
 from warmline.catalog.catalog import Catalog
 from warmline.config.settings import Settings
 from warmline.session.events import LoggedEvent, Replied, UserMessage
@@ -24,6 +24,7 @@ from warmline.session.store import fork_log
 from warmline.tools.base import ToolOutcome
 from warmline.tools.sandbox import why_unavailable
 from warmline.tools.shell import Shell
+from warmline.transport.providers.registry import Endpoints
 from warmline.wire.messages import AssistantTurn, Image, Text
 
 if TYPE_CHECKING:
@@ -182,18 +183,18 @@ class Agent:
         self._loop.require_idle()
         switching.switch_effort(self.parts.recorder, self.parts.client, effort)
 
-    def model_choices(self, usual: Sequence[str]) -> list[str]:
-        """The model in use, those of the settings, then any of `usual` whose key is set."""
-        runtime, current = self.parts.runtime, self.parts.conversation.route.model
-        settings = runtime.settings
-        configured = [name for name in settings.models if name.partition("/")[0] in providers()]
-        keyed = [name for name in usual if runtime.endpoints.of(name).has_own_credential()]
-        return list(dict.fromkeys([current, settings.model or current, *configured, *keyed]))
+    @property
+    def endpoints(self) -> Endpoints:
+        """The user's providers, for a front end that finds a model or asks for a key."""
+        return self.parts.runtime.endpoints
+
+    def model_choices(self) -> list[str]:
+        return known_models.model_choices(self.endpoints, self.parts.conversation.route.model)
 
     def model_warning(self, model: str) -> str | None:
         """Check a model's key, and say what switching would cost if that is worth a question."""
         client = self.parts.client
-        self.parts.runtime.endpoints.of(model).check()
+        self.endpoints.of(model).check()
         return switching.break_warning(client, "Switching model", client.prepare().tokens, model)
 
     def set_model(self, model: str, base_url: str | None = None) -> None:

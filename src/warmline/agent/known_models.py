@@ -45,6 +45,19 @@ def usual_models(endpoints: Endpoints) -> list[str]:
     return list(dict.fromkeys([*own, *usual]))
 
 
+def model_choices(endpoints: Endpoints, current: str) -> list[str]:
+    """For a picker: the model in use, those of the settings, and the usual ones that are ready."""
+    settings, provider = endpoints.user.settings, current.partition("/")[0]
+    ready = {provider, *(name for name in providers() if is_ready(endpoints, name))}
+    choices = [current]
+    for model in usual_models(endpoints):
+        if model == settings.model or model in settings.models:
+            choices.append(model)
+        elif model.partition("/")[0] in ready:
+            choices.append(endpoints.of(model).in_region_of(model, current))
+    return list(dict.fromkeys(choices))
+
+
 def search_models(endpoints: Endpoints, query: str) -> list[str]:
     """Every known model whose name has all the words: the usual ones, then the newest first."""
     words = _plain(query).split()

@@ -20,8 +20,7 @@ from warmline.agent.options import Options, Services
 from warmline.agent.questions import Answer, Question
 from warmline.agent.result import Ending
 from warmline.agent.session_manager import SessionManager
-from warmline.config.load import load_settings
-from warmline.config.places import Home, repository_root
+from warmline.config.places import Home
 from warmline.errors import InputError, WarmlineError
 from warmline.session.store import project_folder
 from warmline.storage import write_private
@@ -32,7 +31,7 @@ from warmline.terminal.commands.base import CommandContext, all_commands
 from warmline.terminal.commands.general import toggle_mode
 from warmline.terminal.commands.sessions import recap
 from warmline.terminal.completion import InputCompleter
-from warmline.terminal.models import choose_first_model
+from warmline.terminal.models import set_up_model
 from warmline.terminal.notifications import notification
 from warmline.terminal.painting import plain
 from warmline.terminal.screen import Screen
@@ -58,15 +57,13 @@ async def run_terminal(options: Options, prompt: str | None, *, pick: bool) -> N
         asyncio.get_running_loop().add_signal_handler(number, task.cancel)
     async with screen.shown():
         screen.on_leave = task.cancel
-        root = repository_root(options.workspace)
         await setup.ask_about_trust(screen, home, options.workspace.resolve())
         if pick:
             if not (picked := await setup.pick_session(screen, home, options.workspace)):
                 return
             options = replace(options, resume=picked)
-        has_model = options.model or load_settings(home, root, os.environ, lambda _: None).model
-        if not (has_model or options.resumes):
-            await choose_first_model(screen, home)
+        if not options.resumes:
+            await set_up_model(screen, options)
         await Terminal(screen, options).run(prompt)
 
 

@@ -97,7 +97,11 @@ def _sign_in(
     import asyncio
     from urllib.parse import urlsplit
 
-    from warmline.transport.credentials.browser_sign_in import open_browser, sign_in_with_browser
+    from warmline.transport.credentials.browser_sign_in import (
+        has_browser,
+        open_browser,
+        sign_in_with_browser,
+    )
     from warmline.transport.credentials.sign_in import ISSUER
     from warmline.transport.endpoint import checked_url
 
@@ -107,7 +111,7 @@ def _sign_in(
 
     def show(url: str) -> None:
         click.echo(f"Sign in at this address, in a browser on this machine:\n{url}", err=True)
-        if not no_browser:
+        if has_browser() and not no_browser:
             open_browser(url)
 
     return asyncio.run(

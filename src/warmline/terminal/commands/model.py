@@ -2,15 +2,17 @@
 
 from warmline.errors import InputError
 from warmline.terminal.commands.base import CommandContext, command
-from warmline.terminal.models import pick_model
+from warmline.terminal.models import ask_for_credential, pick_model
 
 
-@command("model", "Pick a model, or switch to PROVIDER/NAME", takes_text=True)
-async def switch_model(context: CommandContext, model: str) -> None:
-    agent = context.agent
-    model = model or await pick_model(context.screen, agent)
-    if model != agent.status().route.model and await context.confirm(agent.model_warning(model)):
-        agent.set_model(model)
+@command("model", "Pick a model, or find one by a word such as opus", takes_text=True)
+async def switch_model(context: CommandContext, query: str) -> None:
+    agent, screen = context.agent, context.screen
+    current = agent.status().route.model
+    if (model := await pick_model(screen, agent.endpoints, current, query)) != current:
+        await ask_for_credential(screen, agent.endpoints.of(model))
+        if await context.confirm(agent.model_warning(model)):
+            agent.set_model(model)
     context.view.say(f"The model is {agent.status().route.model}.")
 
 

@@ -83,11 +83,15 @@ async def sign_in_with_browser(
     return account, sign_in.save_grant(user, registration, grant)
 
 
+def has_browser() -> bool:
+    """Without a display, Python would start a text browser in this terminal."""
+    variables = ("BROWSER", "DISPLAY", "WAYLAND_DISPLAY")
+    return sys.platform == "darwin" or any(map(os.environ.get, variables))
+
+
 def open_browser(url: str) -> None:
-    # Without a display, Python would start a text browser in this terminal.
-    if sys.platform == "darwin" or os.environ.keys() & {"BROWSER", "DISPLAY", "WAYLAND_DISPLAY"}:
-        # Some browsers do not return until they are closed.
-        threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
+    # Some browsers do not return until they are closed.
+    threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
 
 
 async def _authorise(
