@@ -74,6 +74,7 @@ class Loop:
                 replied = await self._step()
             except ProviderError as error:
                 replied = await parts.recovery.reply_despite(error)
+                parts.keeper.pick_up()
             reply = AssistantTurn(replied.parts)
             self.last_words = reply.text
             if reply.calls:
