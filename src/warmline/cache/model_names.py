@@ -7,18 +7,13 @@ import re
 from functools import lru_cache
 
 from warmline.cache.rules import SELF_HOSTED, providers
+from warmline.wire.dialects.registry import DIALECTS
 
 _MAKERS = {
     "anthropic": r"claude-",
     "openai": r"gpt-(?!oss)|codex-|o\d",
     "gemini": r"gemini-",
     "deepseek": r"deepseek-",
-}
-_USUAL_PROVIDERS = {
-    "anthropic": "anthropic",
-    "responses": "openai",
-    "gemini": "gemini",
-    "converse": "anthropic",
 }
 # Bedrock writes us.anthropic.claude-sonnet-5-5-v1:0, alone or at the end of an ARN. Vertex writes
 # claude-sonnet-5-5@20260801, and Gemini models/gemini-3-pro.
@@ -56,7 +51,7 @@ def resolve_model(name: str | None, provider: str | None = None, dialect: str | 
             return f"{route}/{_VERSION_FIRST.sub(_family_first, match[1])}"
     if prefix in providers() and not dialect:
         return name
-    return f"{_USUAL_PROVIDERS.get(dialect or '', 'chat')}/{name}"
+    return f"{DIALECTS[dialect].usual_provider if dialect in DIALECTS else 'chat'}/{name}"
 
 
 def plain_name(name: str) -> str:
