@@ -66,3 +66,16 @@ def percent(part: float, whole: float = 1) -> str:
 
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def file_size(size: float) -> str:
+    for unit, name in ((1e9, "GB"), (1e6, "MB"), (1e3, "kB")):
+        if size >= unit * 0.9995:
+            return f"{size / unit:.3g} {name}"
+    return f"{size:.0f} B"
+
+
+def some_of(names: list[str], most: int = 3) -> str:
+    """The first few names, and how many more there are."""
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return valid_text(", ".join(names[:most])) + more

@@ -47,7 +47,7 @@ async def test_rewind_undoes_the_agents_changes_alone_and_reads_the_old_prefix(b
         (repo / "mine.txt").write_text("the user's file")
         _, point = rewind_points(sessions.agent.parts.recorder.log.events)
         files = await sessions.files_to_rewind(point)
-        assert (point.prompt, files.also_edited) == ("second", ["app.py"])
+        assert (point.prompt, list(files.at_risk)) == ("second", ["app.py"])
         await sessions.rewind(point, files)
         await sessions.turn(Text("instead"))
     assert {path.name for path in repo.iterdir()} == {
@@ -90,7 +90,7 @@ async def test_rewind_spares_ignored_files_and_names_those_it_cannot_restore(ben
         [point] = rewind_points(sessions.agent.parts.recorder.log.events)
         files = await sessions.files_to_rewind(point)
         await sessions.rewind(point, files)
-    assert files.beyond_reach == ["a.log"]
+    assert list(files.not_restored) == ["a.log"]
     assert (repo / "local.env").read_text() == "precious"
     assert (repo / ".gitignore").read_text() == "local.env\n*.log\n"
 

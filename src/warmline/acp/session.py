@@ -14,6 +14,7 @@ from warmline.agent.notes import plans
 from warmline.agent.options import Options, Services
 from warmline.agent.prompts import prompt
 from warmline.agent.questions import Answer, Question
+from warmline.agent.rewind.plan import by_reason
 from warmline.agent.session_manager import SessionManager
 from warmline.config.places import Home
 from warmline.errors import InputError
@@ -165,17 +166,17 @@ class EditorSession:
             )
         point = points[-int(count)]
         files = None if "conversation" in words else await self.sessions.files_to_rewind(point)
-        edited = ", ".join(files.also_edited) if files else ""
-        if edited and not await self._agreed(f"Overwrite your own edits to {edited}?"):
+        risks = ". ".join(by_reason(files.at_risk)) if files else ""
+        if risks and not await self._agreed(f"Rewinding could lose work. {risks}. Go on?"):
             return "Nothing was rewound."
-        await self.sessions.rewind(point, files)
+        restored = await self.sessions.rewind(point, files)
         set_alias(self._home, self.id, self.sessions.agent.id)
         self.report_options()
-        restored = plural(len(files.paths) if files else 0, "file")
-        said = f"Rewound {plural(int(count), 'turn')} and {restored}."
-        if files and files.beyond_reach:
-            return f"{said} Not restored, as git ignores them: {', '.join(files.beyond_reach)}"
-        return said
+        turns = plural(int(count), "turn")
+        if restored is None:
+            return f"Rewound {turns} and left the files."
+        kept = [f"The files that it replaced are in {restored.kept_in}"] * bool(restored.kept_in)
+        return "\n\n".join([f"Rewound {turns} and {restored.summary}.", *kept, *restored.warnings])
 
     async def _agreed(self, title: str) -> bool:
         return (await self._ask(Question("approval", title))).choice == "yes"

@@ -13,8 +13,10 @@ from warmline.agent.notes.plans import is_plan
 from warmline.agent.notes.state import note
 from warmline.agent.options import Options, Services
 from warmline.agent.result import Ending
-from warmline.agent.rewind.points import FileRewind, RewindPoint, file_rewind, rewind_points
-from warmline.agent.rewind.snapshots import Snapshots
+from warmline.agent.rewind.plan import FileRewind, plan_rewind
+from warmline.agent.rewind.points import RewindPoint, rewind_points
+from warmline.agent.rewind.restore import Restored, restore
+from warmline.agent.rewind.snapshots import PrunedError, Snapshots
 from warmline.config.places import Home, git_folders, repository_root
 from warmline.config.settings import SandboxSettings
 from warmline.errors import InputError, WarmlineError
@@ -147,14 +149,18 @@ class SessionManager:
 
     async def files_to_rewind(self, point: RewindPoint) -> FileRewind | None:
         """None where there are no snapshots, as outside a git repository."""
-        return await file_rewind(
-            self._snapshots, self.agent.parts.recorder.log.events[point.events :]
-        )
+        recorder = self.agent.parts.recorder
+        try:
+            return await plan_rewind(self._snapshots, recorder.log.events[point.events :])
+        except PrunedError as error:
+            recorder.warn(str(error))
+            return None
 
-    async def rewind(self, point: RewindPoint, files: FileRewind | None) -> None:
-        if files:
-            await self._snapshots.restore(files.tree, files.now, files.paths)
+    async def rewind(self, point: RewindPoint, files: FileRewind | None) -> Restored | None:
+        """Ask about `files.at_risk` first, or pass `files.sparing()`."""
+        restored = await restore(self._snapshots, files) if files else None
         await self.fork(point.events)
+        return restored
 
     async def diff(self) -> str | None:
         """All that changed since the session's first turn; None without snapshots."""
@@ -179,7 +185,7 @@ class SessionManager:
     def _snapshots(self) -> Snapshots:
         recorder = self.agent.parts.recorder
         store = recorder.project_folder / "snapshots"
-        return Snapshots(self._root, store, recorder.id, self._services.environ)
+        return Snapshots(self._root, store, self._services.environ, recorder.warn)
 
     def _summarisable_agent(self) -> Agent:
         if not self.agent.parts.checkpoints.possible:

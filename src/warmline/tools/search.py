@@ -10,7 +10,7 @@ from typing import Annotated, TypeAlias
 
 from msgspec import Meta, Struct
 
-from warmline.text import plural
+from warmline.text import plural, some_of
 from warmline.tools.arguments import parse_arguments
 from warmline.tools.base import Action, ToolContext, ToolError, ToolOutcome, tool_spec
 from warmline.tools.finding import Finder, Line
@@ -23,7 +23,6 @@ Matcher: TypeAlias = Callable[[str], bool]
 
 _MOST_RESULTS = 200
 _MOST_LINES = 1_000
-_MOST_NAMED = 3
 _MOST_CONTEXT = 100
 _LONGEST_MATCH = 300
 _BEFORE_MATCH = 100
@@ -178,9 +177,7 @@ class _Scope:
 
     def note(self, what: str, names: Collection[str]) -> None:
         if names:
-            some = ", ".join(map(self.shown, sorted(names)[:_MOST_NAMED]))
-            more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
-            self._notes.append(f"[{what}: {some}{more}.]")
+            self._notes.append(f"[{what}: {some_of([*map(self.shown, sorted(names))])}.]")
 
     def note_links(self, links: Iterable[str], searched: Collection[str]) -> None:
         """Those whose targets were covered anyway are not worth a word."""

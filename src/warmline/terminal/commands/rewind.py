@@ -1,13 +1,18 @@
 """/rewind and /diff, which work from the snapshots taken around each turn."""
 
+from warmline.agent.rewind.plan import by_reason
 from warmline.errors import InputError
 from warmline.terminal import painting
 from warmline.terminal.commands.base import CommandContext, command
-from warmline.text import plural
 
 _FILES_TOO = "Files go back too. To keep them, use `/rewind conversation`."
 _FILES_STAY = "Only the conversation goes back. Files stay as they are."
-_EDITED = ("Cancel", "Rewind the conversation, and leave all files", "Overwrite my edits")
+_AT_RISK = (
+    "Cancel",
+    "Keep these files, and rewind the rest",
+    "Rewind these too",
+    "Rewind the conversation, and leave all files",
+)
 
 
 @command(
@@ -27,19 +32,23 @@ async def rewind(context: CommandContext, what: str) -> None:
         return
     point = points[choice]
     files = None if what else await sessions.files_to_rewind(point)
-    if files and files.also_edited:
-        warning = painting.plain(f"You also edited: {', '.join(files.also_edited)}", "yellow")
-        match await screen.choose("Rewinding would undo your own edits.", _EDITED, warning):
+    if files and files.at_risk:
+        warning = painting.plain("\n".join(by_reason(files.at_risk)), "yellow")
+        match await screen.choose("Rewinding could lose work.", _AT_RISK, warning):
             case None | 0:
                 return
             case 1:
+                files = files.sparing()
+            case 3:
                 files = None
     original = context.agent.id
-    await sessions.rewind(point, files)
-    restored = f"restored {plural(len(files.paths), 'file')}" if files else "left the files"
-    view.say(f"Rewound, and {restored}. The later turns are kept in session {original}.")
-    if files and files.beyond_reach:
-        view.say(f"Not restored, as git ignores them: {', '.join(files.beyond_reach)}", "yellow")
+    restored = await sessions.rewind(point, files)
+    summary = restored.summary if restored else "left the files"
+    view.say(f"Rewound, and {summary}. The later turns are kept in session {original}.")
+    if restored and restored.kept_in:
+        view.say(f"The files that it replaced are in {restored.kept_in}")
+    for line in restored.warnings if restored else ():
+        view.say(line, "yellow")
     screen.set_input(point.prompt)
 
 
