@@ -151,9 +151,13 @@ def git_invocation(folder: Path, environ: Mapping[str, str], *arguments: str) ->
     return _invocation(folder, environ, arguments, programs)
 
 
-def configured_programs(folder: Path, environ: Mapping[str, str]) -> list[ConfiguredProgram]:
+def configured_programs(
+    folder: Path, environ: Mapping[str, str], seconds: float = _SECONDS
+) -> list[ConfiguredProgram]:
     """The programs that an ordinary git may start in a folder, apart from hooks and Git LFS."""
-    return _parse_programs(git_sync(folder, environ, *_LIST_PROGRAMS, ok_codes=(0, 1)))
+    return _parse_programs(
+        git_sync(folder, environ, *_LIST_PROGRAMS, ok_codes=(0, 1), seconds=seconds)
+    )
 
 
 async def linked_repositories(folder: Path, environ: Mapping[str, str]) -> set[str]:

@@ -1,5 +1,7 @@
 """Commands that only look run unasked, and see no more than `read` would show."""
 
+import os
+
 import pytest
 
 from warmline.config.settings import PermissionRules
@@ -44,7 +46,7 @@ def test_everyday_looks_are_not_asked_about(either):
 
 
 def test_writing_running_and_looking_outside_are_asked_about(either):
-    either.put("odd/--pre=x", "")
+    os.mkfifo(either.put("odd/--pre=x", "").with_name("pipe"))
     commands = [
         *("cat ../private", "cat links/out", "cat links/o*", "ls links/up", "cat ~/x", "ls /"),
         *("cd ..; ls", "cd missing; cat ../private", "cd links/up/work && ls", "cd; ls"),
@@ -55,6 +57,7 @@ def test_writing_running_and_looking_outside_are_asked_about(either):
         *("find . -delete", "find . -exec a ';'", "sed -i 1d a", "sed -n '1w x' a", "tail -f a"),
         *("git diff --output=x", "git -c a=b log", "git branch new", "git tag v1", "git stash"),
         *("git branch --format --list new", "git grep -Oa b", "./ls", "A=1 ls", "ls > x"),
+        *("tree -Io a b", "cat odd/pipe", "ls | rg a </dev/null"),
     ]
     assert unasked(make_repository(either), commands) == []
 
@@ -68,6 +71,7 @@ def test_no_look_gets_round_a_read_rule(boxed, accept_sandboxed):
     commands = [
         *("cat .env", "cat .e*", "cd src && head ../.env", "grep -r secret", "rg -uu secret"),
         *("rg -g '.e*' secret", "git show HEAD:keys/a.pem", "git log -p", "git diff --cached"),
+        *("rg secret -g '.e*'", "grep -r secret -A 1"),
         "python3 -c 'print(open(\".env\").read())'",
     ]
     rules = {"deny": ("read(.env)", "read(*.pem)"), "accept_sandboxed": accept_sandboxed}

@@ -9,6 +9,7 @@ import os
 import re
 import shutil
 import subprocess
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
@@ -24,9 +25,9 @@ from warmline.untrusted import find_program
 
 # Past these limits a question is quicker than finding out.
 _MOST_COMMANDS = 20
-_MOST_FILES = 20_000
+_MOST_MATCHES = 5_000
 _MOST_WILDCARD_LEVELS = 4
-_SECONDS = 2
+_SECONDS = 3
 _BUILT_INS = ("echo", "false", "pwd", "true")
 # Each makes bash or a program do more than the command says.
 _SURPRISING_VARIABLES = ("BASHOPTS", "CDPATH", "GIT_DIR", "GIT_WORK_TREE", "GLOBIGNORE")
@@ -68,6 +69,7 @@ def _scrutinised(commands: Sequence[Command], context: ToolContext, is_contained
     # A `cd` can fail or be skipped, so a command is checked in each folder that it may run in.
     current, visited = {context.workspace}, {context.workspace}
     looks, meets_read_rule, is_lost = [], False, False
+    deadline = time.monotonic() + _SECONDS
     for command in commands:
         if command.before not in ("&&", "|", "|&"):
             current = set(visited)
@@ -83,11 +85,14 @@ def _scrutinised(commands: Sequence[Command], context: ToolContext, is_contained
                 visited |= targets
             else:
                 for folder in current:
+                    if time.monotonic() > deadline:
+                        raise TimeoutError
                     _check(command, folder, context, is_contained)
             looks.append(True)
         except (_DoesMoreError, WarmlineError, OSError, subprocess.SubprocessError) as error:
             looks.append(False)
-            meets_read_rule |= isinstance(error, _RestrictedError)
+            # A check that could not be finished has not cleared the command.
+            meets_read_rule |= context.has_read_rules and type(error) is not _DoesMoreError
             is_lost |= program in ("builtin", "cd", "command", "eval", "popd", "pushd")
     return Scrutiny(tuple(looks), meets_read_rule)
 
@@ -112,11 +117,13 @@ def _check(command: Command, folder: Path, context: ToolContext, is_contained: b
         raise _DoesMoreError
     arguments = [each for word in command.words[1:] for each in _expanded(word, folder, context)]
     reads = what_it_reads(program, arguments)
-    if reads is None or not _is_genuine(program, context):
+    if reads is None or not _is_genuine(program, folder, context):
         raise _DoesMoreError
     if reads.git_folder is not None:
         folder = _allowed_path(folder, reads.git_folder, context)
     paths = [_allowed_path(folder, name, context) for name in reads.paths]
+    for name in reads.late_values:
+        _allowed_path(folder, name, context)
     if reads.git_folder is not None:
         _check_git(reads, folder, paths, context, is_contained)
     elif program == "diff" and any(path.is_dir() for path in paths):
@@ -128,14 +135,13 @@ def _check(command: Command, folder: Path, context: ToolContext, is_contained: b
             _require_readable(_searched(reads, folder, paths or [folder], context), context)
 
 
-def _is_genuine(program: str, context: ToolContext) -> bool:
+def _is_genuine(program: str, folder: Path, context: ToolContext) -> bool:
     """Whether bash will find the program that Warmline would, and not one in `.venv/bin`."""
-    if program in _BUILT_INS:
-        return True
-    folders = context.environ.get("PATH", os.defpath).split(os.pathsep)
-    found = shutil.which(program, path=os.pathsep.join(folders))
-    is_anchored = all(folder.startswith("/") for folder in folders)
-    return is_anchored and found == find_program(program, context.environ, context.workspace)
+    entries = context.environ.get("PATH", os.defpath).split(os.pathsep)
+    path = os.pathsep.join(str(folder / os.path.expanduser(entry)) for entry in entries)  # noqa: PTH111
+    found = shutil.which(program, path=path)
+    genuine = find_program(program, context.environ, context.workspace)
+    return program in _BUILT_INS or (found and Path(found)) == (genuine and Path(genuine))
 
 
 def _expanded(word: Word, folder: Path, context: ToolContext) -> list[str]:
@@ -148,8 +154,8 @@ def _expanded(word: Word, folder: Path, context: ToolContext) -> list[str]:
     if len(levels) > _MOST_WILDCARD_LEVELS or any(re.match(r".*\?|\.+\*", each) for each in levels):
         raise _DoesMoreError
     _allowed_path(folder, re.split(r"[^/]*[*?]", word.text)[0], context)
-    matches = list(islice(glob.iglob(word.pattern, root_dir=folder), _MOST_FILES))  # noqa: PTH207
-    if len(matches) == _MOST_FILES or any(name.startswith("-") for name in matches):
+    matches = list(islice(glob.iglob(word.pattern, root_dir=folder), _MOST_MATCHES))  # noqa: PTH207
+    if len(matches) == _MOST_MATCHES or any(name.startswith("-") for name in matches):
         raise _DoesMoreError
     for name in matches:
         _allowed_path(folder, name, context)
@@ -163,14 +169,17 @@ def _resolved(folder: Path, name: str) -> Path:
 def _allowed_path(folder: Path, name: str, context: ToolContext) -> Path:
     path = _resolved(folder, name)
     _require_readable([path], context)
-    if not is_within_reach(path, context):
+    # To read a pipe or a device is to change it.
+    is_special = os.path.exists(path) and not (path.is_file() or path.is_dir())  # noqa: PTH110
+    if is_special or not is_within_reach(path, context):
         raise _DoesMoreError
     return path
 
 
 def _require_readable(paths: Iterable[Path], context: ToolContext) -> None:
-    for count, path in enumerate(paths):
-        if count > _MOST_FILES or not context.may_read(path):
+    deadline = time.monotonic() + _SECONDS
+    for path in paths:
+        if time.monotonic() > deadline or not context.may_read(path):
             raise _RestrictedError
 
 
@@ -222,7 +231,7 @@ def _check_git(
 
 def _may_run_programs(root: Path, context: ToolContext, is_contained: bool) -> bool:
     """Inside the sandbox only the repository's own count: they could print a restricted file."""
-    for key, command, is_users in configured_programs(root, context.environ):
+    for key, command, is_users in configured_programs(root, context.environ, _SECONDS):
         is_trusted = is_users and (is_contained or key.startswith("gpg."))
         if not is_trusted and (key, command) != ("core.fsmonitor", "true"):
             return True
@@ -237,6 +246,7 @@ def _may_run_programs(root: Path, context: ToolContext, is_contained: bool) -> b
         settings
         or os.path.lexists(root / hooks / "post-index-change")
         or context.environ.get("GIT_EXTERNAL_DIFF")
+        or not all(_is_genuine(name, root, context) for name in ("git-lfs", "gpg", "ssh-keygen"))
         or any(
             entry.startswith("160000") and (root / entry.partition("\t")[2] / ".git").exists()
             for entry in _git(root, context, "ls-files", "--stage", "-z")

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 
 class Reads(Struct, frozen=True):
@@ -19,6 +20,8 @@ class Reads(Struct, frozen=True):
     """How it reaches the content of files that it does not name."""
     filters: Sequence[str] = ()
     """The options by which `rg` chooses files."""
+    late_values: Sequence[str] = ()
+    """Options' values that follow an operand. On macOS options end there, so these are opened."""
     git_folder: str | None = None
     """For git: where it starts."""
 
@@ -121,9 +124,19 @@ def what_it_reads(program: str, arguments: Sequence[str]) -> Reads | None:
         return _git(arguments)
     if program == "find":
         return _find(arguments)
+    if program == "tree" and any(re.match(r"-\w*[ILP].*\D", each) for each in arguments):
+        # It reads the letters after these as more options, not as a value.
+        return None
     if program not in _SYNTAX or not (parsed := _split_options(_SYNTAX[program], arguments)):
         return None
-    options, operands = parsed
+    options, operands, late_values = parsed
+    reads = _operands_read(program, options, operands)
+    return reads and replace(reads, late_values=late_values)
+
+
+def _operands_read(
+    program: str, options: list[tuple[str, str]], operands: list[str]
+) -> Reads | None:
     names = {name for name, _ in options}
     if program in ("grep", "rg"):
         paths = operands if names & {"-e", "--regexp", "--files"} else operands[1:]
@@ -133,25 +146,23 @@ def what_it_reads(program: str, arguments: Sequence[str]) -> Reads | None:
         return Reads(paths, "" if "--files" in names else "rg", filters)
     if program == "sed":
         return Reads(operands[1:]) if operands and _PRINT_LINES.fullmatch(operands[0]) else None
-    if program == "uniq" and len(operands) > 1:
-        # The second is where it writes.
-        return None
-    return Reads(operands)
+    # The second operand of uniq is where it writes.
+    return None if program == "uniq" and len(operands) > 1 else Reads(operands)
 
 
 def _split_options(
     syntax: _Syntax, arguments: Sequence[str]
-) -> tuple[list[tuple[str, str]], list[str]] | None:
-    """Each option with its value as it would be attached, and the operands."""
+) -> tuple[list[tuple[str, str]], list[str], list[str]] | None:
+    """Each option with its value as it would be attached, the operands, and the late values."""
     options: list[tuple[str, str]] = []
     operands: list[str] = []
+    late_values: list[str] = []
     rest = iter(arguments)
 
     def next_value() -> str:
         value = next(rest, "")
         if operands:
-            # On macOS options end at the first operand, so this may be opened as a file.
-            operands.append(value)
+            late_values.append(value)
         return value
 
     for argument in rest:
@@ -175,7 +186,7 @@ def _split_options(
                 options.append((f"-{letter}", ""))
         else:
             operands.append(argument)
-    return options, operands
+    return options, operands, late_values
 
 
 def _find(arguments: Sequence[str]) -> Reads | None:

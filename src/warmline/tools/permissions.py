@@ -131,7 +131,8 @@ class Permissions:
     def _is_accepted(self, action: Action) -> bool:
         if action.effect == "write":
             return self.accepts("accept_edits")
-        is_harmless = action.confined and not action.scrutiny.meets_read_rule
+        is_command = traits_of(action.tool).takes_command or action.tool == "job"
+        is_harmless = is_command and action.confined and not action.scrutiny.meets_read_rule
         return is_harmless and self.accepts("accept_sandboxed")
 
     def _restricting(self, kind: RuleKind, action: Action) -> tuple[str, str] | None:

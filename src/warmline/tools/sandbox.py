@@ -171,7 +171,8 @@ def _is_writable(path: Path, mounts: dict[Path, bool]) -> bool:
 
 def _hiding(context: ToolContext) -> Iterator[str]:
     # A read-only mount still lets a command write to a FIFO, such as another job's input.
-    for folder in (context.jobs_folder, *context.hidden):
+    inputs = context.jobs_folder.parents[1].glob("*/jobs/*/input")
+    for folder in {context.jobs_folder, *(path.parents[1] for path in inputs), *context.hidden}:
         make_private_folder(folder)
         yield from ("--tmpfs", str(folder))
 

@@ -108,12 +108,16 @@ def _launch(
     elif sandboxed:
         command = sandbox.confine(command, context)
         confinement = "online" if context.sandbox.network else "offline"
+    environ = dict(context.environ)
+    if any(scrutiny.looks):
+        # That file could add options which were not checked.
+        environ.pop("RIPGREP_CONFIG_PATH", None)
     return Launched(
         context.jobs_folder / f"command-{os.urandom(5).hex()}",
         Details(FORMAT, wanted.command, time.time(), confinement),
         command,
         workspace=context.workspace,
-        environ=context.environ,
+        environ=environ,
         takes_input=wanted.background,
     )
 

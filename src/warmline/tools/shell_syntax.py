@@ -25,7 +25,7 @@ _PIECE = re.compile(
 _ENDS = r"(?=[ \t\n;&|)]|\Z)"
 _TOKEN = re.compile(
     rf"""(?P<blank>[\ \t]+(?:\\\n)?|\#[^\n]*)
-       | (?P<redirection>(?:[12]?>&[12]|(?:[12&]?>>?|<)\ ?/dev/null){_ENDS})
+       | (?P<redirection>(?:[12]?>&[12]|[12&]?>>?\ ?/dev/null){_ENDS})
        | (?P<separator>&&|\|\||\|&|[;&|\n])
        | (?P<open>\((?!\())
        | (?P<close>\))""",
