@@ -64,7 +64,7 @@ def test_lines_are_whole_wherever_a_read_ends(tmp_path, chunk):
 
 
 def test_a_line_past_the_limit_is_named(tmp_path, monkeypatch):
-    monkeypatch.setattr(source, "_MOST_BYTES", 2**20)
+    monkeypatch.setattr(source, "MOST_BYTES", 2**20)
     write(tmp_path / "s.jsonl", RECORDS)
     write(tmp_path / "long.jsonl", [RECORDS[0], prompt(1, "x" * 2**21)])
     assert "long.jsonl: a line is longer than 1 MB" in run("audit", tmp_path).stderr
@@ -164,8 +164,13 @@ def test_a_variable_may_name_the_store_itself(tmp_path, monkeypatch, variable):
 @pytest.fixture
 def reads(monkeypatch):
     names = []
-    read = summaries.read_transcript
-    monkeypatch.setattr(summaries, "read_transcript", lambda p: names.append(p.name) or read(p))
+    read = summaries.read_in_parts
+
+    def noted(source, take):
+        names.append(source.path.name)
+        return read(source, take)
+
+    monkeypatch.setattr(summaries, "read_in_parts", noted)
     return names
 
 

@@ -124,14 +124,14 @@ def test_the_page_draws_its_charts_and_sorts_its_tables_offline(corpus, open_pag
     page.locator("#waits .u-over").hover()
     expect(page.locator("#waits + .readout")).to_contain_text("rewrote the cache")
 
-    page.get_by_role("button", name="Session", exact=True).nth(1).click()
+    page.locator("[data-tab=by-session]").click()
     table = page.locator("#by-session")
     table.get_by_role("button", name="Read", exact=True).click()
     by_reads = sorted(report["by"]["session"], key=lambda line: -line["cache_read"])
     expect(table.locator(".name")).to_have_text([line["name"] for line in by_reads])
     table.get_by_role("link").last.click()
     chosen = page.evaluate("data.timelines[document.getElementById('thread').selectedIndex]")
-    assert chosen["thread"]["session"] == by_reads[-1]["name"]
+    assert chosen["session"] == by_reads[-1]["name"]
 
     page.set_viewport_size({"width": 390, "height": 800})
     page.wait_for_function("() => document.documentElement.scrollWidth <= 390")

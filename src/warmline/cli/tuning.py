@@ -11,7 +11,7 @@ import click
 import msgspec
 
 from warmline.cli.overrides import warn
-from warmline.cli.transcripts import nothing_matches
+from warmline.cli.transcripts import Progress, nothing_matches
 from warmline.config.load import load_settings
 from warmline.config.places import Home, repository_root
 from warmline.errors import InputError, WarmlineError
@@ -53,9 +53,12 @@ class Tuning:
         self._report |= {"changes": [str(change) for change in changes.values()]}
         return list(changes.values())
 
-    def recommend(self, paths: Sequence[Path], only: Filter) -> list[Change]:
+    def recommend(
+        self, paths: Sequence[Path], only: Filter, columns: dict[str, str]
+    ) -> list[Change]:
         settings = load_settings(self._home, repository_root(Path.cwd()), os.environ, warn)
-        transcripts, pricing = load_transcripts(paths, warn), Pricing(settings.models)
+        transcripts = load_transcripts(paths, warn, columns, Progress())
+        pricing = Pricing(settings.models)
         if not (advice := advise(transcripts, only, pricing, settings, os.environ)):
             raise nothing_matches()
         pruned = pruning(transcripts, only, pricing)

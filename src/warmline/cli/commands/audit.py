@@ -2,14 +2,13 @@
 
 import gc
 import shutil
-import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import click
 import msgspec
 
-from warmline.cli.transcripts import nothing_matches, selects_calls
+from warmline.cli.transcripts import DIMENSIONS, Progress, nothing_matches, selects_calls
 from warmline.config.places import Home
 from warmline.errors import InputError
 from warmline.text import printable
@@ -17,8 +16,7 @@ from warmline.text import printable
 if TYPE_CHECKING:
     from warmline.profiler.audit.rows import Dimension, Filter
 
-_BAR = 30
-_BY = click.Choice(["agent", "role", "model", "project", "day", "session"])
+_BY = click.Choice([*DIMENSIONS, "content", "unexplained"])
 _FILE = click.Path(dir_okay=False, writable=True, path_type=Path)
 
 
@@ -27,24 +25,29 @@ _FILE = click.Path(dir_okay=False, writable=True, path_type=Path)
 @click.option("--by", type=_BY, help="Show a table with a line for each.")
 @click.option("--html", type=_FILE, help="Also write a page that opens offline.")
 @click.option("--with-prompts", is_flag=True, help="On the page, quote each first prompt.")
+@click.option("--with-paths", is_flag=True, help="Name the dearest files.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
 def command(
     paths: tuple[Path, ...],
     only: "Filter",
-    by: "Dimension | None",
+    columns: dict[str, str],
+    by: 'Dimension | Literal["content", "unexplained"] | None',
     html: Path | None,
     with_prompts: bool,
+    with_paths: bool,
     as_json: bool,
     as_csv: bool,
 ) -> None:
     """Show where any agent's tokens went, what was wasted, and what to change.
 
-    PATHS are transcripts, captures, usage tables or folders of them. Without any, it looks
+    PATHS are transcripts, captures, usage exports or folders of them. Without any, it looks
     where each agent keeps its sessions.
     """
     if as_json and as_csv:
         raise InputError("Choose one of --json and --csv.")
+    if as_csv and by == "unexplained":
+        raise InputError("--by unexplained has no CSV. Use --json.")
     if with_prompts and not html:
         raise InputError("--with-prompts needs --html FILE.")
     if html and not html.parent.is_dir():
@@ -54,15 +57,15 @@ def command(
     click.get_current_context().call_on_close(gc.enable)
     click.get_current_context().call_on_close(gc.freeze)
     from warmline.cli.overrides import model_overrides, warn
-    from warmline.profiler.audit import screen, spreadsheet
+    from warmline.profiler.audit import figures, screen, spreadsheet
     from warmline.profiler.audit.report import build_report
     from warmline.profiler.audit.scan import scan
 
     index = Home.find().state / "audit.index"
-    found = scan(paths, index, model_overrides(), warn=warn, progress=_show_progress)
-    if not (rows := [row for row in found.rows if only.admits(row.key)]):
+    found = scan(paths, index, model_overrides(), columns, warn=warn, progress=Progress())
+    if not (rows := found.rows(only)):
         raise nothing_matches()
-    report = build_report(found, rows)
+    report = build_report(found, rows, with_paths=with_paths)
     if html:
         from warmline.profiler.audit.page import render_page
 
@@ -70,21 +73,25 @@ def command(
             raise InputError(f"{html} is one of the transcripts. Give the page another name.")
         html.write_bytes(render_page(report, found, rows, only, with_prompts=with_prompts))
         click.echo(printable(f"Wrote {html}"), err=True)
-    columns, height = shutil.get_terminal_size()
-    width = min(max(columns, 60), 110)
+    size = shutil.get_terminal_size()
+    width = min(max(size.columns, 60), 110)
     if as_json:
         click.echo(msgspec.json.encode(report))
     elif as_csv:
-        click.echo(spreadsheet.as_csv(rows, by), nl=False)
+        assert by != "unexplained"
+        for caveat in filter(None, (*report.caveats, figures.skipped(report))):
+            click.echo(printable(caveat), err=True)
+        text = (
+            spreadsheet.content_as_csv(report.content)
+            if by == "content"
+            else spreadsheet.as_csv(rows, by)
+        )
+        click.echo(text, nl=False)
+    elif by == "content":
+        click.echo(screen.content(report, width))
+    elif by == "unexplained":
+        click.echo(screen.unexplained(report, width))
     elif by:
         click.echo(screen.breakdown(report, by, width))
     else:
-        click.echo(screen.overview(report, width, height))
-
-
-def _show_progress(done: int, total: int) -> None:
-    """The bar erases itself when it is full."""
-    if sys.stderr.isatty():
-        filled = _BAR * done // max(total, 1)
-        bar = f"Reading {'█' * filled:░<{_BAR}} {done / 1e6:,.0f} of {total / 1e6:,.0f} MB"
-        click.echo(f"\r\x1b[K{bar if done < total else ''}", nl=False, err=True)
+        click.echo(screen.overview(report, width, size.lines))

@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 def command(
     paths: tuple[Path, ...],
     only: "Filter",
+    columns: dict[str, str],
     chosen: tuple[str, ...],
     verify: bool,
     apply: bool,
@@ -49,7 +50,7 @@ def command(
     """
     from warmline.cli.tuning import Tuning
 
-    selects = bool(paths or only.names or only.since or only.until)
+    selects = bool(paths or columns or only.names or only.since or only.until)
     if undo and (selects or chosen or verify or apply):
         raise InputError("--undo goes only with --yes and --json.")
     if chosen and selects:
@@ -58,7 +59,7 @@ def command(
         if undo:
             tuning.undo()
             return
-        changes = tuning.choose(chosen) if chosen else tuning.recommend(paths, only)
+        changes = tuning.choose(chosen) if chosen else tuning.recommend(paths, only, columns)
         if verify:
             tuning.verify(changes, peers_dir)
         tuning.offer(changes, apply=apply)

@@ -1,17 +1,27 @@
-"""What to change first: the dearest kinds of waste, each with its fix."""
+"""What to change first: the dearest kinds of recent waste, each with its fix."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from datetime import date, timedelta
+from typing import TypeAlias
 
 from msgspec import Struct
 
 from warmline.cache.kinds import KINDS
-from warmline.profiler.audit.rows import Event, Row
-from warmline.text import plural
+from warmline.profiler.audit.lifetimes import LEAST_SESSIONS, Judgement, judge
+from warmline.profiler.audit.rows import Event, Loss, Row
+from warmline.profiler.audit.unexplained import PRECURSORS, Unexplained
+from warmline.text import percent, plural
 
+_Role: TypeAlias = tuple[str, str]
+"""An agent and a kind of role, which is what a lifetime is set for."""
+
+RECENT_DAYS = 30
 _SHOWN = 3
 _HOUR = 3600
-_TUNE = "`warmline tune` tests that on your waits."
+# Which lifetime is cheaper depends on their keep-alives, and only `tune` replays those.
+_WITH_KEEPALIVES = ("pi", "omp", "warmline")
+_KEEP_WARM = "Keep the cache alive through short waits: `warmline proxy --keep-warm`."
 
 
 class Action(Struct, frozen=True):
@@ -21,51 +31,116 @@ class Action(Struct, frozen=True):
     fix: str
     tokens: int
     dollars: float | None
-    """What the problem cost. A fix has costs of its own, so this is not a saving."""
+    """The most that the fix could have saved of the waste. No two actions share a dollar."""
+    cheaper_by: float | None = None
+    """Simulated, for a change of lifetime: the share of the role's input cost that it saves."""
 
 
-def top_actions(rows: Sequence[Row]) -> list[Action]:
-    actions = [*_rewrites(rows), *_unused_lifetimes(rows)]
-    return sorted(actions, key=lambda each: (-(each.dollars or 0), -each.tokens))[:_SHOWN]
+class _Choice(Struct, frozen=True):
+    """A role's lifetime, against the cheapest other one."""
+
+    other: str
+    is_longer: bool
+    judgement: Judgement
+    saving: float
+    """In dollars, on the recent calls."""
 
 
-def _rewrites(rows: Sequence[Row]) -> Iterator[Action]:
-    groups: dict[tuple[str, str, bool], list[Event]] = defaultdict(list)
+def recent_since(rows: Sequence[Row]) -> str:
+    last = date.fromisoformat(max(row.key.day for row in rows))
+    return (last - timedelta(RECENT_DAYS - 1)).isoformat()
+
+
+def top_actions(rows: Sequence[Row], unexplained: Unexplained) -> list[Action]:
+    since = recent_since(rows)
+    roles: dict[_Role, list[Row]] = defaultdict(list)
     for row in rows:
-        for event in row.events:
-            if event.is_waste:
-                overnight = event.kind == "expired" and (event.wait or 0) >= _HOUR
-                groups[row.key.agent, event.kind, overnight].append(event)
-    for (agent, kind, overnight), events in groups.items():
-        problem, fix = _advice(kind, overnight, events)
-        known = [event.extra for event in events if event.extra is not None]
-        tokens = sum(event.tokens for event in events)
-        yield Action(kind, agent, problem, fix, tokens, sum(known) if known else None)
+        if row.key.session:
+            roles[row.key.agent, row.key.role.partition(":")[0]].append(row)
+    ranked: list[tuple[float, Action]] = []
+    others: dict[tuple[str, str], list[Event]] = defaultdict(list)
+    for (agent, role), own in roles.items():
+        recent = [row for row in own if row.key.day >= since]
+        lifetime = max(own, key=lambda row: row.last_at).lifetime or 0
+        short_waits = []
+        for event in (event for row in recent for event in row.events if event.is_waste):
+            if event.kind != "expired" or (event.wait or 0) >= _HOUR:
+                others[agent, event.kind].append(event)
+            # The lifetime in use now has already mended a shorter wait.
+            elif (event.wait or 0) >= lifetime:
+                short_waits.append(event)
+        if short_waits or any(row.tally.unused_tokens for row in recent):
+            ranked += _lifetime_actions((agent, role), recent, short_waits, _choose(own, since))
+    for (agent, kind), events in others.items():
+        loss = Loss.of(events)
+        action = Action(kind, agent, *_advice(kind, events, unexplained), loss.tokens, loss.dollars)
+        ranked.append((loss.dollars or 0, action))
+    ranked.sort(key=lambda pair: (-pair[0], -pair[1].tokens))
+    return [action for _, action in ranked[:_SHOWN]]
 
 
-def _advice(kind: str, overnight: bool, events: Sequence[Event]) -> tuple[str, str]:
+def _choose(rows: Sequence[Row], since: str) -> _Choice | None:
+    """Like `tune`, this judges on every selected session: people's waits change slowly."""
+    replayed = [row for row in rows if row.replayed]
+    if not replayed or replayed[0].key.agent in _WITH_KEEPALIVES:
+        return None
+    latest = max(replayed, key=lambda row: row.last_at)
+    on_sale = list(latest.replayed)
+    current = latest.ttl if latest.ttl in on_sale else on_sale[0]
+    replayed = [row for row in replayed if row.replayed.keys() == latest.replayed.keys()]
+    totals = {ttl: sum(row.replayed[ttl] for row in replayed) for ttl in on_sale if ttl != current}
+    other = min(totals, key=totals.__getitem__)
+    sessions: dict[str, tuple[float, float]] = {}
+    saving = 0.0
+    for row in replayed:
+        now, then = sessions.get(row.key.session, (0, 0))
+        sessions[row.key.session] = now + row.replayed[current], then + row.replayed[other]
+        saving += row.replayed[current] - row.replayed[other] if row.key.day >= since else 0
+    is_longer = on_sale.index(other) > on_sale.index(current)
+    return _Choice(other, is_longer, judge(list(sessions.values())), saving)
+
+
+def _lifetime_actions(
+    who: _Role, recent: Sequence[Row], short_waits: Sequence[Event], choice: _Choice | None
+) -> Iterator[tuple[float, Action]]:
+    """Each with the dollars by which it is ranked."""
+    (agent, role), loss = who, Loss.of(short_waits)
+    problem = f"{plural(loss.events, 'rewrite')} after a wait of under an hour"
+    problem += "" if role == "main" else f", in {role} threads"
+    if choice and choice.judgement.verdict == "change" and choice.saving > 0:
+        gain = -choice.judgement.difference
+        fix = f"the {choice.other} lifetime: input {percent(gain)} cheaper, by `warmline tune`."
+        if not choice.is_longer:
+            tokens = sum(row.tally.unused_tokens for row in recent)
+            problem = f"long-lifetime writes in {role} threads that no long wait used"
+            action = Action("unused_lifetime", agent, problem, f"Use {fix}", tokens, None, gain)
+            yield choice.saving, action
+        elif short_waits:
+            amount = loss.dollars and min(loss.dollars, choice.saving)
+            yield (
+                amount or 0,
+                Action("expired", agent, problem, f"Use {fix}", loss.tokens, amount, gain),
+            )
+    elif short_waits:
+        fix = _KEEP_WARM
+        if agent in _WITH_KEEPALIVES:
+            fix = "Turn on the agent's keep-alive. `warmline tune` compares lifetimes with it."
+        elif choice and choice.judgement.verdict == "too_few":
+            fix = f"Try `warmline proxy --keep-warm`; `tune` needs {LEAST_SESSIONS} sessions."
+        yield loss.dollars or 0, Action("expired", agent, problem, fix, loss.tokens, loss.dollars)
+
+
+def _advice(kind: str, events: Sequence[Event], unexplained: Unexplained) -> tuple[str, str]:
     rewrites = plural(len(events), "rewrite")
-    if overnight:
+    if kind == "expired":
         fix = "Compact before a long break, while the cache is warm, or start afresh after."
         return f"{rewrites} after a break of over an hour", fix
-    if kind == "expired":
-        return f"{rewrites} after a wait of under an hour", f"Use a longer lifetime. {_TUNE}"
     if kind == "unexplained" or kind not in KINDS:
         fix = "Run the agent through `warmline proxy`, which names the block that changed."
+        for each in unexplained.after:
+            if count := sum(event.precursor == each.precursor for event in events):
+                after = f"{count:,} after {PRECURSORS[each.precursor]} (inferred)"
+                return f"{len(events):,} unexplained rewrites, {after}", fix
         return f"{rewrites} that the transcript does not explain", fix
     dearest = max(events, key=lambda event: event.tokens)
     return f"{rewrites} of kind {kind} ({dearest.evidence})", KINDS[kind].fix
-
-
-def _unused_lifetimes(rows: Sequence[Row]) -> Iterator[Action]:
-    """Raised only for a role that wasted most of its long writes: the rest is fair insurance."""
-    groups: dict[tuple[str, str], list[Row]] = defaultdict(list)
-    for row in rows:
-        groups[row.key.agent, row.key.role.partition(":")[0]].append(row)
-    for (agent, role), group in groups.items():
-        tokens = sum(row.tally.unused_tokens for row in group)
-        if 2 * tokens > sum(row.tally.cache_write for row in group):
-            premium = sum(row.tally.unused_premium for row in group)
-            problem = f"long-lifetime writes in {role} threads that no long wait used"
-            fix = f"Use the default lifetime there. {_TUNE}"
-            yield Action("unused_lifetime", agent, problem, fix, tokens, premium or None)

@@ -1,4 +1,4 @@
-"""Paths in; every billed call out, once, with its cause and cost."""
+"""Lists every billed call under some paths, once, with its cause and cost."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
@@ -16,12 +16,14 @@ def explain_paths(
     paths: Sequence[Path],
     overrides: Mapping[str, Json] | None = None,
     warn: Callable[[str], None] = lambda _: None,
+    columns: Mapping[str, str] | None = None,
+    progress: Callable[[float], None] = lambda _: None,
 ) -> list[Explained]:
     """Files or folders in any format; none means the default folders.
 
-    The calls of one thread are in order. `warn` hears of each file that cannot be read.
+    The calls of one thread are in order. `warn` is told of each file that cannot be read.
     """
-    return explain_all(load_transcripts(paths, warn), Pricing(overrides))
+    return explain_all(load_transcripts(paths, warn, columns, progress), Pricing(overrides))
 
 
 def explain_all(transcripts: Iterable[Transcript], pricing: Pricing) -> list[Explained]:

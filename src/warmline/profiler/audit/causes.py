@@ -3,11 +3,12 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import cache
+from operator import attrgetter
 
 from msgspec import Struct
 
 from warmline.cache.rules import CLOSING_TOKENS, Rules
-from warmline.profiler.transcripts.calls import BilledCall, Cause, Thread
+from warmline.profiler.transcripts.calls import BilledCall, Cause, Precursor, Thread
 from warmline.text import duration
 from warmline.wire.usage import Usage
 
@@ -15,6 +16,9 @@ from warmline.wire.usage import Usage
 _UNMARKED_TAIL = 4096
 # Where a provider states no lifetime, a miss after this long is put down to the wait.
 _LONGEST_UNSTATED_LIFETIME = 3600
+
+# These replace the history on purpose.
+DELIBERATE = ("compaction", "fold")
 
 _NO_OVERRIDES = Rules()
 _COLD_START = Cause("cold_start", "the first call of its thread")
@@ -25,6 +29,8 @@ class Finding(Struct, gc=False):
     """What a call did with the cache that the step before it left."""
 
     call: BilledCall
+    prompt: int
+    """Its tokens, as the next step finds them."""
     ttl: str | None = None
     """The lifetime that its thread last wrote with."""
     head: int = 0
@@ -39,6 +45,22 @@ class Finding(Struct, gc=False):
     """Those that were paid for in full again or, at a cold start, for the first time."""
     outlasted: bool = False
     """What it wrote was read after a wait that the default lifetime would not have covered."""
+    step: int = 1
+    """Its number in its thread."""
+    after_step: int | None = None
+    """Of an unexplained rewrite: the last step whose whole prompt was read, or 0 for none."""
+
+    @property
+    def precursor(self) -> Precursor | None:
+        """What happened just before it, if anything did but the end of a tool."""
+        call, previous = self.call, self.previous
+        if call.precursor or not previous:
+            return call.precursor
+        if previous.call.inherited:
+            return "resume"
+        if self.prompt < previous.prompt:
+            return "shrink"
+        return "user_turn" if call.awaited == "user" else None
 
 
 def find_causes(calls: Sequence[BilledCall], rules_of: Callable[[str], Rules]) -> list[Finding]:
@@ -47,23 +69,33 @@ def find_causes(calls: Sequence[BilledCall], rules_of: Callable[[str], Rules]) -
     latest: dict[Thread, Finding] = {}
     steps: dict[str, Finding] = {}
     touched: dict[Thread, float] = {}
+    is_tree = any(map(attrgetter("follows"), calls))
     for call in calls:
-        previous = latest.get(call.thread) if call.follows is None else steps.get(call.follows)
-        finding = Finding(call, _stated_ttl(call))
+        usage = call.passes.last if call.passes else call.usage
+        prompt = usage.uncached + usage.cache_write + usage.cache_read
+        finding = Finding(call, prompt, _stated_ttl(call) if usage.writes_by_ttl else call.ttl)
         findings.append(finding)
         if call.purpose == "side":
             continue
+        previous = latest.get(call.thread) if call.follows is None else steps.get(call.follows)
         if previous:
             if _follow(finding, previous):
                 idle = call.at - max(previous.call.at, touched.get(call.thread, 0))
                 _explain(finding, previous, idle, rules_of(call.model))
+                if finding.cause and finding.cause.kind == "unexplained":
+                    finding.after_step = _last_step_read(finding)
+        elif call.continues:
+            _take_verdict(finding)
         elif call.purpose == "step":
             _start_cold(finding)
         if call.purpose == "step":
-            latest[call.thread] = steps[call.id] = finding
+            latest[call.thread] = finding
+            if is_tree:
+                steps[call.id] = finding
         elif call.purpose == "keepalive":
             touched[call.thread] = call.at
-    _credit_long_lifetimes(findings, rules_of)
+    if any(map(attrgetter("ttl"), findings)):
+        _credit_long_lifetimes(findings, rules_of)
     return findings
 
 
@@ -92,15 +124,17 @@ def _closing(call: BilledCall) -> Usage:
 
 def _follow(finding: Finding, previous: Finding) -> bool:
     """Carries the thread's state forward, and says whether anything is known to have missed."""
-    call = finding.call
-    usage, before = _opening(call), _closing(previous.call)
-    prompt, wait = usage.prompt, call.at - previous.call.at
+    call, before, held = finding.call, previous.call, previous.prompt
+    usage, prompt = call.usage, finding.prompt
+    if call.passes:
+        usage, prompt = call.passes.first, call.passes.first.prompt
+    wait = call.at - before.at
     finding.previous, finding.wait = previous, wait if wait > 0 else 0
+    finding.step = previous.step + 1
     finding.ttl = finding.ttl or previous.ttl
-    finding.head = previous.head if previous.head < prompt else prompt
-    if not (usage.cache_reported and before.cache_reported):
+    finding.head = previous.head if 0 < previous.head < prompt else prompt
+    if not (usage.cache_reported and before.usage.cache_reported):
         return False
-    held = before.prompt
     finding.repeated = held if held < prompt else prompt
     return finding.repeated - usage.cache_read > CLOSING_TOKENS
 
@@ -110,13 +144,11 @@ def _explain(finding: Finding, previous: Finding, idle: float, rules: Rules) -> 
     usage, before = _opening(call), _closing(previous.call)
     prompt = usage.prompt
     if call.lost is not None:
-        if call.lost and call.change:
-            finding.cause = call.change
-            finding.rewritten = min(call.lost, prompt - usage.cache_read)
+        _take_verdict(finding)
         return
     if repeated < rules.min_tokens:
         return
-    marked = rules.caching == "markers"
+    marked = rules.caching == "markers" and call.writes_reported
     held = min(before.cache_read + before.cache_write, prompt) if marked else repeated
     if held - usage.cache_read > rules.allowance:
         finding.rewritten = held - usage.cache_read
@@ -126,12 +158,28 @@ def _explain(finding: Finding, previous: Finding, idle: float, rules: Rules) -> 
         finding.cause = Cause("no_marker", "repeated text was neither read nor written", "inferred")
 
 
+def _take_verdict(finding: Finding) -> None:
+    call = finding.call
+    if call.lost and call.change:
+        finding.cause = call.change
+        finding.rewritten = min(call.lost, call.usage.prompt - call.usage.cache_read)
+
+
+def _last_step_read(finding: Finding) -> int:
+    """A read as long as the first prompt, and no longer, still ends in the head or just after."""
+    read = _opening(finding.call).cache_read
+    earlier = finding.previous if read > finding.head else None
+    while earlier and earlier.prompt > read + CLOSING_TOKENS:
+        earlier = earlier.previous
+    return earlier.step if earlier else 0
+
+
 def _cause(
     call: BilledCall, previous: Finding, idle: float, rules: Rules, *, shrunk: bool
 ) -> Cause:
     """A known change comes before expiry: a longer lifetime would not have saved that cache."""
     change = call.change
-    if change and change.kind == "compaction":
+    if change and change.kind in DELIBERATE:
         return change
     if call.model != previous.call.model:
         return Cause("model", f"{previous.call.model} became {call.model}")

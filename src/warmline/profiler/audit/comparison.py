@@ -1,6 +1,7 @@
 """What was really paid before and after a date, with an interval on each difference.
 
-Calls of one session resemble each other, so the session is the unit of every interval.
+Calls of one session resemble each other, so the session is the unit of every interval. For
+calls that name no session, the day is.
 """
 
 import math
@@ -11,7 +12,7 @@ from typing import Literal, TypeAlias
 from msgspec import Struct
 
 from warmline.profiler.audit.costs import NOT_WASTE, Explained
-from warmline.profiler.audit.rows import COHORTS, cohort
+from warmline.profiler.audit.rows import COHORTS, Dimension, Key, cohort, day_of
 from warmline.profiler.transcripts.calls import Thread
 
 Verdict: TypeAlias = Literal["lower", "higher", "no clear change", "too little data"]
@@ -56,21 +57,21 @@ class _Session(Struct):
     without_cache: float = 0
 
 
-def compare(calls: Iterable[Explained], at: float) -> list[Comparison]:
-    """For all calls, and then for each role, project and length of wait."""
+def compare(calls: Iterable[Explained], at: float, by: Dimension | None = None) -> list[Comparison]:
+    """For all calls, and then for each name of `by`, or each role, project and length of wait."""
     sums: dict[_Group, tuple[dict[str, _Session], dict[str, _Session]]] = {}
-    for explained, groups in _with_groups(calls):
+    for explained, groups in _with_groups(calls, by):
         call = explained.finding.call
         for group in groups:
             if group not in sums:
                 sums[group] = (defaultdict(_Session), defaultdict(_Session))
-            _add(sums[group][call.at >= at][call.thread.session], explained)
-    order = ["all", "role", "project", "wait"]
+            _add(sums[group][call.at >= at][call.thread.session or day_of(call.at)], explained)
+    order = ["all", by, "role", "project", "wait"]
     waits = list(COHORTS)
 
     def position(group: _Group) -> tuple[int, int, str]:
-        by, name = group
-        return order.index(by), waits.index(name) if by == "wait" else 0, name
+        kind, name = group
+        return order.index(kind), waits.index(name) if kind == "wait" else 0, name
 
     return [
         _comparison(group, *(list(side.values()) for side in sums[group]))
@@ -78,7 +79,9 @@ def compare(calls: Iterable[Explained], at: float) -> list[Comparison]:
     ]
 
 
-def _with_groups(calls: Iterable[Explained]) -> Iterator[tuple[Explained, list[_Group]]]:
+def _with_groups(
+    calls: Iterable[Explained], by: Dimension | None
+) -> Iterator[tuple[Explained, list[_Group]]]:
     """Backwards, so that a keep-alive is charged to the whole wait that it was part of."""
     coming: dict[Thread, float | None] = {}
     for explained in reversed(list(calls)):
@@ -87,6 +90,9 @@ def _with_groups(calls: Iterable[Explained]) -> Iterator[tuple[Explained, list[_
             coming[call.thread] = wait
         elif call.purpose == "keepalive":
             wait = coming.get(call.thread) or wait
+        if by:
+            yield explained, [("all", "all"), (by, getattr(Key.of(call), by))]
+            continue
         groups = [("all", "all"), ("role", call.thread.role), ("project", call.thread.project)]
         yield explained, groups if wait is None else [*groups, ("wait", cohort(wait))]
 
@@ -101,6 +107,8 @@ def _add(session: _Session, explained: Explained) -> None:
     if finding.call.purpose == "step":
         session.steps += 1
         session.repeated += finding.repeated
+    elif not finding.call.thread.session:
+        session.steps += (finding.call.summed and finding.call.summed.requests) or 1
     if finding.cause and finding.cause.kind not in NOT_WASTE:
         session.rewritten += finding.rewritten
 

@@ -16,6 +16,7 @@ from warmline.profiler.audit.screen import table
 from warmline.text import plural
 
 _MOST_PROJECTS = 4
+_MOST_NAMES = 20
 
 
 def format_comparisons(comparisons: Sequence[Comparison], at: datetime, width: int) -> str:
@@ -26,9 +27,12 @@ def format_comparisons(comparisons: Sequence[Comparison], at: datetime, width: i
     )
     if not (overall.before.steps and overall.after.steps):
         return headline
-    projects = [each for each in comparisons if each.by == "project"]
-    projects.sort(key=lambda each: -min(each.before.steps, each.after.steps))
-    shown = [each for each in comparisons if each not in projects[_MOST_PROJECTS:]]
+    kinds = {each.by for each in comparisons[1:]}
+    by, most = (kinds.pop(), _MOST_NAMES) if len(kinds) == 1 else ("project", _MOST_PROJECTS)
+    named = [each for each in comparisons if each.by == by]
+    named.sort(key=lambda each: -min(each.before.steps, each.after.steps))
+    hidden = {each.name for each in named[most:]}
+    shown = [each for each in comparisons if each.by != by or each.name not in hidden]
     columns = ["Before", "After", "95% interval", ""]
     costs = [[_name(each), *_cells(each.input_cost)] for each in shown]
     rewrites = [[_name(each), *_cells(each.rewritten)] for each in shown]
@@ -38,8 +42,8 @@ def format_comparisons(comparisons: Sequence[Comparison], at: datetime, width: i
     ]
     if any(each.input_cost.interval is None for each in shown):
         notes.append(f"A verdict needs {FEWEST_SESSIONS} sessions and {FEWEST_STEPS} steps a side.")
-    if len(projects) > _MOST_PROJECTS:
-        notes.append(f"--json has all {len(projects)} projects.")
+    if hidden:
+        notes.append(f"--json has all {len(named)} {by}s.")
     sections = [
         headline,
         "\n".join(table([["Input cost", *columns], *costs], width)),

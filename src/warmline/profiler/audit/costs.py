@@ -4,10 +4,10 @@ from msgspec import Struct
 from msgspec.structs import astuple
 
 from warmline.cache.prices import Rates
-from warmline.profiler.audit.causes import Finding
+from warmline.profiler.audit.causes import DELIBERATE, Finding
 
-# A first write and a compaction buy something. Every other rewrite is counted as waste.
-NOT_WASTE = ("cold_start", "compaction")
+# A first write, a compaction and a fold buy something. Every other rewrite is counted as waste.
+NOT_WASTE = ("cold_start", *DELIBERATE)
 
 # In the order in which the page stacks them, with the rewrites on top.
 LABELS = {
@@ -58,6 +58,11 @@ class Explained(Struct, gc=False):
     unused_premium: float = 0
     input_rate: float = 0
     """Dollars for a token that is neither read nor written."""
+
+    @property
+    def known_extra(self) -> float | None:
+        """A stated bill cannot be divided without list prices."""
+        return self.extra if self.cost and not self.cost.undivided else None
 
     @property
     def wasted(self) -> float:

@@ -1,7 +1,7 @@
 """Remembers each file's rows, so that a later audit reads only the files that have changed.
 
 The index is disposable. One from other code, prices or settings, older or newer, is rebuilt.
-It holds counts, names and times, and no text of any prompt.
+It holds counts, times, and names of files and programs, and no text of any prompt.
 """
 
 import os
@@ -15,7 +15,8 @@ from msgspec import Struct
 
 from warmline.profiler.audit.pricing import DayPrices
 from warmline.profiler.audit.rows import Row
-from warmline.profiler.transcripts.copies import Claim
+from warmline.profiler.transcripts.copies import CallList, Copies
+from warmline.profiler.transcripts.formats import ReadOutcome
 from warmline.profiler.transcripts.source import write_ahead_log
 from warmline.storage import write_private
 from warmline.wire.messages import Json
@@ -42,35 +43,39 @@ class Signature(Struct, frozen=True, array_like=True, gc=False):
 
 class Summary(Struct, frozen=True, array_like=True, gc=False):
     signature: Signature
-    claim: Claim
-    copies: list[str]
-    """The calls that `rows` leaves out, because they were counted in other files."""
+    columns: dict[str, str]
+    """The user's mapping, as it was when the file was read."""
+    calls: CallList
+    copies: Copies
+    """`rows` leaves these out."""
     rows: list[Row]
-    skipped: dict[str, int]
-    recognised: bool
-    problem: str | None
+    outcome: ReadOutcome
 
 
 class Index(Struct):
     format: int
-    edition: str
+    fingerprint: str
     files: dict[bytes, Summary] = {}
     prices: DayPrices = {}
 
     @classmethod
     def load(cls, path: Path, overrides: Mapping[str, Json]) -> "Index":
-        edition = _edition(overrides)
+        fingerprint = _fingerprint(overrides)
         try:
             index = msgspec.msgpack.decode(path.read_bytes(), type=cls)
         except (OSError, ValueError):
-            return cls(FORMAT, edition)
-        return index if (index.format, index.edition) == (FORMAT, edition) else cls(FORMAT, edition)
+            return cls(FORMAT, fingerprint)
+        return (
+            index
+            if (index.format, index.fingerprint) == (FORMAT, fingerprint)
+            else cls(FORMAT, fingerprint)
+        )
 
     def save(self, path: Path) -> None:
         write_private(path, msgspec.msgpack.encode(self))
 
 
-def _edition(overrides: Mapping[str, Json]) -> str:
+def _fingerprint(overrides: Mapping[str, Json]) -> str:
     """Stands for everything but the files themselves that rows depend on."""
     package = Path(__file__).parents[2]
     # Of the whole package, so that no new dependency of the audit can be missed.

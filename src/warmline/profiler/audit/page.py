@@ -1,10 +1,13 @@
 """The audit as one HTML file that needs no network."""
 
 import base64
+import time
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from datetime import date, timedelta
+from functools import partial
 from hashlib import sha256
+from heapq import nlargest
 from importlib.resources import files
 
 import jinja2
@@ -12,9 +15,10 @@ import msgspec
 
 from warmline.cache.kinds import KINDS
 from warmline.profiler.audit import figures
+from warmline.profiler.audit.context import class_name
 from warmline.profiler.audit.costs import LABELS, NOT_WASTE
 from warmline.profiler.audit.report import LONG_PROMPT, Line, Report
-from warmline.profiler.audit.rows import WAIT_EDGES, Filter, Row, wait_bin
+from warmline.profiler.audit.rows import PERIODS, WAIT_EDGES, Dimension, Filter, Row, wait_bin
 from warmline.profiler.audit.scan import Scan
 from warmline.profiler.audit.timelines import timelines
 from warmline.text import dollars, percent, plural, printable, short_count
@@ -22,6 +26,8 @@ from warmline.wire.messages import Json
 
 _TIMELINES = 20
 _MOST_LINES = 500
+_SORTED_BY = ("dollars", "wasted", "calls", "uncached", "cache_write", "cache_read", "output")
+_MOST_PERIODS = 16
 # Past this many days, the bars are weeks.
 _MOST_DAYS = 92
 
@@ -29,7 +35,7 @@ _MOST_DAYS = 92
 def render_page(
     report: Report, scan: Scan, rows: Sequence[Row], only: Filter, *, with_prompts: bool
 ) -> bytes:
-    sessions = [line.name for line in report.by["session"][:_TIMELINES]]
+    sessions = [line.name for line in report.by["session"] if line.name][:_TIMELINES]
     charts = {
         "parts": [(name, label) for name, label in LABELS.items() if report.cost[name] > 1e-9],
         "periods": _periods(report.by["day"]),
@@ -47,6 +53,10 @@ def render_page(
         "tokens": short_count,
         "percent": percent,
         "energy": figures.energy,
+        "known": figures.known,
+        "correlation": figures.correlation,
+        "class_name": class_name,
+        "listed": _listed,
     }
     page = environment.from_string(_asset("page.html")).render(
         report=report,
@@ -56,7 +66,9 @@ def render_page(
         kinds=KINDS,
         not_waste=NOT_WASTE,
         long_prompt=LONG_PROMPT,
-        most_lines=_MOST_LINES,
+        trend=_trend(report),
+        zone=" and ".join(dict.fromkeys(time.localtime(row.last_at).tm_zone for row in rows)),
+        notes={"content": figures.CONTENT_NOTE, "unexplained": figures.UNEXPLAINED_NOTE},
         charted=sessions,
         charts=msgspec.to_builtins(charts),
         style=_asset("uPlot.min.css") + _asset("page.css"),
@@ -68,6 +80,24 @@ def render_page(
 
 def _asset(name: str) -> str:
     return files(__package__).joinpath("assets", name).read_text(encoding="utf-8")
+
+
+def _listed(lines: Sequence[Line]) -> Sequence[Line]:
+    """Of a long table, the largest by each column, so that any sort begins with the right lines."""
+    if len(lines) <= _MOST_LINES:
+        return lines
+
+    def size(column: str, line: Line) -> float:
+        return getattr(line, column) or 0
+
+    each = _MOST_LINES // 2
+    kept = {line.name for by in _SORTED_BY for line in nlargest(each, lines, partial(size, by))}
+    return [line for line in lines if line.name in kept]
+
+
+def _trend(report: Report) -> Dimension:
+    """The shortest period of which there are few enough to read."""
+    return next((each for each in PERIODS if len(report.by[each]) <= _MOST_PERIODS), "month")
 
 
 def _periods(days: Sequence[Line]) -> Json:
@@ -94,7 +124,7 @@ def _waits(rows: Sequence[Row]) -> Json:
         for event in row.events
         if event.is_waste and event.wait is not None
     )
-    steps = [sum(column) for column in zip(*(row.waits for row in rows), strict=True)]
+    steps = [sum(column) for column in zip(*(row.waits for row in rows if row.waits), strict=True)]
     return {
         "edges": WAIT_EDGES,
         "steps": steps,

@@ -1,7 +1,7 @@
 """Each model's rules and prices, remembered by day, and what a call cost at them."""
 
 from bisect import bisect_right
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache
 from itertools import groupby
 from operator import itemgetter
@@ -35,19 +35,30 @@ class Pricing:
 
     def rates(self, call: BilledCall) -> Rates | None:
         """None means unpriced, never free."""
-        if call.fast:
-            tariff = tariff_for(call.model, self.rules(call.model), call.at, tier="fast")
-        else:
-            tariff = self._tariff(call.model, call.at // PRICE_PERIOD)
-        if tariff is None:
+        if (tariff := self._tariff(call.model, call.at // PRICE_PERIOD, call.tier)) is None:
             return None
+        if call.summed:
+            return tariff.tiers[-1 if call.summed.long_context else 0][1]
         return tariff.rates((call.passes.last if call.passes else call.usage).prompt)
+
+    def is_flat(self, calls: Sequence[BilledCall], shortest: int, longest: int) -> bool:
+        """Whether calls of one model and tier, with prompts of such lengths, pay the same rates."""
+        model, tier = calls[0].model, calls[0].tier
+        periods = {call.at // PRICE_PERIOD for call in calls}
+        tariff, *others = [self._tariff(model, period, tier) for period in periods]
+        if others.count(tariff) < len(others):
+            return False
+        return (
+            not tariff or bool(calls[0].summed) or tariff.rates(shortest) is tariff.rates(longest)
+        )
 
     def remember(self, prices: DayPrices) -> None:
         for model, days in prices.items():
             self.known.setdefault(model, {}).update(days)
 
-    def _find_tariff(self, model: str, period: float) -> Tariff | None:
+    def _find_tariff(self, model: str, period: float, tier: str | None) -> Tariff | None:
+        if tier:
+            return tariff_for(model, self.rules(model), period * PRICE_PERIOD, tier=tier)
         day, second = divmod(int(period) * PRICE_PERIOD, _DAY)
         tariffs = self.known.get(model, {}).get(day) or self._learn(model, day)
         return tariffs[bisect_right(tariffs, second, key=_START) - 1][1]

@@ -4,33 +4,46 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, datetime
 from heapq import nlargest
-from typing import Literal, get_args
+from operator import attrgetter
+from typing import Literal, TypeAlias, get_args
 
 from msgspec import Struct
+from msgspec.structs import astuple, replace
 
-from warmline.profiler.audit.actions import Action, top_actions
+from warmline.profiler.audit.actions import Action, recent_since, top_actions
+from warmline.profiler.audit.caveats import caveats, dollars_are, why_waste_is_unknown
+from warmline.profiler.audit.contents import NamedShare, Share, by_class, dearest_content
 from warmline.profiler.audit.costs import Cost
-from warmline.profiler.audit.rows import COHORTS, Dimension, Event, Key, Row, Tally, cohort
+from warmline.profiler.audit.rows import (
+    COHORTS,
+    PERIODS,
+    Dimension,
+    Event,
+    Key,
+    Loss,
+    Row,
+    Tally,
+    cohort,
+)
 from warmline.profiler.audit.scan import Scan
-from warmline.profiler.transcripts.calls import Basis
+from warmline.profiler.audit.unexplained import Unexplained, explain_further, where
+from warmline.profiler.transcripts.calls import Basis, Precursor
 from warmline.text import printable
+
+_Sums: TypeAlias = tuple[Tally, Cost]
 
 DIMENSIONS: tuple[Dimension, ...] = get_args(Dimension)
 # About a third of the history at which agents compact.
 LONG_PROMPT = 50_000
 _DEAREST = 25
-
-
-class Loss(Struct, frozen=True):
-    events: int
-    tokens: int
-    dollars: float | None
-    """Over reading the same tokens from the cache."""
+# These are listed by what they spent, and other names by what they wasted.
+_PEOPLE = ("user", "team", "key")
 
 
 class Line(Struct, frozen=True):
     name: str
-    calls: int
+    calls: int | None
+    """None for sums that do not say."""
     uncached: int
     cache_write: int
     cache_read: int
@@ -39,10 +52,8 @@ class Line(Struct, frozen=True):
     wasted: float | None
     cost: dict[str, float]
     joules: float | None
-
-    @property
-    def read_share(self) -> float:
-        return self.cache_read / (self.uncached + self.cache_write + self.cache_read or 1)
+    hit_rate: float | None
+    """The share of input that was read from the cache."""
 
 
 class Incident(Struct, frozen=True):
@@ -58,6 +69,10 @@ class Incident(Struct, frozen=True):
     dollars: float | None
     ordinary_turns: float | None
     """What the call cost, in calls of the same session that read their cache."""
+    user: str
+    where: str | None
+    after: Precursor | None
+    """Inferred, for an unexplained rewrite: where the prompt broke, and what came just before."""
 
 
 class Rereads(Struct, frozen=True):
@@ -70,7 +85,7 @@ class Rereads(Struct, frozen=True):
 
 
 class Report(Struct, frozen=True):
-    totals: dict[str, int]
+    totals: dict[str, int | None]
     dollars: float | None
     dollars_are: Literal["billed", "estimated", "unpriced"]
     wasted: float | None
@@ -90,11 +105,23 @@ class Report(Struct, frozen=True):
     skipped: dict[str, int]
     unreadable: list[str]
     caveats: list[str]
+    hit_rate: float | None
+    wasted_unknown: str | None
+    """Why `wasted` is None, or for which calls it is not known."""
+    judged_dollars: float
+    """The cost of the calls whose waste is known."""
+    actions_since: str
+    content: dict[str, Share]
+    dearest_content: dict[str, list[NamedShare]]
+    unexplained: Unexplained
+    passed_over: list[str]
+    notes: list[str]
 
 
-def build_report(scan: Scan, rows: Sequence[Row]) -> Report:
+def build_report(scan: Scan, rows: Sequence[Row], *, with_paths: bool) -> Report:
     """`rows` are those of the scan that passed the user's filter."""
-    tally, total = Tally.sum(row.tally for row in rows), line("total", rows)
+    tally, cost = _sums(rows)
+    total = _line("total", tally, cost)
     events = [event for row in rows for event in row.events]
     waste = [(row.key, event) for row in rows for event in row.events if event.is_waste]
     rewrites = [event for _, event in waste]
@@ -107,15 +134,16 @@ def build_report(scan: Scan, rows: Sequence[Row]) -> Report:
     turns = sorted(each.ordinary_turns for each in large if each.ordinary_turns)
     dearest = nlargest(_DEAREST, waste, key=lambda pair: (pair[1].extra or 0, pair[1].tokens))
     by_gap = _losses(rewrites, lambda event: cohort(event.wait or 0))
+    unexplained = explain_further(rows)
     return Report(
         totals={
-            name: getattr(tally, name)
+            name: getattr(total, name)
             for name in ("calls", "uncached", "cache_write", "cache_read", "output")
         },
         dollars=total.dollars,
-        dollars_are=_dollars_are(tally),
+        dollars_are=dollars_are(tally),
         wasted=total.wasted,
-        actions=top_actions(rows),
+        actions=top_actions(rows, unexplained),
         cost=total.cost,
         causes=_losses(events, lambda event: event.kind),
         writes={"growth": tally.cache_write - tally.rewritten, "rewrite": tally.rewritten},
@@ -130,38 +158,87 @@ def build_report(scan: Scan, rows: Sequence[Row]) -> Report:
         unused_long_writes={"tokens": tally.unused_tokens, "dollars": float(tally.unused_premium)},
         dearest=[incident(key, event) for key, event in dearest],
         joules=total.joules,
-        by={dimension: _lines(rows, dimension) for dimension in DIMENSIONS},
-        files=sum(each.recognised and not each.problem for each in scan.files.values()),
+        by=_by_dimension(rows, (tally, cost)),
+        files=sum(
+            each.outcome.recognised and not each.outcome.problem for each in scan.files.values()
+        ),
         skipped=scan.skipped,
-        unreadable=[printable(problem) for problem in scan.problems],
-        caveats=list(_caveats(rows, tally)),
+        unreadable=[printable(problem) for problem in scan.problems.unreadable],
+        caveats=list(caveats(rows, tally)),
+        hit_rate=total.hit_rate,
+        wasted_unknown=why_waste_is_unknown(tally),
+        judged_dollars=float(tally.judged_dollars),
+        actions_since=recent_since(rows),
+        content=by_class(rows, tally, None if total.dollars is None else total.cost),
+        dearest_content=dearest_content(rows, with_paths=with_paths),
+        unexplained=unexplained,
+        passed_over=[printable(str(path)) for path in sorted(scan.problems.passed_over)],
+        notes=[printable(note) for note in scan.problems.notes],
     )
 
 
 def line(name: str, rows: Sequence[Row]) -> Line:
-    tally, cost = Tally.sum(row.tally for row in rows), Cost.sum([row.cost for row in rows])
-    priced = tally.unpriced_calls < tally.calls
+    return _line(name, *_sums(rows))
+
+
+def _sums(rows: Sequence[Row]) -> _Sums:
+    return _added([(row.tally, row.cost) for row in rows])
+
+
+def _added(parts: Sequence[_Sums]) -> _Sums:
+    if len(parts) == 1:
+        return parts[0]
+    tallies, costs = zip(*parts, strict=True)
+    return Tally.sum(tallies), Cost.sum(list(costs))
+
+
+def _line(name: str, tally: Tally, cost: Cost) -> Line:
     return Line(
         name,
-        tally.calls,
+        tally.calls if tally.uncounted_records < tally.records else None,
         tally.uncached,
         tally.cache_write,
         tally.cache_read,
         tally.output,
-        dollars=cost.total if priced else None,
-        wasted=float(tally.wasted) if priced and not cost.undivided == cost.total > 0 else None,
-        cost={part: float(getattr(cost, part)) for part in Cost.__struct_fields__},
+        dollars=cost.total if tally.unpriced_calls < tally.records else None,
+        wasted=float(tally.wasted) if tally.judged_calls else None,
+        cost=dict(zip(Cost.__struct_fields__, map(float, astuple(cost)), strict=True)),
         joules=float(tally.joules) if tally.metered_calls else None,
+        hit_rate=(
+            tally.cache_read / (tally.prompt or 1)
+            if tally.unreported_calls < tally.records
+            else None
+        ),
     )
 
 
-def _lines(rows: Sequence[Row], dimension: Dimension) -> list[Line]:
-    groups = defaultdict(list)
-    for row in rows:
-        groups[getattr(row.key, dimension)].append(row)
-    lines = [line(name, group) for name, group in sorted(groups.items())]
-    if dimension != "day":
-        lines.sort(key=lambda each: (-(each.wasted or 0), -(each.dollars or 0), -each.calls))
+def _by_dimension(rows: Sequence[Row], whole: _Sums) -> dict[Dimension, list[Line]]:
+    """Weeks and months are summed from days, and a name that all rows share is the whole."""
+    by: dict[Dimension, list[Line]] = {}
+    parts = [(row.tally, row.cost) for row in rows]
+    keys = [row.key for row in rows]
+    days: dict[str, _Sums] = {}
+    for dimension in DIMENSIONS:
+        groups = defaultdict(list)
+        if dimension in ("week", "month"):
+            for day, sums in days.items():
+                groups[getattr(replace(keys[0], day=day), dimension)].append(sums)
+        else:
+            for name, sums in zip(map(attrgetter(dimension), keys), parts, strict=True):
+                groups[name].append(sums)
+        summed = {
+            name: _added(groups[name]) if len(groups) > 1 else whole for name in sorted(groups)
+        }
+        days = summed if dimension == "day" else days
+        by[dimension] = _in_order([_line(name, *sums) for name, sums in summed.items()], dimension)
+    return by
+
+
+def _in_order(lines: list[Line], dimension: Dimension) -> list[Line]:
+    if dimension in _PEOPLE:
+        lines.sort(key=lambda each: (-(each.dollars or 0), -(each.calls or 0)))
+    elif dimension not in PERIODS:
+        lines.sort(key=lambda each: (-(each.wasted or 0), -(each.dollars or 0), -(each.calls or 0)))
     return lines
 
 
@@ -169,14 +246,7 @@ def _losses(events: Iterable[Event], name_of: Callable[[Event], str]) -> dict[st
     groups = defaultdict(list)
     for event in events:
         groups[name_of(event)].append(event)
-    losses = {
-        name: Loss(
-            len(group),
-            sum(event.tokens for event in group),
-            _known_sum([event.extra for event in group]),
-        )
-        for name, group in groups.items()
-    }
+    losses = {name: Loss.of(group) for name, group in groups.items()}
     return dict(sorted(losses.items(), key=lambda item: (-(item[1].dollars or 0), -item[1].tokens)))
 
 
@@ -210,31 +280,9 @@ def _incident_maker(rows: Sequence[Row], overall: Tally) -> Callable[[Key, Event
             event.tokens,
             event.extra,
             turns,
+            key.user,
+            where(event.after_step),
+            event.precursor if event.kind == "unexplained" else None,
         )
 
     return incident
-
-
-def _dollars_are(tally: Tally) -> Literal["billed", "estimated", "unpriced"]:
-    if tally.unpriced_calls == tally.calls:
-        return "unpriced"
-    return "billed" if tally.billed_calls == tally.calls else "estimated"
-
-
-def _caveats(rows: Sequence[Row], tally: Tally) -> Iterable[str]:
-    if _dollars_are(tally) == "estimated":
-        yield "Dollars are estimated at list prices; on a subscription they are equivalents."
-    if tally.unpriced_calls:
-        models = sorted({row.key.model for row in rows if row.tally.unpriced_calls})
-        yield f"Unpriced, so in no dollar figure: {', '.join(models)}. Set prices in [models]."
-    if tally.partial_calls:
-        yield f"Output is a lower bound: {_share(tally.partial_calls, tally)} lack a final count."
-    if tally.unreported_calls:
-        calls = _share(tally.unreported_calls, tally)
-        yield f"Cache use is unknown, and counted as uncached, in {calls}."
-    if 0 < tally.metered_calls < tally.calls:
-        yield f"Energy was reported for only {_share(tally.metered_calls, tally)}."
-
-
-def _share(count: int, tally: Tally) -> str:
-    return f"{count:,} of {tally.calls:,} calls"

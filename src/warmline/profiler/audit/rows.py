@@ -1,29 +1,31 @@
-"""Calls summed by agent, role, model, project, day and session. Every report is made of these."""
+"""Calls summed by who made them, where, with which model and on which day. Reports sum these."""
 
 from bisect import bisect_right
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from datetime import date
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import date, timedelta
 from functools import lru_cache
-from operator import attrgetter
 from typing import Literal, TypeAlias
 
 from msgspec import Struct
-from msgspec.structs import astuple
+from msgspec.structs import astuple, replace
 
-from warmline.profiler.audit.costs import NOT_WASTE, Cost, Explained
-from warmline.profiler.transcripts.calls import Basis, BilledCall, Cause, Thread
+from warmline.profiler.audit.costs import NOT_WASTE, Cost
+from warmline.profiler.transcripts.calls import Basis, BilledCall, Precursor
+from warmline.profiler.transcripts.projects import home_user
 
-Dimension: TypeAlias = Literal["agent", "role", "model", "project", "day", "session"]
+Dimension: TypeAlias = Literal[
+    "agent", "role", "model", "project", "day", "session", "user", "team", "key", "week", "month"
+]
+ContentCost: TypeAlias = tuple[str, str, int, float | None]
+"""A class of content, a name within it, its tokens as billed, and its dollars."""
+
+PERIODS: tuple[Dimension, ...] = ("day", "week", "month")
 
 # Where the bins of waits end, in seconds. The lifetimes on sale are among them.
 WAIT_EDGES = (10, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 43_200)
 COHORTS = {"under 5 min": 300, "5-15 min": 900, "15-60 min": 3600, "over 60 min": float("inf")}
 # Every time zone's day begins on a quarter of an hour.
 _QUARTER = 900
-_SUMMED = attrgetter(
-    "uncached", "cache_write", "cache_read", "output", "cache_reported", "dollars", "joules"
-)
 
 
 class Key(Struct, frozen=True, array_like=True, gc=False):
@@ -35,14 +37,45 @@ class Key(Struct, frozen=True, array_like=True, gc=False):
     """In local time."""
     session: str
 
+    user: str = ""
+    team: str = ""
+    key: str = ""
+    remote: str = ""
+    folder: str = ""
+    """These two are those of a `Thread`."""
+
+    @property
+    def week(self) -> str:
+        """The date of its Monday."""
+        return _week(self.day)
+
+    @property
+    def month(self) -> str:
+        return self.day[:7]
+
     @classmethod
     def of(cls, call: BilledCall) -> "Key":
-        thread, day = call.thread, _day(call.at // _QUARTER)
-        return cls(thread.agent, thread.role, call.model, thread.project, day, thread.session)
+        thread = call.thread
+        return cls(
+            *(thread.agent, thread.role, call.model, thread.project, day_of(call.at)),
+            thread.session,
+            thread.user or home_user(thread.folder or thread.project),
+            *(thread.team, thread.key, thread.remote, thread.folder),
+        )
+
+    def in_project(self, names: Mapping[str, str]) -> "Key":
+        project = names.get(self.project)
+        return replace(self, project=project, folder=self.project) if project else self
 
 
 class Tally(Struct, array_like=True, gc=False):
+    """The fields that end in `_calls` count records, and a record may be a sum of calls."""
+
     calls: int = 0
+    records: int = 0
+    summed_records: int = 0
+    uncounted_records: int = 0
+    """Sums that do not say how many calls they hold."""
     uncached: int = 0
     cache_write: int = 0
     cache_read: int = 0
@@ -62,6 +95,13 @@ class Tally(Struct, array_like=True, gc=False):
     partial_calls: int = 0
     unreported_calls: int = 0
     """Those without cache counts."""
+    unpaired_calls: int = 0
+    """Those with cache counts, and no session in which to find the call before."""
+    writeless_calls: int = 0
+    """Those whose export has no column for writes."""
+    judged_calls: int = 0
+    """Those whose waste is known in dollars."""
+    judged_dollars: float = 0
 
     @property
     def prompt(self) -> int:
@@ -86,21 +126,43 @@ class Event(Struct, frozen=True, array_like=True, gc=False):
     call_dollars: float | None
     wait: float | None
     awaited: str
+    after_step: int | None
+    precursor: Precursor | None
 
     @property
     def is_waste(self) -> bool:
         return self.kind not in NOT_WASTE
 
 
-class Row(Struct, frozen=True, array_like=True, gc=False):
+class Loss(Struct, frozen=True):
+    events: int
+    tokens: int
+    dollars: float | None
+    """Over reading the same tokens from the cache."""
+
+    @classmethod
+    def of(cls, events: Sequence[Event]) -> "Loss":
+        known = [event.extra for event in events if event.extra is not None]
+        dollars = float(sum(known)) if known or not events else None
+        return cls(len(events), sum(event.tokens for event in events), dollars)
+
+
+class Row(Struct, array_like=True, gc=False):
     key: Key
     tally: Tally
     cost: Cost
     events: list[Event]
-    waits: list[int]
-    """Steps, by the bin of the wait before them."""
+    last_at: float
+    ttl: str | None
     lifetime: float | None
-    """In seconds, of its last call."""
+    """The time of its last call, and the name and seconds of that call's lifetime."""
+    waits: list[int] = []
+    """Steps, by the bin of the wait before them."""
+    precursors: dict[str, int] = {}
+    """Steps, by what came just before them; "" for nothing."""
+    content: list[ContentCost] = []
+    replayed: dict[str, float] = {}
+    """Simulated: the cost of its input under each lifetime on sale."""
 
 
 class Filter(Struct, frozen=True):
@@ -112,43 +174,14 @@ class Filter(Struct, frozen=True):
 
     def admits(self, key: Key) -> bool:
         return (
-            all(text.lower() in getattr(key, name).lower() for name, text in self.names.items())
+            all(text.lower() in _searched(key, name).lower() for name, text in self.names.items())
             and (self.since is None or key.day >= self.since.isoformat())
             and (self.until is None or key.day <= self.until.isoformat())
         )
 
 
-def group_calls(calls: Iterable[Explained]) -> dict[Key, list[Explained]]:
-    groups: dict[tuple[Thread, str, str], list[Explained]] = defaultdict(list)
-    for explained in calls:
-        call = explained.finding.call
-        groups[call.thread, call.model, _day(call.at // _QUARTER)].append(explained)
-    by_key: dict[Key, list[Explained]] = defaultdict(list)
-    for group in groups.values():
-        by_key[Key.of(group[0].finding.call)] += group
-    return by_key
-
-
-def sum_row(key: Key, calls: Sequence[Explained], lifetime: float | None) -> Row:
-    tally, events, waits = _sum_usage(calls), [], [0] * (len(WAIT_EDGES) + 1)
-    ordinary: list[Cost] = []
-    others: list[Cost] = []
-    for explained in calls:
-        finding = explained.finding
-        is_step = finding.call.purpose == "step"
-        if is_step and finding.wait is not None:
-            waits[wait_bin(finding.wait)] += 1
-        if explained.cost:
-            (ordinary if is_step and not finding.cause else others).append(explained.cost)
-        if finding.cause:
-            events.append(_event(explained, finding.cause))
-            tally.wasted += explained.wasted
-            if finding.cause.kind not in ("cold_start", "no_marker"):
-                tally.rewritten += min(finding.rewritten, finding.call.usage.cache_write)
-    usual = Cost.sum(ordinary)
-    tally.ordinary_steps, tally.ordinary_dollars = len(ordinary), usual.total
-    tally.unpriced_calls = len(calls) - len(ordinary) - len(others)
-    return Row(key, tally, Cost.sum([usual, *others]), events, waits, lifetime)
+def _searched(key: Key, name: Dimension) -> str:
+    return f"{key.project}\n{key.folder}" if name == "project" else str(getattr(key, name))
 
 
 def wait_bin(seconds: float) -> int:
@@ -159,39 +192,14 @@ def cohort(seconds: float) -> str:
     return next(name for name, end in COHORTS.items() if seconds < end)
 
 
-def _sum_usage(calls: Sequence[Explained]) -> Tally:
-    columns = zip(*(_SUMMED(each.finding.call.usage) for each in calls), strict=True)
-    uncached, written, read, output, reported, dollars, joules = columns
-    return Tally(
-        calls=len(calls),
-        uncached=sum(uncached),
-        cache_write=sum(written),
-        cache_read=sum(read),
-        output=sum(output),
-        unused_tokens=sum([each.unused_tokens for each in calls]),
-        unused_premium=sum([each.unused_premium for each in calls]),
-        joules=sum(filter(None, joules)),
-        billed_calls=len(calls) - dollars.count(None),
-        metered_calls=len(calls) - joules.count(None),
-        partial_calls=sum([each.finding.call.partial for each in calls]),
-        unreported_calls=reported.count(False),
-    )
+def day_of(at: float) -> str:
+    return _day(at // _QUARTER)
 
 
-def _event(explained: Explained, cause: Cause) -> Event:
-    finding, cost = explained.finding, explained.cost
-    return Event(
-        at=finding.call.at,
-        kind=cause.kind,
-        evidence=cause.evidence,
-        basis=cause.basis,
-        tokens=finding.rewritten,
-        prompt=finding.call.usage.prompt,
-        extra=explained.extra if cost and not cost.undivided else None,
-        call_dollars=cost.total if cost else None,
-        wait=finding.wait,
-        awaited=finding.call.awaited or "unknown",
-    )
+@lru_cache(maxsize=4096)
+def _week(day: str) -> str:
+    start = date.fromisoformat(day)
+    return (start - timedelta(start.weekday())).isoformat()
 
 
 @lru_cache(maxsize=65_536)

@@ -6,32 +6,42 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from warmline.profiler.audit.index import Index, Signature, Summary
 from warmline.profiler.audit.pricing import Pricing
-from warmline.profiler.audit.rows import Row
+from warmline.profiler.audit.rows import Filter, Row
 from warmline.profiler.audit.summaries import Job, summarise_all
-from warmline.profiler.transcripts.copies import find_copies
+from warmline.profiler.transcripts.copies import Copies, find_copies
 from warmline.profiler.transcripts.discovery import find_files, nothing_found
-from warmline.profiler.transcripts.formats import complaint
+from warmline.profiler.transcripts.problems import Problems
+from warmline.profiler.transcripts.projects import project_names
+from warmline.profiler.transcripts.source import AGENT_STORE
 from warmline.wire.messages import Json
 
 
 class Scan(Struct, frozen=True):
     files: dict[Path, Summary]
     pricing: Pricing
-    problems: list[str]
-    """A sentence for each file or folder that could not be read."""
+    problems: Problems
+    projects: dict[str, str]
+    """By folder, for clones and worktrees."""
 
-    @property
-    def rows(self) -> list[Row]:
-        return [row for summary in self.files.values() for row in summary.rows]
+    def rows(self, only: Filter) -> list[Row]:
+        rows = (row for summary in self.files.values() for row in summary.rows)
+        named = (
+            replace(row, key=row.key.in_project(self.projects))
+            if row.key.project in self.projects
+            else row
+            for row in rows
+        )
+        return list(named) if only == Filter() else [row for row in named if only.admits(row.key)]
 
     @property
     def skipped(self) -> dict[str, int]:
         skipped: Counter[str] = Counter()
         for summary in self.files.values():
-            skipped.update(summary.skipped)
+            skipped.update(summary.outcome.skipped)
         return dict(skipped.most_common())
 
 
@@ -39,43 +49,50 @@ def scan(
     paths: Sequence[Path],
     index_file: Path,
     overrides: Mapping[str, Json],
+    columns: dict[str, str],
     *,
     warn: Callable[[str], None],
-    progress: Callable[[int, int], None],
+    progress: Callable[[float], None],
 ) -> Scan:
-    """`progress` hears how many bytes have been read, and how many there are to read."""
-    problems: list[str] = []
+    """`progress` is told the share that has been read."""
+    problems = Problems()
     index = Index.load(index_file, overrides)
     pricing = Pricing(overrides, index.prices)
     files: dict[Path, Summary] = {}
     jobs = []
-    for path, signature in _signatures(find_files(paths, problems.append), problems).items():
+    for path, signature in _signatures(find_files(paths, problems), problems.unreadable).items():
         known = index.files.get(os.fsencode(path))
-        if known and known.signature == signature and not known.problem:
+        if known and _still_holds(known, signature, columns):
             files[path] = known
         else:
-            jobs.append(Job(path, signature, known.copies if known else []))
-    files = dict(sorted((files | _run(jobs, pricing, progress)).items(), key=lambda f: str(f[0])))
+            jobs.append(Job(path, signature, columns, known.copies if known else Copies()))
+    files |= summarise_all(jobs, pricing, progress)
+    files = dict(sorted(files.items(), key=lambda item: str(item[0])))
 
     # Which calls are copies is known only once every file has been read. Few files have any.
-    copies = find_copies([summary.claim for summary in files.values()])
+    copies = find_copies([summary.calls for summary in files.values()])
     again = [
-        Job(path, summary.signature, copied)
+        Job(path, summary.signature, columns, copied)
         for (path, summary), copied in zip(files.items(), copies, strict=True)
         if copied != summary.copies
     ]
-    files |= _run(again, pricing, lambda *_: None)
+    files |= summarise_all(again, pricing, progress)
+    progress(1)
 
     _update(index, index_file, files, pricing, warn)
-    named = {path.resolve() for path in paths}
-    for path, each in files.items():
-        if said := complaint(path, each.problem, recognised=each.recognised, named=path in named):
-            problems.append(said)
-    for problem in problems:
-        warn(problem)
+    problems.add_files({path: summary.outcome for path, summary in files.items()}, paths)
+    for warning in problems.warnings():
+        warn(warning)
     if not any(summary.rows for summary in files.values()):
-        raise nothing_found(paths, (summary.skipped for summary in files.values()))
-    return Scan(files, pricing, problems)
+        raise nothing_found(paths, (summary.outcome.skipped for summary in files.values()))
+    keys = (row.key for summary in files.values() for row in summary.rows)
+    return Scan(files, pricing, problems, project_names((key.project, key.remote) for key in keys))
+
+
+def _still_holds(known: Summary, signature: Signature, columns: dict[str, str]) -> bool:
+    is_store = known.outcome.recognised and known.calls.origin == AGENT_STORE
+    is_unchanged = known.signature == signature and (is_store or known.columns == columns)
+    return is_unchanged and not known.outcome.problem
 
 
 def _signatures(paths: Sequence[Path], problems: list[str]) -> dict[Path, Signature]:
@@ -86,18 +103,6 @@ def _signatures(paths: Sequence[Path], problems: list[str]) -> dict[Path, Signat
         except OSError as error:
             problems.append(f"Cannot read {path}: {error.strerror}")
     return signatures
-
-
-def _run(
-    jobs: Sequence[Job], pricing: Pricing, progress: Callable[[int, int], None]
-) -> dict[Path, Summary]:
-    summaries = {}
-    done, total = 0, sum(job.signature.size for job in jobs)
-    for job, summary in zip(jobs, summarise_all(jobs, pricing), strict=True):
-        summaries[job.path] = summary
-        done += job.signature.size
-        progress(done, total)
-    return summaries
 
 
 def _update(
@@ -114,6 +119,6 @@ def _update(
             current[name] = summary
     if current != index.files:
         try:
-            Index(index.format, index.edition, current, pricing.known).save(index_file)
+            Index(index.format, index.fingerprint, current, pricing.known).save(index_file)
         except OSError as error:
             warn(f"Cannot save {index_file} ({error.strerror}), so the next audit is no faster.")

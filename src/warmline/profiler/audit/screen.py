@@ -6,13 +6,16 @@ from itertools import zip_longest
 import click
 
 from warmline.profiler.audit import figures
+from warmline.profiler.audit.actions import RECENT_DAYS
+from warmline.profiler.audit.context import class_name
 from warmline.profiler.audit.costs import LABELS, NOT_WASTE
-from warmline.profiler.audit.report import Line, Loss, Report
-from warmline.profiler.audit.rows import Dimension
+from warmline.profiler.audit.report import Line, Report
+from warmline.profiler.audit.rows import PERIODS, Dimension, Loss
 from warmline.text import dollars, one_line, percent, plural, short_count
 
 _BAR = 20
 _MOST_LINES = 20
+_MOST_NAMES = 5
 _REWRITES = ("expired", "edits", "unexplained")
 
 
@@ -28,12 +31,52 @@ def overview(report: Report, width: int, height: int) -> str:
 
 def breakdown(report: Report, by: Dimension, width: int) -> str:
     lines = report.by[by]
-    shown = lines[-_MOST_LINES:] if by == "day" else lines[:_MOST_LINES]
+    shown = lines[-_MOST_LINES:] if by in PERIODS else lines[:_MOST_LINES]
     header = [by.capitalize(), "Calls", "Written", "Read", "Cached", "Cost", "Wasted"]
     rows = table([header, *map(_cells, shown)], width)
     if hidden := len(lines) - len(shown):
         rows.append(_dim(f"and {hidden:,} more; --csv has them all"))
     return _joined(_headline(report, width), rows, _footnotes(report, width))
+
+
+def content(report: Report, width: int) -> str:
+    def cells(name: str, tokens: int, amount: float | None) -> list[str]:
+        share = "" if amount is None else percent(amount, report.dollars or 0)
+        return [name, short_count(tokens), dollars(amount), share]
+
+    columns = ["Tokens sent", "Cost", "Share"]
+    classes = [
+        cells(class_name(k), each.tokens, each.dollars) for k, each in report.content.items()
+    ]
+    tables = [table([["Content", *columns], *classes], width)]
+    for group, shares in report.dearest_content.items():
+        if rows := [cells(each.name, each.tokens, each.dollars) for each in shares[:_MOST_NAMES]]:
+            tables.append(table([[f"Dearest {group}", *columns], *rows], width))
+    note = [_dim(_wrapped(figures.CONTENT_NOTE, width))]
+    return _joined(_headline(report, width), *tables, note, _footnotes(report, width))
+
+
+def unexplained(report: Report, width: int) -> str:
+    found = report.unexplained
+    losses = {"In the head": found.in_head, "In the history": found.in_history}
+    rows = [[name, f"{loss.events:,}", _amount(loss)] for name, loss in losses.items()]
+    after = [_wrapped(figures.correlation(each), width) for each in found.after]
+    dearest = [
+        [
+            f"{each.at.astimezone():%b %d %H:%M} {each.session}",
+            each.where,
+            _amount(Loss(1, each.tokens, each.dollars)),
+        ]
+        for each in report.dearest
+        if each.where
+    ]
+    return _joined(
+        _headline(report, width),
+        table([["Unexplained, by where it broke", "Rewrites", "Wasted"], *rows], width),
+        [click.style("Rewrites followed", bold=True), *after] if after else [],
+        table([["Dearest", "Broke", "Wasted"], *dearest[:_MOST_NAMES]], width) if dearest else [],
+        [_dim(_wrapped(figures.UNEXPLAINED_NOTE, width))],
+    )
 
 
 def _joined(*sections: Iterable[str]) -> str:
@@ -53,30 +96,50 @@ def table(rows: Sequence[Sequence[str]], width: int) -> list[str]:
 
 
 def _cells(line: Line) -> list[str]:
-    counts = [f"{line.calls:,}", short_count(line.cache_write), short_count(line.cache_read)]
-    money = [dollars(line.dollars), dollars(line.wasted)]
-    return [line.name or "(none)", *counts, percent(line.read_share), *money]
+    counts = [
+        figures.known(line.calls, "{:,}".format),
+        short_count(line.cache_write),
+        short_count(line.cache_read),
+    ]
+    money = [dollars(line.dollars), figures.known(line.wasted)]
+    return [line.name or "(none)", *counts, figures.known(line.hit_rate, percent), *money]
 
 
 def _headline(report: Report, width: int) -> Iterator[str]:
-    if report.wasted is None or report.dollars is None:
-        waste = [loss for kind, loss in report.causes.items() if kind not in NOT_WASTE]
-        lead = f"{short_count(sum(loss.tokens for loss in waste))} tokens wasted"
-        rest = " on rewrites of the cache (unpriced)"
+    waste = sum(loss.tokens for kind, loss in report.causes.items() if kind not in NOT_WASTE)
+    spent = f"{dollars(report.dollars)} ({report.dollars_are})"
+    colour = "red" if waste else None
+    if report.wasted is not None:
+        lead, colour = f"{dollars(report.wasted)} wasted", colour or "green"
+        share = percent(report.wasted, report.judged_dollars)
+        rest = f" on rewrites of the cache: {share} of {spent}"
+        if report.wasted_unknown:
+            rest = (
+                f" on rewrites: {share} of the {dollars(report.judged_dollars)} that can be judged"
+            )
+            is_less = report.judged_dollars < (report.dollars or 0) - 0.005
+            rest += f"; {spent} in all" if is_less else f" ({report.dollars_are})"
+    elif waste:
+        lead = f"{short_count(waste)} tokens wasted"
+        rest = " on rewrites of the cache" + (
+            " (unpriced)" if report.dollars is None else f"; {spent} spent"
+        )
     else:
-        lead = f"{dollars(report.wasted)} wasted"
-        share = percent(report.wasted, report.dollars)
-        rest = f" on rewrites of the cache: {share} of {dollars(report.dollars)}"
-        rest += f" ({report.dollars_are})"
-    yield click.style(lead, fg="red" if report.actions else "green", bold=True) + rest
+        lead = "Unpriced calls" if report.dollars is None else f"{spent} spent"
+        rest = f"; hit rate {figures.known(report.hit_rate, percent)}; waste unknown"
+    yield click.style(lead, fg=colour, bold=True) + rest
     agents = ", ".join(line.name for line in report.by["agent"])
-    yield _dim(one_line(f"{figures.scope(report)} · {agents}", width))
+    is_partial = report.actions and report.by["day"][0].name < report.actions_since
+    advice = f" · advice from the last {RECENT_DAYS} days" if is_partial else ""
+    yield _dim(one_line(f"{figures.scope(report)}{advice} · {agents}", width))
 
 
 def _actions(report: Report, width: int) -> Iterator[str]:
     several = len(report.by["agent"]) > 1
     for number, action in enumerate(report.actions, start=1):
         cost = short_count(action.tokens) if action.dollars is None else dollars(action.dollars)
+        if action.dollars is None and action.cheaper_by:
+            cost = percent(action.cheaper_by)
         problem = f"{action.agent}: {action.problem}" if several else action.problem
         amount = click.style(cost, bold=True)
         yield f"{number}. {amount}  {one_line(problem, width - len(cost) - 5)}"
@@ -111,12 +174,14 @@ def _in_pairs(report: Report) -> Iterator[str]:
 
 
 def _rewrites(report: Report, width: int) -> Iterator[str]:
-    totals, writes, large = report.totals, report.writes, report.large_rereads
-    rewritten = percent(writes["rewrite"], totals["cache_write"])
+    read, written, output = (
+        report.totals[each] or 0 for each in ("cache_read", "cache_write", "output")
+    )
+    large = report.large_rereads
+    again = f" ({percent(report.writes['rewrite'], written)} again)" if report.causes else ""
     facts = {
-        "Tokens": f"{short_count(totals['cache_read'])} read, {short_count(totals['cache_write'])} written "
-        f"({rewritten} again), {percent(report.uncached_share)} uncached, "
-        f"{short_count(totals['output'])} out"
+        "Tokens": f"{short_count(read)} read, {short_count(written)} written{again}, "
+        f"{percent(report.uncached_share)} uncached, {short_count(output)} out"
     }
     if report.dearest:
         dearest = report.dearest[0]
@@ -125,6 +190,8 @@ def _rewrites(report: Report, width: int) -> Iterator[str]:
         day = f"{dearest.at.astimezone():%b %d %H:%M}"
         amount = _amount(Loss(1, dearest.tokens, dearest.dollars))
         facts["Dearest"] = f"{amount} on {day}, {dearest.evidence}"
+    if inferred := _inferred(report):
+        facts["Inferred"] = inferred
     if large.events:
         each = (
             f", each like {large.ordinary_turns:.0f} ordinary ones" if large.ordinary_turns else ""
@@ -134,10 +201,29 @@ def _rewrites(report: Report, width: int) -> Iterator[str]:
         premium = report.unused_long_writes["dollars"]
         cost = f" cost {dollars(premium)} extra and" if premium else ""
         facts["Unused"] = f"{short_count(unused)} long-lifetime tokens{cost} met no long wait"
+    if "file_reads" in report.content:
+        facts["Content"] = f"{_dearest_classes(report)}; see --by content"
     if report.joules is not None:
         facts["Energy"] = f"{figures.energy(report.joules)}, as reported"
     for name, fact in facts.items():
         yield click.style(f"{name:<9}", bold=True) + one_line(fact, width - 9)
+
+
+def _dearest_classes(report: Report) -> str:
+    sizes = {
+        kind: (share.dollars or 0) if report.dollars else share.tokens
+        for kind, share in report.content.items()
+    }
+    kinds = [kind for kind in sizes if kind not in ("output", "not_recorded")][:2]
+    whole = sum(sizes.values())
+    return ", ".join(f"{class_name(kind).lower()} {percent(sizes[kind], whole)}" for kind in kinds)
+
+
+def _inferred(report: Report) -> str | None:
+    head, history = report.unexplained.in_head.events, report.unexplained.in_history.events
+    if not head + history:
+        return None
+    return f"{head:,} of {head + history:,} unexplained broke in the head; see --by unexplained"
 
 
 def _amounts(losses: dict[str, Loss]) -> str:

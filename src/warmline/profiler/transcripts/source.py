@@ -6,7 +6,7 @@ import os
 import re
 import sqlite3
 from collections import Counter, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime
 from functools import cache, cached_property
@@ -17,30 +17,57 @@ import msgspec
 from msgspec import Meta
 
 from warmline.errors import InputError
-from warmline.text import decode_text
+from warmline.text import decode_text, without_bom
 
 Count: TypeAlias = Annotated[int, Meta(ge=0, le=10**12)] | None
 """A token count as stores write it: null or missing where there was none."""
 
 _Record = TypeVar("_Record")
 
+# Two origins of calls. The others are captures, HAR files and each format of export.
+AGENT_STORE = ""
+OWN_TABLE = "usage table"
+
 # Real lines reach a few megabytes, with images.
-_MOST_BYTES = 256 * 2**20
+MOST_BYTES = 256 * 2**20
 _CHUNK = 2**17
-_YEAR_2200 = 7_258_118_400
+_OPENING_BYTES = 4096
+LATEST_TIME = 7_258_118_400  # The year 2200.
 _TITLE_LENGTH = 200
 # Nested objects may open as their record does, and each is tried in turn.
 _MOST_RESTARTS = 100
+_MOST_CUTS = 8
+_OPENS_JSON = re.compile(rb'\s*(\{\s*["}]|\[\s*[{\]])')
+_OPENS_ARRAY = re.compile(rb'\s*\[\s*\{\s*("[^"]*")')
+_SPANS_LINES = re.compile(rb"\s*\{([ \t\r]*\n|[^\n]*[{\[,][ \t\r]*\n[ \t]+\S)")
 _FIRST_KEY = re.compile(r'\{"\w+":')
 _decoder_of: Callable[[type], msgspec.json.Decoder[Any]] = cache(msgspec.json.Decoder)
 # Python and pandas write NaN for a missing number.
 _next_value = json.JSONDecoder(parse_constant=lambda _: None).raw_decode
 
 
+class UnknownFormatError(Exception):
+    """No reader knows the file."""
+
+
 class Source:
-    def __init__(self, path: Path, chunk: int = _CHUNK) -> None:
+    def __init__(
+        self,
+        path: Path,
+        chunk: int = _CHUNK,
+        *,
+        columns: Mapping[str, str] | None = None,
+        progress: Callable[[float], None] | None = None,
+    ) -> None:
+        """`columns` are the user's names for an export's. `progress` is told the share done."""
         self.path = path
+        self.columns = columns or {}
         self._chunk = chunk
+        self._progress = progress
+        self._file: IO[bytes] | None = None
+        self.origin = AGENT_STORE
+        """Files of two origins can hold the same calls under different ids."""
+        self.notes: list[str] = []
         self.skipped: Counter[str] = Counter()
         self.created: float | None = None
         """When the session began, where a header says. It tells an original from its fork."""
@@ -52,8 +79,45 @@ class Source:
         """The path as valid text, to name a session or a project after."""
         return Path(os.fsencode(self.path).decode(errors="replace"))
 
-    def skip(self, reason: str) -> None:
-        self.skipped[reason] += 1
+    @cached_property
+    def opening(self) -> bytes:
+        with self.open() as file:
+            return without_bom(file.read(_OPENING_BYTES))
+
+    @property
+    def is_json(self) -> bool:
+        """JSON lines may open with a damaged one, so their name counts too."""
+        if _OPENS_JSON.match(self.opening):
+            return True
+        return not {".jsonl", ".ndjson"}.isdisjoint(self.path.suffixes)
+
+    @property
+    def spans_lines(self) -> bool:
+        return _SPANS_LINES.match(self.opening) is not None
+
+    def preview(self) -> "Source":
+        """The same file, to read a little of without counting what is skipped."""
+        preview = Source(self.path, _OPENING_BYTES)
+        preview.opening = self.opening
+        return preview
+
+    def skip(self, reason: str, count: int = 1) -> None:
+        if count:
+            self.skipped[reason] += count
+
+    def note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
+
+    def show_progress(self, explained: float | None = None) -> None:
+        """An export is read whole and then `explained`, which are half of the work each."""
+        if not (self._progress and self._file):
+            return
+        if explained is not None:
+            self._progress((1 + explained) / 2)
+        elif not self._file.closed:
+            read = self._file.tell() / (os.fstat(self._file.fileno()).st_size or 1)
+            self._progress(read if self.origin == AGENT_STORE else read / 2)
 
     def title(self, session: str, text: object) -> None:
         # Clients put their own notes, in tags, before what the user typed.
@@ -85,18 +149,52 @@ class Source:
                     lines[0], pieces = b"".join([*pieces, lines[0]]), []
                     yield lines
                 pieces += unfinished
-                if len(pieces) * self._chunk > _MOST_BYTES:
-                    raise InputError(f"a line is longer than {_MOST_BYTES >> 20} MB")
+                self.show_progress()
+                if len(pieces) * self._chunk > MOST_BYTES:
+                    raise InputError(f"a line is longer than {MOST_BYTES >> 20} MB")
             if pieces:
                 yield [b"".join(pieces)]
+
+    def objects(self) -> Iterator[dict[str, Any]]:
+        """The objects of a file, be they its lines, its one value, or the items of that."""
+        if start := _OPENS_ARRAY.match(self.opening):
+            return self._items(start[1])
+        if self.spans_lines:
+            return self.document(dict)
+        return self.records(dict)
+
+    def _items(self, first_key: bytes) -> Iterator[dict[str, Any]]:
+        """Reads an array in pieces. A piece that decodes can only have been cut between items."""
+        between = re.compile(rb"\}\s*,\s*(?=\{\s*%s)" % re.escape(first_key))
+        decode = msgspec.json.Decoder(list[dict[str, Any]]).decode
+        with self.open() as file:
+            held = without_bom(file.read(self._chunk))
+            while chunk := file.read(max(self._chunk, len(held))):
+                held += chunk
+                for cut in reversed(deque(between.finditer(held), _MOST_CUTS)):
+                    with suppress(ValueError, RecursionError):
+                        items = decode(held[: cut.start() + 1] + b"]")
+                        held = b"[" + held[cut.end() :]
+                        yield from items
+                        break
+                if len(held) > MOST_BYTES:
+                    raise InputError(f"an item is damaged, or larger than {MOST_BYTES >> 20} MB")
+                self.show_progress()
+        for rest in self.values(held + b"\n", list):
+            yield from (item for item in rest if isinstance(item, dict))
+        if self.skipped["damaged"]:
+            raise InputError("it is not valid JSON")
 
     def document(self, shape: type[_Record]) -> Iterator[_Record]:
         """Like `records`, for a file whose one value spans its lines."""
         with self.open() as file:
-            content = file.read(_MOST_BYTES + 1)
-        if len(content) > _MOST_BYTES:
-            raise InputError(f"it is larger than {_MOST_BYTES >> 20} MB")
-        return self.values(content, shape)
+            content = file.read(MOST_BYTES + 1)
+        if len(content) > MOST_BYTES:
+            raise InputError(f"it is larger than {MOST_BYTES >> 20} MB")
+        try:
+            return iter([_decoder(shape)(without_bom(content))])
+        except (ValueError, RecursionError):
+            return self.values(content + b"\n", shape)
 
     def values(self, content: bytes, shape: type[_Record]) -> Iterator[_Record]:
         """The slow way, for several values in a row, a BOM, or half of a surrogate pair."""
@@ -126,6 +224,16 @@ class Source:
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
         with self.path.open("rb") as file:
+            self._file = file
+            if self.path.suffix == ".gz":
+                import gzip
+                import zlib
+
+                try:
+                    yield io.BufferedReader(gzip.GzipFile(fileobj=file))
+                except (EOFError, zlib.error) as error:
+                    raise InputError(f"it does not decompress ({error})") from error
+                return
             if self.path.suffix not in (".zst", ".zstd"):
                 yield file
                 return
@@ -153,12 +261,12 @@ class Source:
 def _after_damage(text: str) -> str:
     """A client that crashed in a record writes its next one, which opens alike, on that line."""
     opening = _FIRST_KEY.match(text)
-    places = re.finditer(re.escape(opening[0]), text) if opening else ()
+    restarts = re.finditer(re.escape(opening[0]), text) if opening else ()
     end = len(text.rstrip())
-    for place in deque(places, _MOST_RESTARTS):
+    for restart in deque(restarts, _MOST_RESTARTS):
         with suppress(ValueError, RecursionError):
-            if _next_value(text, place.start())[1] == end:
-                return text[place.start() :] if place.start() else ""
+            if _next_value(text, restart.start())[1] == end:
+                return text[restart.start() :] if restart.start() else ""
     return ""
 
 
@@ -167,16 +275,16 @@ def write_ahead_log(database: Path) -> Path:
 
 
 def seconds(stamp: str | float | None) -> float | None:
-    """From ISO 8601, which is UTC unless it says otherwise, or epoch seconds or milliseconds."""
+    """From ISO 8601, which is UTC unless it says otherwise, or epoch seconds or finer units."""
     if isinstance(stamp, str):
         try:
             moment = datetime.fromisoformat(stamp)
         except ValueError:
             return None
         stamp = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
-    elif stamp and stamp > _YEAR_2200:
-        stamp /= 1000
-    return stamp if stamp and 0 < stamp < _YEAR_2200 else None
+    elif stamp and stamp > LATEST_TIME:
+        stamp /= 1e3 if stamp < 1e14 else 1e6 if stamp < 1e17 else 1e9
+    return stamp if stamp and 0 < stamp < LATEST_TIME else None
 
 
 def _decoder(shape: type[_Record]) -> Callable[[bytes], _Record]:

@@ -1,7 +1,5 @@
 """For each agent and role: the lifetime that it has, and whether another is clearly cheaper."""
 
-import random
-import statistics
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal, TypeAlias
@@ -12,23 +10,18 @@ from msgspec.structs import replace
 from warmline.cache.rules import Rules
 from warmline.config.settings import Settings
 from warmline.profiler.audit.calls import explain_all
+from warmline.profiler.audit.lifetimes import judge
 from warmline.profiler.audit.pricing import Pricing
 from warmline.profiler.audit.rows import Filter, Key
 from warmline.profiler.transcripts.calls import BilledCall
 from warmline.profiler.transcripts.formats import Transcript
-from warmline.profiler.tune.costing import Costs, replay_role, role_settings
+from warmline.profiler.tune.costing import replay_role, role_settings
 from warmline.profiler.tune.editing import current_value
 from warmline.profiler.tune.settings import WARMLINE, Change, Setting, lifetime_settings
 
 Verdict: TypeAlias = Literal[
     "change", "cheapest", "too_close", "too_few", "depends_on_keepalive", "no_setting", "no_choice"
 ]
-
-# Resampling fewer sessions than this gives an interval that is far too narrow.
-LEAST_SESSIONS = 8
-# The replay is not exact enough to act on less.
-LEAST_GAIN = 0.02
-_RESAMPLES = 1000
 
 
 class Advice(Struct, frozen=True):
@@ -121,9 +114,9 @@ def _advise_role(
     ways, priced = replay_role(calls, pricing, settings)
     totals = {ttl: sum(costs) for ttl, costs in ways[0].items()}
     other = min((ttl for ttl in totals if ttl != current), key=totals.__getitem__)
-    verdicts = [_judge(costs, current, other) for costs in ways]
-    verdict, difference, interval = verdicts[0]
-    if len({each[0] == "change" for each in verdicts}) > 1:
+    judged = [judge(list(zip(costs[current], costs[other], strict=True))) for costs in ways]
+    verdict: Verdict = judged[0].verdict
+    if len({each.verdict == "change" for each in judged}) > 1:
         verdict = "depends_on_keepalive"
     change = None
     if verdict == "change":
@@ -138,8 +131,8 @@ def _advise_role(
         costs=totals,
         unit="dollars" if priced else "input_tokens",
         other=other,
-        difference=difference,
-        interval=interval,
+        difference=judged[0].difference,
+        interval=judged[0].interval,
         setting=change,
     )
 
@@ -170,27 +163,6 @@ def _latest_lifetime(calls: list[BilledCall], rules: Rules) -> str | None:
         if call.usage.cache_write:
             break
     return rules.default_ttl
-
-
-def _judge(
-    costs: Costs, current: str, other: str
-) -> tuple[Verdict, float, tuple[float, float] | None]:
-    """The interval holds 95% of resamples of whole sessions, whose calls are not independent."""
-    pairs = list(zip(costs[current], costs[other], strict=True))
-    difference = _difference(pairs)
-    if len(pairs) < LEAST_SESSIONS:
-        return "too_few", difference, None
-    chance = random.Random(0)
-    resampled = [_difference(chance.choices(pairs, k=len(pairs))) for _ in range(_RESAMPLES)]
-    low, *_, high = statistics.quantiles(resampled, n=40)
-    if high < 0 and difference <= -LEAST_GAIN:
-        return "change", difference, (low, high)
-    return "cheapest" if low > 0 else "too_close", difference, (low, high)
-
-
-def _difference(pairs: list[tuple[float, float]]) -> float:
-    current, other = map(sum, zip(*pairs, strict=True))
-    return other / current - 1 if current else 0
 
 
 def _without_conflicts(advice: list[Advice]) -> Iterator[Advice]:

@@ -3,7 +3,8 @@
 import textwrap
 from collections.abc import Sequence
 
-from warmline.profiler.tune.advice import LEAST_SESSIONS, Advice, Pruning
+from warmline.profiler.audit.lifetimes import LEAST_SESSIONS
+from warmline.profiler.tune.advice import Advice, Pruning
 from warmline.text import dollars, one_line, plural, short_count
 
 _WIDTH = 80

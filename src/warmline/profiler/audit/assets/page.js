@@ -3,10 +3,16 @@ const data = JSON.parse(document.getElementById("data").textContent);
 const HEIGHT = 280;
 
 const colour = (name) => getComputedStyle(document.body).getPropertyValue(`--${name}`).trim();
-const dollars = new Intl.NumberFormat("en", { style: "currency", currency: "USD" }).format;
+// More places for less money, so that what costs something never reads as free.
+const dollars = (amount) => {
+  if (amount == null) return "unpriced";
+  const places = amount >= 0.1 || !amount ? 2 : amount >= 0.0001 ? 4 : 6;
+  return amount.toLocaleString("en", { style: "currency", currency: "USD", minimumFractionDigits: places });
+};
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 }).format;
 const whole = new Intl.NumberFormat("en").format;
 const span = (s) => (s < 60 ? `${s}s` : s < 3600 ? `${compact(s / 60)}m` : `${compact(s / 3600)}h`);
+// Times come already shifted to the zone that the page names.
 const clock = (s) => new Date(s * 1000).toISOString().slice(0, 16).replace("T", " ");
 
 /** Layers from the bottom up become running sums, the tallest first, so that each covers the last. */
@@ -21,11 +27,11 @@ function stacked(layers) {
 function bars(id, layers, { x, y, scale, describe, draw = () => {} }) {
   const element = document.getElementById(id);
   const count = layers[0].values.length;
-  const axis = { stroke: colour("quiet"), ticks: { show: false }, font: "12px system-ui, sans-serif" };
+  const axis = { stroke: () => colour("quiet"), ticks: { show: false }, font: "12px system-ui, sans-serif" };
   const paths = (align) => uPlot.paths.bars({ align, size: [align ? 0.4 : count > 120 ? 1 : 0.8, 70, 1] });
   const readout = (chart) => {
     const index = chart.cursor.idx;
-    element.nextElementSibling.textContent = index == null ? "Point at a bar for its figures." : describe(index);
+    element.nextElementSibling.textContent = index == null ? "Point at a bar, or use the arrow keys, for its figures." : describe(index);
   };
   const options = {
     width: element.clientWidth,
@@ -39,17 +45,30 @@ function bars(id, layers, { x, y, scale, describe, draw = () => {} }) {
     },
     axes: [
       { ...axis, size: 30, grid: { show: false }, incrs: [1, 2, 5, 7, 10, 20, 50, 100, 200, 500, 1e3, 5e3, 1e4, 1e5], ...x },
-      { ...axis, size: 56, grid: { stroke: colour("line"), width: 1 }, ...y },
+      { ...axis, size: 56, grid: { stroke: () => colour("line"), width: 1 }, ...y },
     ],
-    series: [{}, ...layers.map(({ name, align }) => ({ fill: colour(name), width: 0, paths: paths(align), points: { show: false } }))],
+    series: [{}, ...layers.map(({ name, align }) => ({ fill: () => colour(name), width: 0, paths: paths(align), points: { show: false } }))],
     hooks: { setCursor: [readout], ready: [readout], draw: [draw] },
   };
   const columns = [layers[0].values.map((_, i) => i), ...layers.map(({ values }) => values)];
   const chart = new uPlot(options, columns, element);
   const watcher = new ResizeObserver(() => chart.setSize({ width: element.clientWidth, height: HEIGHT }));
   watcher.observe(element);
-  chart.hooks.destroy = [() => watcher.disconnect()];
+  const scheme = matchMedia("(prefers-color-scheme: dark)");
+  scheme.onchange = () => chart.redraw();
+  element.onkeydown = (event) => {
+    const index = chart.cursor.idx ?? -1;
+    const next = { ArrowLeft: index - 1, ArrowRight: index + 1, Home: 0, End: count - 1 }[event.key];
+    if (next === undefined) return;
+    event.preventDefault();
+    pointAt(chart, Math.min(Math.max(next, 0), count - 1));
+  };
+  chart.hooks.destroy = [() => watcher.disconnect(), () => (scheme.onchange = null)];
   return chart;
+}
+
+function pointAt(chart, index) {
+  chart.setCursor({ left: chart.valToPos(index, "x"), top: 1 });
 }
 
 function label(chart, text, x, y) {
@@ -92,7 +111,7 @@ function drawWaits({ edges, steps, rewrites, lifetimes }) {
   const powers = (_chart, _axis, _low, high) => Array.from({ length: Math.log10(high) + 1 }, (_, i) => 10 ** i);
   bars("waits", layers, {
     scale: { distr: 3, range: () => [0.5, 2 * Math.max(1, ...steps)] },
-    x: { splits: () => edges.map((_, i) => i + 0.5), values: () => edges.map(span) },
+    x: { splits: () => edges.map((_, i) => i + 0.5), values: (chart) => edges.map((edge, i) => (chart.width < 600 && i % 2 ? "" : span(edge))) },
     y: { splits: powers, filter: (_, ticks) => ticks, values: (_, ticks) => ticks.map((tick) => compact(tick)) },
     describe: (i) => `${range(i)}: ${whole(steps[i])} steps, of which ${whole(rewrites[i])} rewrote the cache`,
     draw: (chart) => {
@@ -103,7 +122,7 @@ function drawWaits({ edges, steps, rewrites, lifetimes }) {
       for (const seconds of lifetimes) {
         const x = chart.valToPos(place(seconds), "x", true);
         ctx.stroke(new Path2D(`M${x} ${bbox.top}v${bbox.height}`));
-        label(chart, chart.width > 800 ? `${span(seconds)} lifetime` : span(seconds), x, bbox.top);
+        if (chart.width > 600 || lifetimes.length < 3) label(chart, chart.width > 800 ? `${span(seconds)} lifetime` : span(seconds), x, bbox.top);
       }
       ctx.restore();
     },
@@ -125,9 +144,8 @@ function drawTimeline({ times, read, new: fresh, rewritten, breaks, prompt }) {
       // One bar of a long session is too thin to point at, so the nearest break is named too.
       const distance = (mark) => Math.abs(mark.step - i);
       const mark = breaks.filter((each) => distance(each) <= times.length / 150).sort((a, b) => distance(a) - distance(b))[0];
-      const cost = mark?.dollars == null ? "" : `, ${dollars(mark.dollars)}`;
-      const why = mark ? ` ▼ Step ${mark.step + 1}, ${mark.kind}: ${mark.evidence}${cost}` : "";
-      return `Step ${i + 1}, ${clock(times[i])} UTC: ${counts}.${why}`;
+      const why = mark ? ` ▼ Step ${mark.step + 1}, ${mark.kind}: ${mark.evidence}, ${dollars(mark.dollars)}` : "";
+      return `Step ${i + 1}, ${clock(times[i])}: ${counts}.${why}`;
     },
     draw: (chart) => {
       for (const { step } of breaks) {
@@ -137,11 +155,27 @@ function drawTimeline({ times, read, new: fresh, rewritten, breaks, prompt }) {
   });
 }
 
+function listBreaks({ times, breaks }, chart) {
+  const rows = breaks.map((mark) => {
+    const row = document.getElementById("break").content.firstElementChild.cloneNode(true);
+    const [step, when, kind, evidence, tokens, cost] = row.cells;
+    const button = Object.assign(step.firstChild, { textContent: `Step ${mark.step + 1}` });
+    button.onfocus = button.onclick = () => pointAt(chart, mark.step);
+    [when.textContent, kind.textContent, evidence.textContent] = [clock(times[mark.step]), mark.kind, mark.evidence];
+    [tokens.textContent, cost.textContent] = [compact(mark.tokens), dollars(mark.dollars)];
+    [step.dataset.value, tokens.dataset.value, cost.dataset.value] = [mark.step, mark.tokens, mark.dollars ?? -1];
+    return row;
+  });
+  const region = document.getElementById("breaks");
+  region.querySelector("tbody").replaceChildren(...rows);
+  region.querySelector("[aria-sort]")?.removeAttribute("aria-sort");
+  region.hidden = !rows.length;
+}
+
 function offerTimelines(timelines) {
   const select = document.getElementById("thread");
-  for (const { thread, times, breaks } of timelines) {
-    const project = thread.project.split(/[\\/]/).pop();
-    const names = [thread.session.slice(0, 13), project, thread.role, `${times.length} steps`, `${breaks.length} breaks`];
+  for (const { session, project, role, times, breaks } of timelines) {
+    const names = [session, project, role, `${times.length} steps`, `${breaks.length} breaks`];
     select.add(new Option(names.filter(Boolean).join(" · ")));
   }
   let chart;
@@ -149,10 +183,11 @@ function offerTimelines(timelines) {
     select.selectedIndex = index;
     chart?.destroy();
     chart = drawTimeline(timelines[index]);
+    listBreaks(timelines[index], chart);
   };
   select.addEventListener("change", () => show(select.selectedIndex));
   for (const link of document.querySelectorAll("[data-session]")) {
-    const index = timelines.findIndex(({ thread }) => thread.session === link.dataset.session);
+    const index = timelines.findIndex(({ session }) => session === link.dataset.session);
     link.addEventListener("click", () => index >= 0 && show(index));
   }
   show(0);
@@ -172,10 +207,9 @@ function sortBy(header) {
 }
 
 for (const header of document.querySelectorAll("th")) header.addEventListener("click", () => sortBy(header));
-const tabs = document.querySelectorAll("[data-tab]");
-for (const tab of tabs) {
+for (const tab of document.querySelectorAll("[data-tab]")) {
   tab.addEventListener("click", () => {
-    for (const each of tabs) {
+    for (const each of tab.parentElement.children) {
       each.setAttribute("aria-pressed", each === tab);
       document.getElementById(each.dataset.tab).hidden = each !== tab;
     }
@@ -183,5 +217,5 @@ for (const tab of tabs) {
 }
 
 if (data.parts.length) drawCosts(data.periods, data.parts);
-drawWaits(data.waits);
+if (data.waits.steps.some(Boolean)) drawWaits(data.waits);
 if (data.timelines.length) offerTimelines(data.timelines);

@@ -11,22 +11,44 @@ from warmline.profiler.transcripts.calls import (
     BilledCall,
     Cause,
     Passes,
+    Precursor,
     Thread,
     awaited_tool,
+    tier_named,
+)
+from warmline.profiler.transcripts.content import (
+    SUMMARY,
+    Additions,
+)
+from warmline.profiler.transcripts.readers.blocks import (
+    add_input,
+    add_reply,
+    first_text,
+    text_size,
 )
 from warmline.profiler.transcripts.readers.claude_records import Counts, Message, Record, Sidecar
 from warmline.profiler.transcripts.readers.claude_requests import RequestLog
 from warmline.profiler.transcripts.shapes import Shape, first_change
 from warmline.profiler.transcripts.source import Source
+from warmline.wire.messages import Json
 
 AGENT = "claude-code"
 
+_RECORD_TYPES = ("assistant", "user", "summary", "progress", "file-history-snapshot")
+_PRECURSOR_TOOLS: dict[str, Precursor] = {
+    "Skill": "skill",
+    "SlashCommand": "skill",
+    "EnterPlanMode": "mode",
+    "ExitPlanMode": "mode",
+    "ToolSearch": "tools_loaded",
+}
 _DIAGNOSES = {
     "system_changed": "system_text",
     "tools_changed": "tool_set",
     "messages_changed": "history_edit",
     "model_changed": "model",
 }
+_RESUME_HOOK = "SessionStart:resume"
 # A tool result names itself this early in its line. Results are three quarters of the bytes.
 _OPENING_BYTES = 400
 
@@ -35,18 +57,35 @@ class _Branch(Struct):
     """The main conversation or one subagent's, and what has happened since its last call."""
 
     thread: Thread
-    placed: bool = False
+    has_path: bool = False
     """Its project is a real path, and no longer the folder's name, which has lost its slashes."""
     requests: RequestLog = field(default_factory=RequestLog)
     awaited: WaitKind | None = None
     change: Cause | None = None
     shape: Shape | None = None
     effort: object = None
+    additions: Additions = field(default_factory=Additions)
+    precursor: Precursor | None = None
+    after_command: bool = False
+    """The last user record was a slash command, so a hidden one after it is its prompt."""
+    skill_loaded: bool = False
+    mode: object = None
+    process: object = None
+    """The client's version and session id, which change only when it is started again."""
+    answered: bool = False
+    """A prompt or a result has come since the last line of a reply."""
+
+
+def recognises(record: Json) -> bool:
+    if record.get("type") in _RECORD_TYPES:
+        return "model" not in record
+    # Langfuse's records have a type and a session too.
+    return record.keys() >= {"type", "sessionId"} and "traceId" not in record
 
 
 def read(source: Source) -> Iterable[BilledCall]:
     reader = _Reader(source)
-    for record in source.records(Record, reader.wanted):
+    for record in source.records(Record, reader.skim):
         reader.add(record)
     return reader.calls.values()
 
@@ -59,12 +98,27 @@ class _Reader:
         self._roots: dict[str | None, str] = {}
         """Version 1 gave subagents no id, so each is known by its first record."""
         self._side_model: str | None = None
+        self._by_message: dict[str, BilledCall] = {}
+        self._latest: _Branch | None = None
 
-    def wanted(self, line: bytes) -> bool:
-        """A reply can share a result's line, so that is searched, which is faster than decoding."""
-        if self._roots or line.find(b'"tool_result"', 0, _OPENING_BYTES) < 0:
+    def skim(self, line: bytes) -> bool:
+        """Says whether a line must be decoded. The lone result of a tool call is only measured.
+
+        A reply can share a result's line, so that is searched, which is faster than decoding.
+        """
+        branch = self._latest
+        if (
+            branch is None
+            or line.find(b'"tool_result"', 0, _OPENING_BYTES) < 0
+            or len(unanswered := branch.additions.unanswered) != 1
+            or branch.additions.given
+            or len(self._branches) > 1
+            or line.rfind(b'"output_tokens"') >= 0
+        ):
             return True
-        return b'"output_tokens"' in line
+        branch.additions.given.append((unanswered.popitem()[1], len(line)))
+        branch.answered = True
+        return False
 
     def add(self, record: Record) -> None:
         message = record.message
@@ -73,6 +127,8 @@ class _Reader:
                 self._add_reply(record, message)
             case "user" if isinstance(message, Message):
                 self._add_prompt(record, message)
+            case "permission-mode":
+                _note_mode(self._branch(record), record)
             case "system":
                 self._add_boundary(record)
             case "progress":
@@ -93,8 +149,9 @@ class _Reader:
             role = self._subagent_role() if name else "main"
             thread = Thread(AGENT, path.parent.name, record.session_id or path.stem, role, name)
             branch = self._branches[name] = _Branch(thread)
-        if not branch.placed and record.cwd:
-            branch.thread, branch.placed = replace(branch.thread, project=record.cwd), True
+        if not branch.has_path and record.cwd:
+            branch.thread, branch.has_path = replace(branch.thread, project=record.cwd), True
+        self._latest = branch
         return branch
 
     def _subagent_role(self) -> str:
@@ -105,9 +162,22 @@ class _Reader:
 
     def _add_prompt(self, record: Record, message: Message) -> None:
         branch = self._branch(record)
-        if record.is_meta or message.is_tool_result:
+        branch.answered = True
+        if record.is_compact_summary:
+            branch.additions.given.append((SUMMARY, text_size(message.content)))
+        elif add_input(branch.additions, message.content):
             return
-        text = message.content if isinstance(message.content, str) else None
+        text = first_text(message.content)
+        if record.is_meta:
+            if branch.after_command and not (text or "").startswith("<"):
+                branch.precursor, branch.skill_loaded = "skill", True
+            return
+        # A call that was interrupted never gets its result.
+        branch.additions.unanswered.clear()
+        branch.after_command = text is not None and text.startswith("<command-")
+        if branch.skill_loaded and not branch.precursor:
+            branch.precursor, branch.skill_loaded = "turn_after_skill", False
+        _note_mode(branch, record)
         branch.awaited = "job" if text and text.startswith("<task-notification") else "user"
         if not record.is_sidechain:
             self._source.title(branch.thread.session, text)
@@ -123,6 +193,8 @@ class _Reader:
     def _add_progress(self, record: Record) -> None:
         """A subagent's record, nested in its parent's file."""
         data = record.data
+        if data and not isinstance(data, str) and data.hook_name == _RESUME_HOOK:
+            self._branch(record).precursor = "resume"
         if data and not isinstance(data, str) and isinstance(nested := data.message, Record):
             nested.agent_id = data.agent_id or "nested"
             nested.is_sidechain = True
@@ -134,7 +206,11 @@ class _Reader:
         branch, attachment = self._branch(record), record.attachment
         if attachment is None:
             return
-        if attachment.type == "prompt_snapshot":
+        if attachment.hook_name == _RESUME_HOOK:
+            branch.precursor = "resume"
+        elif attachment.type == "deferred_tools_delta":
+            branch.precursor = branch.precursor or "tools_loaded"
+        elif attachment.type == "prompt_snapshot":
             branch.requests.add_snapshot(attachment)
         elif attachment.sent:
             self._side_model = attachment.sent.model
@@ -154,16 +230,20 @@ class _Reader:
             self._source.skip("nothing billed")
             return
         key = message.id or record.request_id or record.uuid or f"{record.timestamp}{counts}"
-        call = self.calls.get(key)
-        if call is None:
+        call = self._by_message.get(key)
+        if call is None or _is_another_call(call, record, counts, branch):
             if not (call := self._new_call(key, record, message, counts, branch)):
                 return
         elif (counts.output_tokens or 0) > call.usage.output:
             call.usage = counts.usage()
         if message.stop_reason:
             call.partial = False
-        if tool := message.tool:
+        branch.answered = False
+        if tool := add_reply(branch.additions, message.content):
             branch.awaited = awaited_tool(tool)
+            if tool in _PRECURSOR_TOOLS:
+                branch.precursor = _PRECURSOR_TOOLS[tool]
+                branch.skill_loaded |= branch.precursor == "skill"
         if counts.iterations and len(counts.iterations) > 1:
             self._add_iterations(call, counts.iterations)
         if message.diagnostics and (reason := message.diagnostics.cache_miss_reason):
@@ -180,18 +260,23 @@ class _Reader:
             return None
         if (at := self._source.time(record.timestamp)) is None:
             return None
-        branch.placed = True
-        call = self.calls[key] = BilledCall(
-            key, at, branch.thread, resolve_model(message.model), usage
-        )
-        call.awaited, call.partial, call.fast = branch.awaited, True, counts.speed == "fast"
+        branch.has_path = True
+        call = BilledCall(key, at, branch.thread, resolve_model(message.model), usage)
+        if key in self._by_message:
+            call.id = f"{key}@{at}"
+        self.calls[call.id] = self._by_message[key] = call
+        call.awaited, call.partial, call.request_id = branch.awaited, True, record.request_id
+        call.tier = tier_named(counts.speed) or tier_named(counts.service_tier)
+        call.added, call.precursor = branch.additions.take(), branch.precursor
+        if branch.process != (process := (record.version, record.session_id)):
+            call.precursor, branch.process = "resume" if branch.process else call.precursor, process
         if record.prompt_cache_requested in ("5m", "1h"):
             call.ttl = record.prompt_cache_requested
         shape = branch.requests.shape_of(record)
         call.change = branch.change or (first_change(branch.shape, shape) if shape else None)
         if not call.change and branch.effort and record.effort and record.effort != branch.effort:
             call.change = Cause("parameter", f"effort went from {branch.effort} to {record.effort}")
-        branch.awaited = branch.change = None
+        branch.awaited = branch.change = branch.precursor = None
         branch.shape, branch.effort = shape, record.effort
         return call
 
@@ -206,3 +291,23 @@ class _Reader:
                 key = f"{call.id}/{number}"
                 model = resolve_model(each.model) if each.model else call.model
                 self.calls[key] = BilledCall(key, call.at, call.thread, model, each.usage(), "side")
+
+
+def _note_mode(branch: _Branch, record: Record) -> None:
+    if record.permission_mode:
+        if branch.mode not in (None, record.permission_mode):
+            branch.precursor = branch.precursor or "mode"
+        branch.mode = record.permission_mode
+
+
+def _is_another_call(call: BilledCall, record: Record, counts: Counts, branch: _Branch) -> bool:
+    """Some relays give every reply the same message id."""
+    if call.request_id != record.request_id and call.request_id and record.request_id:
+        return call.thread.branch == branch.thread.branch or _prompt_differs(call, counts)
+    is_finished = not (call.partial or call.request_id)
+    may_be_over = branch.answered or is_finished or call.thread is not branch.thread
+    return may_be_over and _prompt_differs(call, counts)
+
+
+def _prompt_differs(call: BilledCall, counts: Counts) -> bool:
+    return counts.usage().prompt != call.usage.prompt

@@ -4,6 +4,9 @@ from typing import Any
 
 from msgspec import Raw, Struct
 
+from warmline.profiler.transcripts.readers.blocks import (
+    Content,
+)
 from warmline.profiler.transcripts.source import Count
 from warmline.wire.messages import Json
 from warmline.wire.usage import Usage
@@ -20,6 +23,7 @@ class Counts(Struct, gc=False):
     cache_read_input_tokens: Count = None
     output_tokens: Count = None
     cache_creation: _Lifetimes | None = None
+    service_tier: str | None = None
     speed: str | None = None
     iterations: list[Raw] | None = None
     """Each is a `Counts`. Most calls have one, which only repeats the top level."""
@@ -43,11 +47,6 @@ class Counts(Struct, gc=False):
         )
 
 
-class _Block(Struct, gc=False):
-    type: Any = None
-    name: Any = None
-
-
 class _MissReason(Struct, gc=False):
     type: str | None = None
 
@@ -59,32 +58,23 @@ class _Diagnostics(Struct, gc=False):
 class Message(Struct, gc=False):
     model: str | None = None
     id: str | None = None
-    content: list[_Block | str | None] | str | None = None
+    content: Content = None
     stop_reason: str | None = None
     usage: Counts | None = None
     diagnostics: _Diagnostics | None = None
-
-    @property
-    def tool(self) -> str | None:
-        """The one whose call it ends with."""
-        last = self.content[-1] if self.content else None
-        return str(last.name) if isinstance(last, _Block) and last.type == "tool_use" else None
-
-    @property
-    def is_tool_result(self) -> bool:
-        blocks = self.content if isinstance(self.content, list) else ()
-        return any(isinstance(block, _Block) and block.type == "tool_result" for block in blocks)
 
 
 class _Progress(Struct, rename="camel"):
     type: str | None = None
     agent_id: str | None = None
+    hook_name: Any = None
     message: "Record | str | None" = None
 
 
 class Attachment(Struct, rename="camel"):
     type: str | None = None
     source: Any = None
+    hook_name: Any = None
     sent: Message | None = None
     came: Message | None = None
     system_prompt: list[Any] | str | None = None
@@ -113,6 +103,9 @@ class Record(Struct, rename="camel", gc=False):
     timestamp: str | float | None = None
     cwd: str | None = None
     session_id: str | None = None
+    version: Any = None
+    permission_mode: Any = None
+    is_compact_summary: bool | None = None
     subtype: str | None = None
     is_meta: bool | None = None
     request_ref: str | None = None

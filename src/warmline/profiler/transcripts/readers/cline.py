@@ -1,14 +1,22 @@
 """Cline: one JSON document a session or subagent, whose input counts include cached tokens."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from msgspec import Struct, field
 
 from warmline.cache.model_names import resolve_model
 from warmline.cache.waits import WaitKind
 from warmline.profiler.transcripts.calls import BilledCall, Thread
+from warmline.profiler.transcripts.content import (
+    Additions,
+)
+from warmline.profiler.transcripts.readers.blocks import (
+    Content,
+    add_input,
+    add_reply,
+)
 from warmline.profiler.transcripts.source import Count, Source
+from warmline.wire.messages import Json
 from warmline.wire.usage import inclusive_usage
 
 AGENT = "cline"
@@ -30,7 +38,7 @@ class _Message(Struct, rename="camel"):
     id: str | None = None
     role: str | None = None
     ts: float | None = None
-    content: Any = None
+    content: Content = None
     model_info: _Model | None = None
     metrics: _Metrics | None = None
 
@@ -45,6 +53,13 @@ class _Session(Struct):
     cwd: str | None = None
 
 
+def recognises(record: Json) -> bool:
+    messages = record.get("messages")
+    if "system_prompt" in record or "origin" in record:
+        return isinstance(messages, list)
+    return isinstance(messages, list) and any("ts" in m for m in messages if isinstance(m, dict))
+
+
 def read(source: Source) -> Iterator[BilledCall]:
     folder = source.path.parent
     manifest = folder / f"{folder.name}.json"
@@ -54,12 +69,15 @@ def read(source: Source) -> Iterator[BilledCall]:
         role = "subagent" if session.origin.parent_thread_id else "main"
         thread = Thread(AGENT, project, source.shown.parent.name, role, source.shown.name)
         awaited: WaitKind | None = None
+        additions = Additions()
         for message in session.messages:
             if message.role == "user":
-                awaited = "tool" if _holds_result(message.content) else "user"
-            elif message.metrics and (call := _call(source, thread, message, message.metrics)):
-                call.awaited = awaited
+                awaited = "tool" if add_input(additions, message.content) else "user"
+                continue
+            if message.metrics and (call := _call(source, thread, message, message.metrics)):
+                call.awaited, call.added = awaited, additions.take()
                 yield call
+            add_reply(additions, message.content)
 
 
 def _call(
@@ -78,8 +96,3 @@ def _call(
     at = source.time(message.ts)
     model = resolve_model(info.id, info.provider)
     return BilledCall(f"{message.id}{at}", at, thread, model, usage) if at else None
-
-
-def _holds_result(content: Any) -> bool:
-    blocks = content if isinstance(content, list) else ()
-    return any(isinstance(block, dict) and block.get("type") == "tool_result" for block in blocks)

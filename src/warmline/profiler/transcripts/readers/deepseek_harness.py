@@ -60,6 +60,10 @@ class _Event(Struct, rename="camel"):
     created_at: float | None = None
 
 
+def recognises(record: Json) -> bool:
+    return record.get("type") == "session" and "createdAt" in record
+
+
 def read(source: Source) -> Iterator[BilledCall]:
     thread = Thread(AGENT, "", source.shown.parent.name)
     model = resolve_model(None)

@@ -3,12 +3,19 @@
 from collections.abc import Iterator
 from typing import Any
 
-from msgspec import Struct, field
+from msgspec import Raw, Struct, field
 
 from warmline.cache.model_names import resolve_model
 from warmline.cache.waits import WaitKind
 from warmline.profiler.transcripts.calls import BilledCall, Cause, Thread
+from warmline.profiler.transcripts.content import (
+    PROMPT,
+    REASONING,
+    TEXT,
+    Additions,
+)
 from warmline.profiler.transcripts.source import Count, Source
+from warmline.wire.messages import Json
 from warmline.wire.usage import inclusive_usage
 
 AGENT = "gemini-cli"
@@ -22,6 +29,12 @@ class _Tokens(Struct):
     tool: Count = None
 
 
+class _ToolCall(Struct):
+    name: Any = None
+    args: Raw = Raw(b"")
+    result: Raw = Raw(b"")
+
+
 class _Record(Struct, rename="camel"):
     """A header, a message or an update. Up to 0.38 a session was one header with `messages`."""
 
@@ -33,14 +46,19 @@ class _Record(Struct, rename="camel"):
     model: str | None = None
     content: Any = None
     tokens: _Tokens | None = None
+    tool_calls: list[_ToolCall] | None = None
     messages: "list[_Record] | None" = None
     update: "_Record | None" = field(name="$set", default=None)
     rewind: str | None = field(name="$rewindTo", default=None)
 
 
+def recognises(record: Json) -> bool:
+    return record.keys() >= {"sessionId", "projectHash"} or record.get("type") == "gemini"
+
+
 def read(source: Source) -> Iterator[BilledCall]:
     path = source.shown
-    records = source.document(_Record) if path.suffix == ".json" else source.records(_Record)
+    records = source.document(_Record) if source.spans_lines else source.records(_Record)
     project = _project(source)
     thread = Thread(AGENT, project, path.stem)
     messages: dict[str, _Record] = {}
@@ -55,17 +73,28 @@ def read(source: Source) -> Iterator[BilledCall]:
             if message.id and (message.tokens or message.id not in messages):
                 messages[message.id] = message
     awaited: WaitKind | None = None
-    change = None
+    change, additions = None, Additions()
     for position, (key, message) in enumerate(messages.items()):
         if position in rewound:
             change = Cause("history_edit", "the session was rewound")
         if message.type == "user":
             awaited = "user"
             source.title(thread.session, _text(message.content))
+            additions.given.append((PROMPT, len(str(_text(message.content) or ""))))
         elif message.type == "gemini" and (call := _call(source, key, thread, message)):
             call.awaited, call.change = awaited, change
-            awaited, change = "tool", None
+            call.added, awaited, change = additions.take(), "tool", None
+            _add_reply(additions, message)
             yield call
+
+
+def _add_reply(additions: Additions, message: _Record) -> None:
+    additions.written.append((TEXT, len(str(_text(message.content) or ""))))
+    if message.tokens and message.tokens.thoughts:
+        additions.written.append((REASONING, 0))
+    for call in message.tool_calls or ():
+        additions.call(None, call.name, call.args)
+        additions.result(None, len(call.result))
 
 
 def _project(source: Source) -> str:

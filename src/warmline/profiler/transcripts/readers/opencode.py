@@ -9,7 +9,7 @@ from msgspec import Struct, field
 from warmline.cache.model_names import resolve_model
 from warmline.cache.waits import WaitKind
 from warmline.profiler.transcripts.calls import BilledCall, Cause, Thread
-from warmline.profiler.transcripts.source import Count, Source
+from warmline.profiler.transcripts.source import Count, Source, UnknownFormatError
 from warmline.wire.usage import Usage
 
 # Version 1's tables freeze at an upgrade, and version 2's can be there and empty before it.
@@ -49,7 +49,7 @@ class _Time(Struct):
     created: float | None = None
 
 
-class _Place(Struct):
+class _Paths(Struct):
     cwd: str | None = None
 
 
@@ -62,7 +62,7 @@ class _Message(Struct):
     mode: str | None = field(name="agent", default=None)
     summary: Any = None
     time: _Time = field(default_factory=_Time)
-    path: _Place = field(default_factory=_Place)
+    path: _Paths = field(default_factory=_Paths)
     tokens: _Tokens | None = None
 
 
@@ -79,6 +79,8 @@ def read_database(source: Source) -> Iterator[BilledCall]:
     agent = "kilo" if source.path.name.startswith("kilo") else "opencode"
     with source.database() as database:
         tables = {name for (name,) in database.execute("SELECT name FROM sqlite_master")}
+        if tables.isdisjoint(_QUERIES):
+            raise UnknownFormatError
         threads = dict(_threads(database, tables, agent))
         queries = [query for table, query in _QUERIES.items() if table in tables]
         rows = database.execute(f"{' UNION ALL '.join(queries)} ORDER BY time_created")

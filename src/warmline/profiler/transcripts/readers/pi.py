@@ -14,7 +14,18 @@ from warmline.profiler.transcripts.calls import (
     Thread,
     awaited_tool,
 )
+from warmline.profiler.transcripts.content import (
+    PROMPT,
+    Additions,
+)
+from warmline.profiler.transcripts.readers.blocks import (
+    Content,
+    add_reply,
+    first_text,
+    text_size,
+)
 from warmline.profiler.transcripts.source import Count, Source, seconds
+from warmline.wire.messages import Json
 from warmline.wire.usage import Usage
 
 _CHANGES = {
@@ -51,19 +62,16 @@ class _Counts(Struct, rename="camel"):
         )
 
 
-class _Part(Struct):
-    text: str | None = None
-
-
 class _Message(Struct, rename="camel"):
     role: str | None = None
     provider: str | None = None
     model: str | None = None
     response_id: str | None = None
     timestamp: float | str | None = None
+    tool_call_id: str | None = None
     tool_name: str | None = None
     pruned_at: float | str | None = None
-    content: list[_Part | None] | str | None = None
+    content: Content = None
     usage: _Counts | None = None
 
 
@@ -88,6 +96,11 @@ class _Position(Struct, frozen=True):
     change: Cause | None = None
 
 
+def recognises(record: Json) -> bool:
+    kind = record.get("type")
+    return kind == "session" or (kind == "message" and "message" in record)
+
+
 def read(source: Source) -> Iterator[BilledCall]:
     path = source.path
     agent = "omp" if ".omp" in path.parts else "pi"
@@ -98,6 +111,7 @@ def read(source: Source) -> Iterator[BilledCall]:
     positions: dict[str | None, _Position] = {}
     position = _Position()
     prunings: list[float] = []
+    additions = Additions()
     for entry in source.records(_Entry):
         if entry.type == "title":
             agent = "omp"
@@ -114,12 +128,16 @@ def read(source: Source) -> Iterator[BilledCall]:
             prunings = [at for at in prunings if at > call.at]
             if call.purpose == "step":
                 position = _Position(call.id, call.model)
+                call.added = additions.take()
+                add_reply(additions, message.content)
             yield call
         elif message.role == "user":
             position = replace(position, awaited="user")
-            source.title(thread.session, _text(message))
+            source.title(thread.session, first_text(message.content))
+            additions.given.append((PROMPT, text_size(message.content)))
         elif message.role == "toolResult":
             position = replace(position, awaited=awaited_tool(message.tool_name))
+            additions.result(message.tool_call_id, text_size(message.content))
             prunings += filter(None, [seconds(message.pruned_at)])
         if entry.type in _CHANGES and position.change is not _CHANGES["compaction"]:
             position = replace(position, change=_CHANGES[entry.type])
@@ -153,9 +171,3 @@ def _purpose(entry: _Entry, message: _Message) -> Purpose:
     if entry.type == "usage":
         return "keepalive" if entry.kind == "cache_warm" else "side"
     return "step" if message.role == "assistant" else "summary"
-
-
-def _text(message: _Message) -> str | None:
-    if isinstance(message.content, list):
-        return next((part.text for part in message.content if part), None)
-    return message.content

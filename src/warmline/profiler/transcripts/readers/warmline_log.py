@@ -1,18 +1,30 @@
 """Warmline's own session logs, which state every break and time every request."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from warmline.cache.waits import WaitKind
 from warmline.errors import InputError
 from warmline.profiler.transcripts.calls import BilledCall, Cause, Thread, awaited_tool
+from warmline.profiler.transcripts.content import (
+    PROMPT,
+    REASONING,
+    TEXT,
+    Additions,
+)
 from warmline.profiler.transcripts.source import Source
 from warmline.session import events
 from warmline.session.transcript import user_text
+from warmline.wire.messages import Image, Json, Text, ToolCall
+from warmline.wire.prompt import IMAGE_SIZE
 
 AGENT = "warmline"
 
 _RECORD: Any = events.Header | events.LoggedEvent
+
+
+def recognises(record: Json) -> bool:
+    return record.get("type") == "session" and record.keys() >= {"format", "workspace"}
 
 
 def read(source: Source) -> Iterator[BilledCall]:
@@ -28,6 +40,7 @@ def read(source: Source) -> Iterator[BilledCall]:
     started: dict[events.Purpose, float] = {}
     change: Cause | None = None
     awaited: WaitKind | None = None
+    additions = Additions()
     for position, event in enumerate(logged, start=1):
         match event:
             case events.RouteChanged():
@@ -36,15 +49,25 @@ def read(source: Source) -> Iterator[BilledCall]:
                 route = event.route
             case events.UserMessage():
                 awaited = "user"
+                additions.given.append((PROMPT, _size(event.content)))
                 source.title(header.id, user_text(event))
             case events.ToolStarted():
                 awaited = awaited_tool(event.name)
-            case events.Note(topic="job") if awaited is None:
-                awaited = "job"
+            case events.ToolFinished():
+                additions.result(event.result.call_id, _size(event.result.parts))
+            case events.Note():
+                awaited = awaited or ("job" if event.topic == "job" else None)
+                additions.given.append((PROMPT, len(event.text)))
             case events.Break():
                 change = Cause(event.kind, event.reason)
             case events.RequestSent():
                 started[event.purpose] = event.at
+            case events.Searched() if event.usage:
+                call = BilledCall(
+                    f"{header.id}/{position}", event.at, thread, route.model, event.usage, "side"
+                )
+                call.inherited = position < header.inherited
+                yield call
             case events.Replied(usage=None):
                 source.skip("no usage reported")
             case events.Replied() | events.RequestFailed() if event.usage:
@@ -63,4 +86,21 @@ def read(source: Source) -> Iterator[BilledCall]:
                 )
                 if event.purpose == "step":
                     call.change, change, awaited = change, None, None
+                    call.added = additions.take()
+                    if isinstance(event, events.Replied):
+                        _add_reply(additions, event)
                 yield call
+
+
+def _add_reply(additions: Additions, reply: events.Replied) -> None:
+    for part in reply.parts:
+        if isinstance(part, ToolCall):
+            additions.call(part.id, part.name, part.arguments)
+        else:
+            additions.written.append(
+                (TEXT, len(part.text)) if isinstance(part, Text) else (REASONING, 0)
+            )
+
+
+def _size(parts: Iterable[Text | Image]) -> int:
+    return sum(len(part.text) if isinstance(part, Text) else IMAGE_SIZE for part in parts)

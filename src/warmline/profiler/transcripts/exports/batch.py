@@ -1,0 +1,122 @@
+"""Some rows of an export, whose columns are found by name however they are spelled or nested."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import lru_cache, partial
+from itertools import compress, repeat
+from typing import Any, TypeAlias
+
+import msgspec
+
+from warmline.wire.messages import Json
+
+Column: TypeAlias = Sequence[Any]
+
+# Objects whose fields count as the row's own.
+_WRAPPERS = ("", "usage.", "attributes.")
+_NOTHING: Json = {}
+_decode_objects = msgspec.json.Decoder(Json).decode_lines
+
+
+class Batch:
+    def __init__(self, columns: Mapping[str, Callable[[], Column]], numbers: Sequence[int]) -> None:
+        """A column is made only when it is asked for. `numbers` say where each row is."""
+        self.numbers = numbers
+        self._columns = columns
+        self._names: dict[str, list[str]] = {}
+        for name in columns:
+            self._names.setdefault(plain(name), []).append(name)
+        self._nested: dict[str, Batch] = {}
+
+    @classmethod
+    def of_records(cls, records: Sequence[Json], numbers: Sequence[int]) -> "Batch":
+        def column(name: str) -> Column:
+            return list(map(dict.get, records, repeat(name)))
+
+        names = sorted(set().union(*records))
+        return cls({name: partial(column, name) for name in names}, numbers)
+
+    @classmethod
+    def of_rows(
+        cls, header: Sequence[str], rows: Sequence[Sequence[str]], numbers: Sequence[int]
+    ) -> "Batch":
+        columns = zip(header, zip(*rows, strict=True), strict=True)
+        return cls({name: partial(tuple, cells) for name, cells in columns}, numbers)
+
+    def column(self, name: str) -> Column | None:
+        for wrapper in _WRAPPERS:
+            if (found := self._find(wrapper + name)) is not None:
+                return found
+        return None
+
+    def keeping(self, wanted: Sequence[object]) -> "Batch":
+        def column(name: str) -> Column:
+            return list(compress(self._columns[name](), wanted))
+
+        numbers = list(compress(self.numbers, wanted))
+        return Batch({name: partial(column, name) for name in self._columns}, numbers)
+
+    def leaves(self, depth: int) -> Iterator[tuple[str, Column]]:
+        """Every column by its dotted name, looking so many levels into objects."""
+        for name, make in self._columns.items():
+            cells = make()
+            if depth and any(map(_is_object, cells)):
+                inner = self._inside(plain(name)).leaves(depth - 1)
+                yield from ((f"{name}.{rest}", cells) for rest, cells in inner)
+            else:
+                yield name, cells
+
+    def _find(self, name: str) -> Column | None:
+        if plain(name) in self._names:
+            return self._own(plain(name))
+        for outer, inner in _splits(name):
+            if outer in self._names and (found := self._inside(outer)._find(inner)) is not None:
+                return found
+        return None
+
+    def _own(self, name: str) -> Column:
+        """Rows may spell one name in several ways."""
+        first, *others = (self._columns[each]() for each in self._names[name])
+        for other in others:
+            first = [b if a in (None, "") else a for a, b in zip(first, other, strict=True)]
+        return first
+
+    def _inside(self, name: str) -> "Batch":
+        if name not in self._nested:
+            self._nested[name] = Batch.of_records(_objects(self._own(name)), self.numbers)
+        return self._nested[name]
+
+
+@lru_cache(maxsize=4096)
+def plain(name: str) -> str:
+    """One spelling for `startTime`, `start_time` and `Start Time`."""
+    return re.sub(r"[\W_]", "", name.lower())
+
+
+def _splits(name: str) -> Iterator[tuple[str, str]]:
+    for dot in re.finditer(r"\.", name):
+        yield plain(name[: dot.start()]), name[dot.end() :]
+
+
+def _is_object(cell: object) -> bool:
+    return isinstance(cell, dict) or (isinstance(cell, str) and cell.lstrip().startswith("{"))
+
+
+def _objects(cells: Column) -> Sequence[Json]:
+    types = set(map(type, cells))
+    if types == {dict}:
+        return cells
+    if types == {str}:
+        try:
+            if len(decoded := _decode_objects("\n".join(cells))) == len(cells):
+                return decoded
+        except (ValueError, RecursionError):
+            pass
+    return [_object(cell) if _is_object(cell) else _NOTHING for cell in cells]
+
+
+def _object(cell: Json | str) -> Json:
+    try:
+        return cell if isinstance(cell, dict) else msgspec.json.decode(cell, type=Json)
+    except (ValueError, RecursionError):
+        return _NOTHING

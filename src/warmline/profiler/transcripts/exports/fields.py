@@ -1,0 +1,172 @@
+"""Turns a batch of an export's rows into the audit's fields, in one convention."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from operator import add
+from typing import Any
+
+from warmline.errors import InputError
+from warmline.profiler.transcripts.exports import cells
+from warmline.profiler.transcripts.exports.batch import Batch, Column, plain
+from warmline.profiler.transcripts.exports.formats import ExportFormat
+
+_COUNTS = ("prompt", "uncached", "cache_read", "cache_write", "output", "total", "requests")
+LONG_WRITES = {"cache_write_1h": "1h", "cache_write_12h": "12h"}
+_PARSERS: dict[str, Callable[[Column], Column]] = {
+    **dict.fromkeys((*_COUNTS, *LONG_WRITES), cells.counts),
+    **dict.fromkeys(("dollars", "joules"), cells.amounts),
+    "timestamp": cells.times,
+}
+_TOTAL = re.compile(r"(grand |sub)?total|sum", re.IGNORECASE)
+_LIKE_USAGE = re.compile(r"token|cost|spend|price|dollar|usd|amount|cache|usage.*\.", re.IGNORECASE)
+_LIKE_TIME = re.compile(r"time|latency|duration|per_?second|_ms$", re.IGNORECASE)
+_NUMBER = re.compile(r"\W{0,2}\d[\d.,' ]*(e-?\d+)?\W{0,2}")
+
+
+class Fields:
+    """`unit` is what the batch's numbers count: lines or records."""
+
+    def __init__(self, batch: Batch, export: ExportFormat, unit: str) -> None:
+        self._batch, self._export, self._unit = batch, export, unit
+        self._parsed: dict[str, Column | None] = {}
+
+    def __len__(self) -> int:
+        return len(self._batch.numbers)
+
+    def get(self, field: str) -> Column | None:
+        """None where no column holds the field, and None in each row that leaves it empty."""
+        if field not in self._parsed:
+            values: Column | None = None
+            for name in self._export.columns.get(field, ()):
+                if values is not None and None not in values:
+                    break
+                if (other := self._sum(field, name)) is not None:
+                    values = other if values is None else list(map(_first_known, values, other))
+            self._parsed[field] = values
+        return self._parsed[field]
+
+    def filled(self, field: str, default: Any) -> Column:
+        values = self.get(field)
+        if values is None:
+            return [default] * len(self)
+        return [default if each is None else each for each in values] if None in values else values
+
+    def calls_only(self) -> "Fields":
+        """Without other events, and without the blank rows and totals of a spreadsheet."""
+        masks = []
+        for rules, wanted in ((self._export.only, True), (self._export.unless, False)):
+            for name, values in rules.items():
+                texts = cells.names(self._batch.column(name) or ())
+                if odd := {
+                    each for each in {*texts} if each and (each.lower() in values) != wanted
+                }:
+                    masks.append([each not in odd for each in texts])
+        kept = self._keeping([*map(all, zip(*masks, strict=True))]) if masks else self
+        try:
+            if not kept or None not in kept.filled("timestamp", None):
+                return kept
+        except InputError:
+            pass
+        labels = zip(*(kept._texts(field) for field in ("timestamp", "model")), strict=True)
+        return kept._keeping([any(a and not _TOTAL.match(a) for a in pair) for pair in labels])
+
+    def billed_only(self) -> "Fields":
+        """Without failed calls and empty buckets. The user's own table keeps every row."""
+        amounts = [self.get(field) for field in ("prompt", "uncached", "output", "dollars")]
+        known = [each for each in (*amounts, self.get("cache_read")) if each is not None]
+        if self._export.strict or any(map(all, known)):
+            return self
+        return self._keeping([*map(any, zip(*known, strict=True))] or [False] * len(self))
+
+    def writes(self) -> Column:
+        long_writes = [self.filled(field, 0) for field in LONG_WRITES if self.get(field)]
+        if not long_writes:
+            return self.filled("cache_write", 0)
+        parts = list(map(sum, zip(*long_writes, strict=True)))
+        writes = list(map(_first_known, self.filled("cache_write", None), parts))
+        for row, (part, whole) in enumerate(zip(parts, writes, strict=True)):
+            if part > whole:
+                raise self.error(
+                    row, "cache_write_1h is more than cache_write, of which it is a part"
+                )
+        return writes
+
+    def uncached(self, cached: Sequence[int]) -> Column:
+        """Vendors disagree on whether an input count includes `cached`; a total settles it."""
+        if not self._export.strict:
+            field = "uncached" if self._export.columns.get("uncached") else "prompt"
+            totals = zip(self.filled("total", None), self.filled("output", 0), strict=True)
+            usually_apart = field == "uncached"
+            return [
+                count
+                if count < part or (usually_apart if not total else total != count + output)
+                else count - part
+                for count, part, (total, output) in zip(
+                    self.filled(field, 0), cached, totals, strict=True
+                )
+            ]
+        stated = self.filled("uncached", None)
+        if None not in stated:
+            return stated
+        values = [
+            given if given is not None or prompt is None else prompt - part
+            for given, prompt, part in zip(stated, self.filled("prompt", None), cached, strict=True)
+        ]
+        if None in values:
+            wanted = "give `prompt` (input with cached tokens) or `uncached` (input without them)"
+            raise self.error(values.index(None), f"{wanted}, or map one with --column")
+        if (least := min(values)) < 0:
+            problem = "prompt is less than its cached tokens; call the column `uncached`"
+            raise self.error(values.index(least), problem)
+        return values
+
+    def required(self, field: str) -> Column:
+        if None in (values := self.filled(field, None)):
+            raise self.error(values.index(None), f"{field} is missing")
+        return values
+
+    def unused(self) -> Iterator[str]:
+        """The columns that look like tokens or money, hold some, and that no field reads."""
+        read = [name for names in self._export.columns.values() for name in names]
+        known = {plain(term) for name in read for term in name.split("+")}
+        included = tuple(map(plain, self._export.included))
+        for name, values in self._batch.leaves(depth=2):
+            spelled = plain(re.sub(r"^(usage|attributes)\.", "", name))
+            if spelled in known or plain(name) in known or spelled.startswith(included):
+                continue
+            if _LIKE_USAGE.search(name) and not _LIKE_TIME.search(name):
+                texts = filter(None, map(cells.text_of, values))
+                if any(_NUMBER.fullmatch(text) and text.strip("0.,$") for text in texts):
+                    yield name
+
+    def error(self, row: int, problem: str) -> InputError:
+        return InputError(f"{self._unit} {self._batch.numbers[row]}: {problem}")
+
+    def _sum(self, field: str, name: str) -> Column | None:
+        total: Column | None = None
+        for term in name.split("+"):
+            if (column := self._batch.column(term.strip())) is not None:
+                try:
+                    values = _PARSERS.get(field, cells.names)(column)
+                except cells.CellError as error:
+                    raise self.error(error.row, f"{field} is {error}") from None
+                if total is not None:
+                    has_gaps = None in total or None in values
+                    values = list(map(_known_sum if has_gaps else add, total, values))
+                total = values
+        return total
+
+    def _texts(self, field: str) -> Column:
+        columns = filter(None, map(self._batch.column, self._export.columns[field]))
+        return cells.names(next(columns, [None] * len(self)))
+
+    def _keeping(self, wanted: Sequence[object]) -> "Fields":
+        return Fields(self._batch.keeping(wanted), self._export, self._unit)
+
+
+def _first_known(first: Any, second: Any) -> Any:
+    return second if first is None else first
+
+
+def _known_sum(first: Any, second: Any) -> Any:
+    return _first_known(first, second) if None in (first, second) else first + second

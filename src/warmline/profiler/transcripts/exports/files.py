@@ -1,0 +1,113 @@
+"""Reads the rows of an export in batches, from CSV or from JSON however it is wrapped."""
+
+import csv
+import io
+from collections.abc import Callable, Iterable, Iterator
+from itertools import accumulate, islice
+from typing import Any
+
+from warmline.errors import InputError
+from warmline.profiler.transcripts.exports.batch import Batch
+from warmline.profiler.transcripts.source import MOST_BYTES, Source
+from warmline.text import ENCODING
+from warmline.wire.messages import Json
+from warmline.wire.parser import WRONG_SHAPE
+
+# Small enough for a batch to stay in the processor's cache.
+_ROWS_AT_A_TIME = 2000
+_DELIMITERS = ",;\t|"
+_MOST_TITLE_LINES = 20
+# The lists in which API pages, their buckets of time, and CloudWatch hold rows.
+_LISTS = ("data", "results", "events", "logEvents")
+_TELEMETRY = {
+    "resourceLogs": ("scopeLogs", "logRecords"),
+    "resourceSpans": ("scopeSpans", "spans"),
+}
+_WRAPPING = {*_LISTS, *_TELEMETRY}
+
+
+def csv_batches(source: Source, is_header: Callable[[Batch], bool]) -> Iterator[Batch]:
+    """Nothing, where none of the first lines is a header."""
+    csv.field_size_limit(MOST_BYTES)
+    with source.open() as file:
+        text = io.TextIOWrapper(file, encoding=ENCODING, newline="")
+        try:
+            for above, line in enumerate(islice(text, _MOST_TITLE_LINES), start=1):
+                for delimiter in filter(line.__contains__, _DELIMITERS):
+                    header = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+                    rows = csv.reader(text, delimiter=delimiter, skipinitialspace=True)
+                    if is_header(Batch.of_rows(header, [[""] * len(header)], [above])):
+                        yield from _below_header(source, header, rows, above)
+                        return
+        except UnicodeDecodeError:
+            raise InputError("it is not UTF-8; save it as CSV UTF-8") from None
+        except csv.Error as error:
+            raise InputError(str(error)) from error
+
+
+def _below_header(source: Source, header: list[str], reader: Any, above: int) -> Iterator[Batch]:
+    line = above + 1
+    while rows := list(islice(reader, _ROWS_AT_A_TIME)):
+        first, line = line, above + reader.line_num + 1
+        if line - first == len(rows) and {*map(len, rows)} == {len(header)} and header not in rows:
+            yield Batch.of_rows(header, rows, range(first, line))
+        elif tidy := dict(_tidy(header, rows, first)):
+            yield Batch.of_rows(header, list(tidy.values()), list(tidy))
+        source.show_progress()
+
+
+def _tidy(header: list[str], rows: list[list[str]], first: int) -> Iterator[tuple[int, list[str]]]:
+    """By line number: rows as wide as the header, without blank ones or repeats of it."""
+    lines = accumulate((1 + "".join(row).count("\n") for row in rows), initial=first)
+    for line, row in zip(lines, rows, strict=False):
+        if "".join(row[len(header) :]).strip():
+            raise InputError(f"line {line} has more cells than the header; quote those with commas")
+        if "".join(row).strip() and row != header:
+            yield line, (row + [""] * len(header))[: len(header)]
+
+
+def json_batches(source: Source) -> Iterator[Batch]:
+    records, number = source.objects(), 1
+    while chunk := list(islice(records, _ROWS_AT_A_TIME)):
+        if not _WRAPPING.isdisjoint(set().union(*chunk)):
+            try:
+                chunk = list(_unwrapped(source, chunk))
+            except WRONG_SHAPE as error:
+                raise InputError("its pages or telemetry records have the wrong shape") from error
+        if chunk:
+            yield Batch.of_records(chunk, range(number, number + len(chunk)))
+        number += len(chunk)
+
+
+def _unwrapped(source: Source, records: Iterable[Json]) -> Iterator[Json]:
+    """Each row, with the fields of the page or bucket that holds it."""
+    for record in records:
+        if signal := next((name for name in _TELEMETRY if name in record), None):
+            yield from _telemetry(record[signal], *_TELEMETRY[signal])
+        elif name := next((name for name in _LISTS if isinstance(record.get(name), list)), None):
+            if record.get("has_more"):
+                source.note("it says that more pages follow; save and name those too")
+            outer = {key: value for key, value in record.items() if key != name}
+            rows = (outer | row for row in record[name] if isinstance(row, dict))
+            if name in ("events", "logEvents"):
+                texts = (str(row.get("message")).encode() + b"\n" for row in rows)
+                rows = (row for text in texts for row in source.values(text, dict))
+            yield from _unwrapped(source, rows)
+        else:
+            yield record
+
+
+def _telemetry(resources: list[Json], scopes: str, items: str) -> Iterator[Json]:
+    """OpenTelemetry's log records or spans, each as its attributes and those of its resource."""
+    for resource in resources:
+        shared = _attributes(resource.get("resource") or {})
+        for scope in resource.get(scopes) or ():
+            for item in scope.get(items) or ():
+                at = item.get("startTimeUnixNano") or item.get("timeUnixNano")
+                yield {"timestamp": at, "span_id": item.get("spanId")} | shared | _attributes(item)
+
+
+def _attributes(holder: Json) -> Json:
+    """A value is an object with one key, which names its type."""
+    pairs = holder.get("attributes") or ()
+    return {pair["key"]: value for pair in pairs for value in (pair.get("value") or {}).values()}

@@ -1,0 +1,221 @@
+"""Holds an export's rows as arrays, and gives them back as calls, a few sessions at a time."""
+
+from array import array
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from datetime import UTC, datetime
+from itertools import count, repeat
+from operator import add, itemgetter
+from typing import Any, TypeAlias
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from warmline.cache.model_names import resolve_model
+from warmline.profiler.transcripts.calls import BilledCall, Purpose, Sum, Thread, tier_named
+from warmline.profiler.transcripts.exports.fields import LONG_WRITES, Fields
+from warmline.profiler.transcripts.exports.formats import ExportFormat
+from warmline.wire.usage import Usage
+
+_Picker: TypeAlias = Callable[[Sequence[Any]], Sequence[Any]]
+"""Takes the rows of one part from a column."""
+
+_CALLS_AT_A_TIME = 4000
+_UNKNOWN = -1
+_DAY = 86_400
+_NO_LIFETIMES: dict[str, int] = {}
+# Claude Code's telemetry names the main conversation after the code that runs it.
+_MAIN_ROLES = ("repl_main_thread", "sdk")
+# The fields that many exports lack, with the type of their array and their value where absent.
+_OPTIONAL: dict[str, tuple[str, float]] = {
+    "dollars": ("d", _UNKNOWN),
+    "joules": ("d", _UNKNOWN),
+    "requests": ("q", _UNKNOWN),
+    **dict.fromkeys(LONG_WRITES, ("q", 0)),
+}
+
+
+class _Labels(Struct, frozen=True):
+    """The cells that many rows share."""
+
+    model: str | None = None
+    provider: str | None = None
+    agent: str | None = None
+    project: str | None = None
+    role: str | None = None
+    user: str | None = None
+    team: str | None = None
+    key: str | None = None
+    tier: str | None = None
+    speed: str | None = None
+    batch: str | None = None
+    context_window: str | None = None
+
+
+class Table:
+    def __init__(self, export: ExportFormat) -> None:
+        self._export = export
+        self._ids: list[str] = []
+        self._times = array("d")
+        self._counts = [array("q") for _ in range(4)]
+        """Uncached, written, read and output."""
+        self._optional: dict[str, array[Any]] = {}
+        self._labels = array("q")
+        self._label_numbers: dict[tuple[Any, ...], int] = defaultdict(count().__next__)
+        self._sessions = array("q")
+        self._session_numbers: dict[str, int] = defaultdict(count(1).__next__, {"": 0})
+        self.has_writes = False
+
+    def __len__(self) -> int:
+        return len(self._times)
+
+    def add(self, rows: Fields) -> None:
+        if self._export.strict:
+            rows.required("model")
+        writes, reads = rows.writes(), rows.filled("cache_read", 0)
+        # Exports leave a zero out, so reads are unknown only where the writes are as well.
+        if self._export.strict or None in (stated := rows.filled("cache_read", None)):
+            stated = self._known_reads(rows)
+        uncached = rows.uncached(list(map(add, writes, reads)))
+        for field, (code, absent) in _OPTIONAL.items():
+            if rows.get(field) and field not in self._optional:
+                self._optional[field] = array(code, [absent]) * len(self)
+            if field in self._optional:
+                self._optional[field].extend(rows.filled(field, absent))
+        columns = (uncached, writes, stated, rows.filled("output", 0))
+        for stored, values in zip(self._counts, columns, strict=True):
+            stored.fromlist(list(values))
+        self._times.fromlist(list(rows.required("timestamp")))
+        self._ids += rows.filled("id", "")
+        labels = zip(*(rows.filled(name, None) for name in _Labels.__struct_fields__), strict=True)
+        self._labels.extend(map(self._label_numbers.__getitem__, labels))
+        self._sessions.extend(map(self._session_numbers.__getitem__, rows.filled("session", "")))
+        self.has_writes |= any(rows.get(field) for field in ("cache_write", *LONG_WRITES))
+
+    def _known_reads(self, rows: Fields) -> Sequence[int]:
+        reads = rows.filled("cache_read", _UNKNOWN)
+        if self._export.strict:
+            return reads
+        pairs = zip(reads, rows.filled("cache_write", None), strict=True)
+        return [read if written is None else max(read, 0) for read, written in pairs]
+
+    def parts(self) -> Iterator[list[BilledCall]]:
+        """Each session is whole in one part, and in order of time."""
+        sessions = list(self._session_numbers)
+        self._session_numbers.clear()
+        units = self._units()
+        order = sorted(range(len(self)), key=self._times.__getitem__)
+        order.sort(key=units.__getitem__)
+        labels = [_Labels(*each) for each in self._label_numbers]
+        models = [resolve_model(each.model, each.provider) for each in labels]
+        tiers = [_tier(each) for each in labels]
+        is_daily = self._export.sums and not any(at % _DAY for at in self._times)
+        start = 0
+        while start < len(order):
+            end = min(start + _CALLS_AT_A_TIME, len(order))
+            while end < len(order) and self._belong_together(units, order[end - 1], order[end]):
+                end += 1
+            pick = _picker(order[start:end])
+            numbers, pairs = (
+                pick(self._labels),
+                list(zip(pick(units), pick(self._labels), strict=True)),
+            )
+            threads = {
+                (unit, n): self._thread(labels[n], sessions[max(unit, 0)], models[n])
+                for unit, n in set(pairs)
+            }
+            purposes: list[Purpose] = ["step" if unit > 0 else "side" for unit, _ in pairs]
+            calls = list(
+                map(
+                    BilledCall,
+                    pick(self._ids),
+                    pick(self._times),
+                    map(threads.__getitem__, pairs),
+                    map(models.__getitem__, numbers),
+                    self._usages(pick),
+                    purposes,
+                )
+            )
+            if any(tiers) or not self.has_writes:
+                for call, number in zip(calls, numbers, strict=True):
+                    call.tier, call.writes_reported = tiers[number], self.has_writes
+            if self._export.sums or "requests" in self._optional:
+                requests = self._known(pick, "requests")
+                for call, number, summed in zip(calls, numbers, requests, strict=False):
+                    if self._export.sums or summed not in (None, 1):
+                        _make_sum(call, summed, labels[number], is_daily=is_daily)
+            yield calls
+            start = end
+
+    def _units(self) -> Sequence[int]:
+        """For each row its session's number or, below zero, that of its labels if it has none."""
+        sessions: Sequence[int] = self._sessions
+        if self._export.sums:
+            sessions = [0] * len(self)
+        elif self._export.invents_sessions:
+            sizes = Counter(sessions)
+            sessions = array("q", (number if sizes[number] > 1 else 0 for number in sessions))
+        if 0 not in sessions:
+            return sessions
+        return array("q", (a or ~b for a, b in zip(sessions, self._labels, strict=True)))
+
+    def _belong_together(self, units: Sequence[int], first: int, second: int) -> bool:
+        """Rows of one session do, and so do rows that may be copies of each other."""
+        is_repeat = self._ids[first] and self._times[first] == self._times[second]
+        return units[first] == units[second] and bool(units[first] > 0 or is_repeat)
+
+    def _thread(self, labels: _Labels, session: str, model: str) -> Thread:
+        role = labels.role or "main"
+        user = labels.user or ""
+        return Thread(
+            labels.agent or self._export.agent,
+            labels.project or "",
+            session,
+            "main" if role.startswith(_MAIN_ROLES) else role,
+            # A client's small side calls share its session, and only their model tells them apart.
+            "" if self._export.strict else model,
+            user.rpartition("/")[2] if user.startswith("arn:") else user,
+            labels.team or "",
+            labels.key or "",
+        )
+
+    def _usages(self, pick: _Picker) -> Iterator[Usage]:
+        uncached, written, read, output = map(pick, self._counts)
+        reported: Any = repeat(True)
+        if _UNKNOWN in read:
+            read, reported = [max(each, 0) for each in read], [each >= 0 for each in read]
+        by_ttl: Any = repeat(_NO_LIFETIMES)
+        for field in LONG_WRITES.keys() & self._optional.keys():
+            pairs = zip(by_ttl, pick(self._optional[field]), strict=False)
+            by_ttl = [{LONG_WRITES[field]: tokens} if tokens else other for other, tokens in pairs]
+        money = (self._known(pick, field) for field in ("dollars", "joules"))
+        return map(Usage, uncached, written, read, output, reported, by_ttl, *money)
+
+    def _known(self, pick: _Picker, field: str) -> Any:
+        if field not in self._optional:
+            return repeat(None)
+        values = pick(self._optional[field])
+        unknown = (
+            (_UNKNOWN, 0) if field == "dollars" and self._export.zero_is_unpriced else (_UNKNOWN,)
+        )
+        if min(values) not in unknown:
+            return values
+        return [None if each in unknown else each for each in values]
+
+
+def _picker(rows: list[int]) -> _Picker:
+    return itemgetter(*rows) if len(rows) > 1 else lambda column: (column[rows[0]],)
+
+
+def _tier(labels: _Labels) -> str | None:
+    is_batch = (labels.batch or "").lower() in ("true", "1", "yes")
+    return "batch" if is_batch else tier_named(labels.speed) or tier_named(labels.tier)
+
+
+def _make_sum(call: BilledCall, requests: int | None, labels: _Labels, *, is_daily: bool) -> None:
+    is_long = (labels.context_window or "").startswith((">", "200k"))
+    call.summed, call.purpose = Sum(requests, is_long), "side"
+    call.thread = replace(call.thread, session="")
+    if is_daily:
+        # A vendor's day is that of UTC, and keeps its date in every time zone.
+        call.at = datetime.fromtimestamp(call.at, UTC).replace(hour=12, tzinfo=None).timestamp()
