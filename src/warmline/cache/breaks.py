@@ -10,7 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from warmline.cache.classify import is_summary_request, name_break
-from warmline.cache.difference import Difference, Outline, first_difference
+from warmline.cache.difference import Difference, Outline, first_difference, shared_bytes
 from warmline.cache.kinds import Kind
 from warmline.cache.prices import Rates
 from warmline.cache.rules import Rules
@@ -21,6 +21,7 @@ _CONTEXT_BYTES = 40
 _EXCERPT_BYTES = 120
 _PRUNING: tuple[Kind, ...] = (
     "compaction",
+    "fold",
     "history_edit",
     "image_evicted",
     "result_pruned",
@@ -71,10 +72,10 @@ def find_break(earlier: Prompt, later: Prompt, rules: Rules) -> BreakDetail | No
     else:
         kind, field = difference.where, ""
         path, old, new = _setting(earlier, later, difference)
-    offset = _shared_bytes(old, new)
+    offset = shared_bytes(old, new)
     intact = _tokens(earlier.blocks[:at]) if difference.where == "block" else 0
     if difference.where == "block" and at < len(later.blocks):
-        inside = _shared_bytes(earlier.blocks[at].content, later.blocks[at].content)
+        inside = shared_bytes(earlier.blocks[at].content, later.blocks[at].content)
         intact += min(inside, earlier.blocks[at].size) // BYTES_PER_TOKEN
     total = _tokens(earlier.blocks)
     repeated = min(_tokens(later.blocks[: _end_of_old(earlier.blocks, later.blocks, at)]), total)
@@ -194,17 +195,6 @@ def _descend(old: Any, new: Any) -> tuple[str, Any, Any]:
 
 def _shown(value: Any) -> bytes:
     return value.encode() if isinstance(value, str) else msgspec.json.encode(value)
-
-
-def _shared_bytes(old: bytes, new: bytes) -> int:
-    low, high = 0, min(len(old), len(new))
-    while low < high:
-        middle = (low + high + 1) // 2
-        if old[low:middle] == new[low:middle]:
-            low = middle
-        else:
-            high = middle - 1
-    return low
 
 
 def _excerpt(content: bytes, offset: int) -> str:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 import msgspec
@@ -11,6 +12,7 @@ from warmline.cache.kinds import Kind
 from warmline.wire.prompt import ATTRIBUTION, Block
 
 _REMINDER = re.compile(rb"<[\w-]*(?:reminder|environment|context|notice)[\w-]*[ >]", re.IGNORECASE)
+_MOST_REMINDERS = 64
 _TAGGED = re.compile(rb"\s*<([\w-]+)[^>]*>.*</\1>\s*", re.DOTALL)
 _SUMMARY = re.compile(
     rb"<summary>|\[summary|\Asummary\b"
@@ -19,6 +21,22 @@ _SUMMARY = re.compile(
     rb"|\b(?:conversation|session|context|history)\b.{0,100}\b(?:summar|compact)",
     re.IGNORECASE | re.DOTALL,
 )
+# How harnesses introduce a summary. A person who asks for one, or about one, writes none of these.
+_SUMMARY_FRAME = re.compile(
+    rb"\A\s*(?:<[^>]{1,60}>\s*)?\W{0,4}(?:"
+    rb"this (?:session|conversation) (?:is (?:being )?continued|continues) (?:from|an?|the)\b"
+    rb"|this checkpoint stands in\b"
+    rb"|(?:another language model|an? (?:earlier|previous) model)\b.{0,100}\bproduced a summary\b"
+    rb"|(?:the )?(?:earlier |previous )?(?:conversation|context|history)\b[^\n.?]{0,60}"
+    rb"\b(?:was|were|has been) (?:compacted|summari[sz]ed) (?:into|as|below)\b"
+    rb"|(?:(?:here|below|the following) is )?(?:an? |the )?(?:summary|checkpoint) of (?:the |our )?"
+    rb"(?:earlier |previous |prior )?(?:conversation|session|context|work)\b[^\n,.?]{0,30}"
+    rb"[:.\]\n]\s*\S"
+    rb"|(?:conversation|context|session) summary\W?[:\]\n]\s*\S"
+    rb")|\A\s*(?:\[summary\]|<(?:[\w-]*summary|state_snapshot)>)",
+    re.IGNORECASE | re.DOTALL,
+)
+_FOLD_OPENING = b"Earlier steps are folded"
 _ASKS_FOR_SUMMARY = re.compile(rb"\bsummar(?:y|i[sz]e)\b|snapshot\b", re.IGNORECASE)
 _IMAGE = re.compile(rb'"type":"(?:input_)?image(?:_url)?"|"inlineData":|"image":\{')
 _RESULT_TEXT = re.compile(rb'"(?:content|output|text)":"([^"\\]*)')
@@ -50,7 +68,32 @@ def is_reminder(block: Block) -> bool:
     return bool(_REMINDER.match(block.content.lstrip()) or _TAGGED.fullmatch(block.content))
 
 
+def split_reminders(text: bytes) -> tuple[bytes, list[bytes]]:
+    """A text without its tagged reminders, and those reminders."""
+    rest, reminders, start = [], [], 0
+    for opening in islice(_REMINDER.finditer(text), _MOST_REMINDERS):
+        closing = b"</%s>" % opening[0][1:-1]
+        if opening.start() >= start and (end := text.find(closing, opening.end())) >= 0:
+            rest.append(text[start : opening.start()])
+            start = end + len(closing)
+            reminders.append(text[opening.start() : start])
+    return b"".join([*rest, text[start:]]).strip(), reminders
+
+
+def is_fold(block: Block) -> bool:
+    """Warmline's own replacement for old steps."""
+    return block.type == "text" and block.role == "user" and block.content.startswith(_FOLD_OPENING)
+
+
+def is_framed_as_summary(block: Block) -> bool:
+    """Whether a text says that it stands for an earlier history. Needs no other evidence."""
+    return is_fold(block) or (
+        block.type == "text" and bool(_SUMMARY_FRAME.match(block.content[:600]))
+    )
+
+
 def reads_as_summary(block: Block) -> bool:
+    """A looser test, for two requests that are already known to be of one conversation."""
     return block.type == "text" and bool(_SUMMARY.search(block.content[:600]))
 
 
@@ -97,7 +140,10 @@ def _name_system_change(old: Sequence[Block], new: Sequence[Block]) -> Kind:
 def _name_history_change(old: Sequence[Block], new: Sequence[Block]) -> Kind:
     """Both sides begin at the break."""
     was, now = old[0], new[0]
-    if was.type == now.type == "tool_result" and _call_id(was) == _call_id(now):
+    folds = {block.digest for block in new[:8] if is_fold(block)}
+    if folds.difference(block.digest for block in old):
+        return "fold"
+    if was.type == now.type == "tool_result" and call_ids(was) == call_ids(now):
         return _name_result_change(was, now)
     if was.type == "reasoning" and now.role == "assistant" and _answer(old) == _answer(new):
         return "thinking_dropped"
@@ -127,7 +173,7 @@ def _is_summarised(old: Sequence[Block], new: Sequence[Block]) -> bool:
 
 
 def _name_result_change(was: Block, now: Block) -> Kind:
-    if len(_IMAGE.findall(now.content)) < len(_IMAGE.findall(was.content)):
+    if count_images(now) < count_images(was):
         return "image_evicted"
     if len(_REMINDER.findall(now.content)) != len(_REMINDER.findall(was.content)):
         # A result that lost a reminder and little else, or gained one.
@@ -188,14 +234,14 @@ def _replaced(
 
 
 def _tools(blocks: Sequence[Block]) -> list[bytes]:
-    return sorted(_sorted_json(block.content) for block in blocks if block.section == "tools")
+    return sorted(sorted_json(block.content) for block in blocks if block.section == "tools")
 
 
 def _same_data(old: Block, new: Block) -> bool:
-    return old.role == new.role and _sorted_json(old.content) == _sorted_json(new.content)
+    return old.role == new.role and sorted_json(old.content) == sorted_json(new.content)
 
 
-def _sorted_json(content: bytes) -> bytes:
+def sorted_json(content: bytes) -> bytes:
     return msgspec.json.encode(_with_parsed_arguments(msgspec.json.decode(content)), order="sorted")
 
 
@@ -212,7 +258,11 @@ def _answer(blocks: Sequence[Block]) -> str | None:
     return next((block.digest for block in blocks if block.type != "reasoning"), None)
 
 
-def _call_id(result: Block) -> list[bytes]:
+def count_images(result: Block) -> int:
+    return len(_IMAGE.findall(result.content))
+
+
+def call_ids(result: Block) -> list[bytes]:
     return _CALL_ID.findall(result.content)
 
 

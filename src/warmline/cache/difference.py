@@ -46,3 +46,15 @@ def shared_length(first: Sequence[str], second: Sequence[str]) -> int:
         return len(first)
     pairs = enumerate(zip(first, second, strict=False))
     return next((i for i, (a, b) in pairs if a != b), min(len(first), len(second)))
+
+
+def shared_bytes(old: bytes, new: bytes) -> int:
+    """The length of the common prefix, by halving, so that no byte is compared from Python."""
+    low, high = 0, min(len(old), len(new))
+    while low < high:
+        middle = (low + high + 1) // 2
+        if old[low:middle] == new[low:middle]:
+            low = middle
+        else:
+            high = middle - 1
+    return low

@@ -18,6 +18,7 @@ Kind: TypeAlias = Literal[
     "model",
     "parameter",
     "compaction",
+    "fold",
     "history_edit",
     "cold_start",
     "expired",
@@ -96,6 +97,11 @@ KINDS: dict[Kind, Advice] = {
         "The history was summarised, or sent again in another shape to be summarised.",
         "Ask for the summary by appending to the unchanged request, keep the tools and system "
         "prompt afterwards, and compact rarely.",
+    ),
+    "fold": Advice(
+        "Old steps were folded into one line a call, on purpose, to shorten the history.",
+        "Nothing, if the shorter history pays for the rewrite. A fold is free of that cost when "
+        "the cache has expired anyway.",
     ),
     "history_edit": Advice(
         "A message that had already been sent was changed or removed.",
