@@ -30,6 +30,7 @@ RULES = prose("rules")
 REMINDER = "<system-reminder>Plan mode is on.</system-reminder>"
 THOUGHT = {"type": "redacted_thinking", "data": "opaque"}
 SUMMARY = user("This session continues an earlier conversation. Summary: two files were read.")
+FOLD = user("Earlier steps are folded.\n[#1] read a\n[#2] read b")
 SHUFFLED = tool("read")
 SHUFFLED["input_schema"]["properties"] = {"limit": {}, "path": {"type": "string"}}
 SORTED_CALL = call("a") | {"input": {"limit": 9, "path": "a"}}
@@ -139,6 +140,21 @@ BREAKS = {
         request(*HISTORY, *NEXT),
         request(SUMMARY, *NEXT, *step("d")),
         ("compaction", "messages[0].content[0]"),
+    ),
+    "a fold": (
+        request(*HISTORY, *NEXT),
+        request(FOLD, *NEXT, *step("d")),
+        ("fold", "messages[0].content[0]"),
+    ),
+    "a fold behind the first prompt, of all the steps": (
+        request(*HISTORY),
+        request(user(*ASK["content"], *FOLD["content"])),
+        ("fold", "messages[1].content[0]"),
+    ),
+    "a second fold": (
+        request(FOLD, *NEXT, *step("d")),
+        request(user(FOLD["content"][0]["text"] + "\n[#3] read c"), *step("d"), *step("e")),
+        ("fold", "messages[0].content[0]"),
     ),
     "shuffled schema keys": (
         request(*HISTORY),
@@ -462,6 +478,26 @@ def test_a_summary_among_kept_blocks_is_a_compaction(wire, after):
     assert (verdict.kind, verdict.predecessor) == ("compaction", 2)
 
 
+@pytest.mark.parametrize("session", ["", "the same for every conversation"])
+@pytest.mark.parametrize(
+    "prompt",
+    [
+        "Read the git history and summarize it.",
+        "Summarize the conversation so far in docs/meeting.txt",
+        "Summary of the previous session, please",
+        "Write a summary of the earlier commits.",
+        "Why is the context compacted so early?",
+        "The <summary> tag in the docs does not open.",
+        "This session continues to time out. Find out why.",
+    ],
+)
+def test_a_new_conversation_is_never_taken_for_a_compaction(wire, prompt, session):
+    for messages in ([ASK], CHAT[:3], [user(prompt)], [user(prompt), *NEXT]):
+        verdict = wire.send(request(*messages), headers={"x-session-id": session})
+        assert verdict.outcome != "breaks"
+    assert verdict.predecessor == 3
+
+
 def test_a_summary_asked_for_on_the_side_and_then_swapped_in(wire):
     wire.send(request(*HISTORY))
     flattened = f"[User] {ASK['content'][0]['text']}\n[Result] {prose('a')}"
@@ -520,14 +556,6 @@ def test_a_request_sent_before_its_predecessor_was_answered():
         wire.clock.advance(5)
         first.result()
         assert [call.verdict.kind for call in wire.proxy.calls()] == ["cold_start"] * 2
-
-
-def test_a_conversation_that_has_long_been_silent_is_forgotten(wire, monkeypatch):
-    monkeypatch.setattr("warmline.profiler.proxy.analysis.pairing._MOST_SILENCE", 2)
-    wire.send(request(ASK))
-    for _ in range(2):
-        wire.send(request(user("Other work."), system=["Another agent."], tools=[]))
-    assert wire.send(request(*HISTORY)).outcome == "first"
 
 
 def test_a_refused_request_is_no_predecessor():

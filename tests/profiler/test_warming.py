@@ -62,14 +62,19 @@ def test_the_next_request_ends_the_wait():
 
 @pytest.mark.parametrize("trouble", ["cap", "miss"])
 def test_keepalives_stop_at_the_cap_and_after_a_miss(trouble):
-    # One keep-alive of this prompt costs about $0.0009.
-    with wired(calling, warming=Warming(None, True, 0.0015 if trouble == "cap" else 2)) as wire:
+    # One keep-alive of this prompt costs about $0.0009, or $0.0109 if it misses.
+    warming, said = Warming(None, True, 0.011 if trouble == "cap" else 2), []
+    with wired(calling, warming=warming, warn=said.append) as wire:
         wire.send(request(*OPENING))
         if trouble == "miss":
             wire.lab.simulator.forget()
         pass_keepalive(wire)
+        if trouble == "cap":
+            until(lambda: wire.clock.sleepers)
+            wire.clock.advance_to(wire.clock.sleepers[0])
         until(lambda: not wire.proxy._warmer._is_pinging())
     assert len(pings(wire)) == 1
+    assert ("would pass the cap" in "".join(said)) == (trouble == "cap")
 
 
 def test_no_keepalive_is_sent_after_a_suspend_that_outlasted_the_cache():

@@ -1,15 +1,32 @@
 """What the proxy learned about each request. Captures store these, so fields are only added."""
 
-from typing import Literal, TypeAlias
+from collections.abc import Iterable
+from typing import Literal, TypeAlias, get_args
 
 from msgspec import Struct
 
 from warmline.cache.breaks import BreakDetail, Payback
 from warmline.cache.kinds import Kind
+from warmline.errors import InputError
 from warmline.wire.messages import Json
 from warmline.wire.usage import Usage
 
 Outcome: TypeAlias = Literal["first", "extends", "branches", "breaks", "skipped"]
+
+RepairName: TypeAlias = Literal["markers", "tool_order", "system_text", "history"]
+REPAIRS: tuple[RepairName, ...] = get_args(RepairName)
+
+
+class Repair(Struct, frozen=True, omit_defaults=True):
+    name: RepairName
+    action: Literal["mended", "held", "passed", "refused"]
+    """`mended` undid a change that this request made, and `held` still undoes an earlier one.
+    `passed` sent the client's own text. `refused` did so after the upstream refused the repair."""
+    detail: str = ""
+    saved_tokens: int = 0
+    """Simulated: how many fewer tokens were bought at more than the price of a read."""
+    saved_dollars: float | None = None
+    """Simulated, against the client's own request. Negative where the repair cost more."""
 
 
 class Verdict(Struct, frozen=True, omit_defaults=True):
@@ -53,7 +70,17 @@ class ProxiedCall(Struct, frozen=True, omit_defaults=True):
     Unique across captures. Empty in captures from the first release."""
     person: str = ""
     """From a named header, the request's metadata, or a salted hash of the key. May be empty."""
+    repairs: tuple[Repair, ...] = ()
+    """With these, the verdict and the usage are those of the request that went upstream."""
 
     @property
     def succeeded(self) -> bool:
         return self.status is not None and self.status < 300
+
+
+def repair_names(given: Iterable[str]) -> tuple[RepairName, ...]:
+    """The repairs that `--repair` options name, each a list with commas."""
+    names = [name.strip() for each in given for name in each.split(",")]
+    if unknown := [name for name in names if name not in ("all", *REPAIRS)]:
+        raise InputError(f"Unknown repair {unknown[0]!r}. Use all, or some of {','.join(REPAIRS)}.")
+    return tuple(name for name in REPAIRS if name in names or "all" in names)

@@ -2,7 +2,8 @@
 
 import io
 import os
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -13,7 +14,8 @@ from msgspec.structs import replace
 
 from warmline.errors import InputError
 from warmline.profiler.calls import ProxiedCall
-from warmline.storage import check_format, try_lock
+from warmline.profiler.capture_file import CaptureFile, Retention
+from warmline.storage import check_format
 from warmline.text import without_bom
 from warmline.wire.messages import Json
 from warmline.wire.prompt import Block, BlockType, Prompt, Section, digest
@@ -63,59 +65,90 @@ _SECTIONS: dict[str, Section] = {"tools": "tools", "system": "system", "messages
 
 
 class CaptureWriter:
-    """Adds to the capture at `path`, if there is one. `last_number` is that of its last call."""
+    """Adds to the capture at `path`, if there is one. `last_number` is that of its last call.
 
-    def __init__(self, path: Path, *, hashes_only: bool) -> None:
+    Each file stands alone: after a rotation, blocks and layouts are written out again.
+    """
+
+    def __init__(
+        self,
+        path: Path,
+        *,
+        hashes_only: bool,
+        retention: Retention | None = None,
+        now: Callable[[], float] = time.time,
+    ) -> None:
         self.path = path
         self._hashes_only = hashes_only
         self._stored: dict[str, None] = {}
+        # Calls up to this number may be in an earlier file.
+        self._rotated_after = 0
         try:
-            self._file = os.fdopen(os.open(path, os.O_RDWR | os.O_CREAT, 0o600), "r+b")
+            self._output = CaptureFile(path, retention or Retention(), now)
         except OSError as error:
             raise InputError(f"Cannot write {path}: {error.strerror}.") from error
         try:
             self.last_number = self._continue(path)
+            self._output.delete_expired()
         except BaseException:
-            self._file.close()
+            self.close()
             raise
 
     def write(self, call: ProxiedCall, prompt: Prompt | None, predecessor: Prompt | None) -> None:
-        blocks = prompt.blocks if prompt else []
-        new = {block.digest: block for block in blocks if block.digest not in self._stored}
-        layout = _layout(prompt, predecessor.blocks if predecessor else []) if prompt else None
-        record = _StoredCall(call, layout)
-        if self._hashes_only:
-            record = _without_text(record)
-        self._file.write(_encode_lines([*map(self._stored_block, new.values()), record]))
-        self._file.flush()
-        if len(self._stored) > _MOST_REMEMBERED + len(blocks):
-            self._stored = dict.fromkeys(list(self._stored)[-_MOST_REMEMBERED // 2 :])
-            self._stored |= dict.fromkeys(block.digest for block in blocks)
-        self._stored |= dict.fromkeys(new)
+        if self._output.renew():
+            self._begin_file()
+        while not self._output.append(self._lines(call, prompt, predecessor)):
+            self._output.truncate()
+            self._begin_file()
+        self.last_number = max(self.last_number, call.number)
+
+    def expire(self) -> None:
+        if self._output.renew():
+            self._begin_file()
+        self._output.delete_expired()
 
     def close(self) -> None:
-        self._file.close()
+        self._output.file.close()
+
+    def _lines(self, call: ProxiedCall, prompt: Prompt | None, predecessor: Prompt | None) -> bytes:
+        is_in_file = (call.verdict.predecessor or 0) > self._rotated_after
+        before = predecessor.blocks if predecessor and is_in_file else []
+        known = {block.digest for block in before}
+        unknown = (
+            block for block in (prompt.blocks if prompt else ()) if block.digest not in known
+        )
+        new = {block.digest: block for block in unknown if block.digest not in self._stored}
+        record = _StoredCall(call, _layout(prompt, before) if prompt else None)
+        if self._hashes_only:
+            record = _without_text(record)
+        if len(self._stored) > _MOST_REMEMBERED:
+            self._stored = dict.fromkeys(list(self._stored)[-_MOST_REMEMBERED // 2 :])
+        self._stored |= dict.fromkeys(new)
+        return _encode_lines([*map(self._stored_block, new.values()), record])
 
     def _stored_block(self, block: Block) -> _StoredBlock:
         content = "" if self._hashes_only else block.content.decode()
         return _StoredBlock(block.digest, block.role, block.type, block.size, content)
 
+    def _begin_file(self) -> None:
+        self._stored.clear()
+        self._rotated_after = self.last_number
+        self._output.append(_encode_lines([_Header(FORMAT)]))
+
     def _continue(self, path: Path) -> int:
-        if not try_lock(self._file):
-            raise InputError(f"Another proxy is writing {path}. Choose another file.")
-        last, end = 0, 0
-        if path.stat().st_size:
-            for record in _records(self._file, path):
-                end = self._file.tell()
+        file, last, end = self._output.file, 0, 0
+        if self._output.size:
+            file.seek(0)
+            for record in _records(file, path):
+                end = file.tell()
                 last = max(last, record.call.number) if isinstance(record, _StoredCall) else last
-        os.fchmod(self._file.fileno(), 0o600)
-        self._file.truncate(end)
-        self._file.seek(max(end - 1, 0))
+        os.fchmod(file.fileno(), 0o600)
+        self._output.truncate(end)
+        file.seek(max(end - 1, 0))
         if not end:
-            self._file.write(_encode_lines([_Header(FORMAT)]))
-        elif self._file.read(1) != b"\n":
-            self._file.write(b"\n")
-        self._file.flush()
+            self._output.append(_encode_lines([_Header(FORMAT)]))
+        elif file.read(1) != b"\n":
+            self._output.append(b"\n")
         return last
 
 
@@ -224,8 +257,8 @@ def _layout(prompt: Prompt, before: list[Block]) -> _Layout:
 def _places(calls: dict[int, _StoredCall], number: int) -> list[str]:
     """Replays the runs, from the first request of the conversation on."""
     lineage = [calls[number]]
-    while (earlier := lineage[-1].call.verdict.predecessor) and len(lineage) <= len(calls):
-        lineage.append(calls[earlier])
+    while _has_runs(lineage[-1]) and len(lineage) <= len(calls):
+        lineage.append(calls[lineage[-1].call.verdict.predecessor or 0])
     places: list[str] = []
     for record in reversed(lineage):
         before, places = places, []
@@ -236,6 +269,10 @@ def _places(calls: dict[int, _StoredCall], number: int) -> list[str]:
                 else [piece]
             )
     return places
+
+
+def _has_runs(record: _StoredCall) -> bool:
+    return bool(record.prompt and any(isinstance(piece, _Run) for piece in record.prompt.blocks))
 
 
 def _without_text(record: _StoredCall) -> _StoredCall:

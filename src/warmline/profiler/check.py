@@ -3,12 +3,13 @@
 from collections.abc import Collection, Iterable
 
 from msgspec import Struct, field
+from msgspec.structs import asdict
 
 from warmline.cache.kinds import KINDS, Kind
 from warmline.errors import InputError
-from warmline.profiler.calls import ProxiedCall
+from warmline.profiler.calls import ProxiedCall, Repair, RepairName
 from warmline.profiler.explain import explain
-from warmline.text import dollars, plural
+from warmline.text import dollars, plural, printable
 from warmline.wire.messages import Json
 from warmline.wire.usage import Usage
 
@@ -18,6 +19,33 @@ class _Cause(Struct):
     events: int = 0
     tokens: int = 0
     dollars: float | None = None
+
+
+class _RepairTotal(Struct):
+    mended: int = 0
+    held: int = 0
+    passed: int = 0
+    refused: int = 0
+    saved_tokens: int = 0
+    saved_dollars: float | None = None
+
+    def add(self, repair: Repair) -> None:
+        setattr(self, repair.action, getattr(self, repair.action) + 1)
+        self.saved_tokens += repair.saved_tokens
+        if repair.saved_dollars is not None:
+            self.saved_dollars = (self.saved_dollars or 0) + repair.saved_dollars
+
+    def as_text(self) -> str:
+        counts = {
+            "held in": self.held,
+            "passed through": self.passed,
+            "refused by the upstream in": self.refused,
+        }
+        others = "".join(f", {words} {count:,}" for words, count in counts.items() if count)
+        return (
+            f"mended {plural(self.mended, 'request')}{others}. "
+            f"Saved {plural(self.saved_tokens, 'token')}, {dollars(self.saved_dollars)} (simulated)"
+        )
 
 
 class Tally(Struct):
@@ -33,6 +61,9 @@ class Tally(Struct):
     unpriced: int = 0
     keepalives: int = 0
     causes: dict[Kind, _Cause] = field(default_factory=dict)
+    repairs: dict[RepairName, _RepairTotal] = field(default_factory=dict)
+    unchecked: dict[str, int] = field(default_factory=dict)
+    """Why requests that were answered could not be compared, and how many."""
 
     @classmethod
     def of(cls, calls: Iterable[ProxiedCall]) -> "Tally":
@@ -58,6 +89,11 @@ class Tally(Struct):
         self.compared += verdict.predecessor is not None
         if call.usage and call.usage.cache_reported:
             self.measured += call.usage
+        if call.succeeded and verdict.outcome == "skipped":
+            reason = verdict.detail.partition(" (")[0]
+            self.unchecked[reason] = self.unchecked.get(reason, 0) + 1
+        for repair in call.repairs:
+            self.repairs.setdefault(repair.name, _RepairTotal()).add(repair)
         if verdict.kind:
             cause = self.causes.setdefault(verdict.kind, _Cause(call))
             cause.events += 1
@@ -103,14 +139,25 @@ class Tally(Struct):
 
     def as_text(self) -> str:
         findings = [self.finding(kind) for kind in self.misses()]
-        clean = ["No breaks."] if self.compared and not findings else []
-        return "\n\n".join([*findings, " ".join([self.headline(), *clean])])
+        clean = ["No breaks."] if self.compared and not (findings or self.unchecked) else []
+        return "\n\n".join([*findings, *self.remarks(), " ".join([self.headline(), *clean])])
+
+    def remarks(self) -> list[str]:
+        """Paragraphs on what was mended, and on what could not be checked."""
+        repairs = (f"Repair {name}: {total.as_text()}" for name, total in self.repairs.items())
+        unchecked = (
+            f"Could not check {plural(count, 'request')}: {printable(reason)}."
+            for reason, count in self.unchecked.items()
+        )
+        return [text for text in map("\n".join, (repairs, unchecked)) if text]
 
     def as_json(self) -> Json:
         return {
             "totals": self.usage.counts() | {"calls": self.calls},
             "hit_rate": self.hit_rate,
             "not_analysed": self.skipped,
+            "unchecked": self.unchecked,
+            "repairs": {name: asdict(total) for name, total in self.repairs.items()},
             "causes": {
                 kind: {"events": cause.events, "tokens": cause.tokens, "dollars": cause.dollars}
                 for kind, cause in self.causes.items()

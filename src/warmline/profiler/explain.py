@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from warmline.cache.breaks import BreakDetail
 from warmline.cache.kinds import KINDS
-from warmline.profiler.calls import ProxiedCall, Verdict
+from warmline.profiler.calls import ProxiedCall, Repair, Verdict
 from warmline.text import dollars, duration, plural, printable
 
 _WIDTH = 100
@@ -33,6 +33,7 @@ def live_line(call: ProxiedCall) -> str:
         first_token,
         f"{joules:,.0f} J" if joules else "",
         _finding(call),
+        *map(_repair, call.repairs),
         f"provider says {reason}" if (reason := _provider_reason(call)) else "",
     ]
     return printable("  ".join(filter(None, parts))).replace("\n", "\\n")
@@ -61,6 +62,15 @@ def _finding(call: ProxiedCall) -> str:
         words += f": {verdict.kind}" + (f" at {verdict.broke.path}" if verdict.broke else "")
     if verdict.lost_tokens:
         words += f", about {verdict.lost_tokens:,} tokens ({dollars(verdict.lost_dollars)})"
+    return words
+
+
+def _repair(repair: Repair) -> str:
+    words = f"{repair.name} {repair.action}"
+    if repair.action in ("passed", "refused"):
+        return f"{words}: {repair.detail}"
+    if repair.saved_tokens > 0:
+        return f"{words}, saving {repair.saved_tokens:,} tokens ({dollars(repair.saved_dollars)})"
     return words
 
 

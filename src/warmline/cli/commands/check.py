@@ -29,5 +29,6 @@ def command(
     if as_json:
         click.echo(msgspec.json.encode({"passed": not found, "failures": found} | tally.as_json()))
     else:
-        click.echo("\n\n".join([*found, f"{'Failed' if found else 'Passed'}: {tally.headline()}"]))
+        outcome = f"{'Failed' if found else 'Passed'}: {tally.headline()}"
+        click.echo("\n\n".join([*found, *tally.remarks(), outcome]))
     sys.exit(1 if found else 0)

@@ -1,7 +1,7 @@
-"""A recording proxy that explains each request of any client.
+"""A proxy that records, explains and mends the requests of any client.
 
-KV cache effect: none by default, since bytes pass through unchanged. On request it lengthens the
-markers' lifetime, and sends keep-alives that repeat the client's last prompt.
+KV cache effect: none by default, since bytes pass through unchanged. On request it mends breaks,
+lengthens the markers' lifetime, and sends keep-alives that repeat the client's last prompt.
 """
 
 from warmline.profiler.proxy.server import Proxy, Recording

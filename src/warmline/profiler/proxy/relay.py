@@ -1,7 +1,8 @@
 """Passes bytes between a client and the one upstream, and keeps a copy."""
 
 import time
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from typing import Any, TypeAlias
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
 
@@ -11,8 +12,10 @@ from multidict import CIMultiDict
 from yarl import URL
 
 from warmline.clock import Clock
-from warmline.errors import InputError
+from warmline.profiler.bodies import MOST_BYTES
+from warmline.profiler.proxy.access import TOKEN_HEADER
 from warmline.profiler.proxy.exchange import Exchange
+from warmline.transport.endpoint import checked_url
 from warmline.wire.dialects.registry import DIALECTS
 
 # RFC 9110 7.6.1: these describe one connection, not the message.
@@ -37,16 +40,20 @@ _ABSENT = web.ResponseKey("absent", list[str])
 # How long a reply may take is for the client to say.
 _TIMEOUT = aiohttp.ClientTimeout(total=None, sock_connect=15)
 _LONGEST_HEADER = 65_536
-SERVER_OPTIONS = {
+_PIECE_BYTES = 1_000_000
+SERVER_OPTIONS: dict[str, Any] = {
     "auto_decompress": False,
     "max_field_size": _LONGEST_HEADER,
     "max_line_size": _LONGEST_HEADER,
 }
 
+Fallback: TypeAlias = Callable[[int], bool]
+"""Told the upstream's status. True once it has put the client's own request back, to be sent."""
+
 
 class Upstream:
     def __init__(self, url: str) -> None:
-        parts = urlsplit(_checked(url))
+        parts = urlsplit(checked_url(url, "an upstream"))
         self.origin = f"{parts.scheme}://{parts.netloc}"
         self.path = parts.path.rstrip("/")
         is_local = parts.hostname in ("127.0.0.1", "::1", "localhost")
@@ -72,8 +79,10 @@ class Upstream:
         """Redirects go back to the client: following one would reach another host."""
         url = URL(self.origin + self._upstream_target(target), encoded=True)
         sent = _end_to_end(headers)
+        sent.popall(TOKEN_HEADER, None)
         if isinstance(body, bytes):
             sent["Content-Length"] = str(len(body))
+            body = _in_pieces(body) if len(body) > _PIECE_BYTES else body
         return await self._session.request(
             method, url, headers=sent, data=body, allow_redirects=False
         )
@@ -89,34 +98,32 @@ async def relay(
     request: web.Request,
     upstream: Upstream,
     clock: Clock,
-    exchange: Exchange | None,
-    body: bytes | None,
+    exchange: Exchange,
+    rewrite: Callable[[Exchange], Awaitable[Fallback | None]] | None,
 ) -> web.StreamResponse:
-    """`body` is sent in place of the request's own, which has then been read."""
+    """Relay a model request. With `rewrite`, its body is first read whole and may be replaced."""
     began = time.perf_counter()
-    data = body if body is not None or not request.body_exists else _copied(request, exchange)
     try:
-        answer = await upstream.send(request.method, request.raw_path, request.headers, data)
+        answer = await _send(request, upstream, exchange, rewrite)
     except (aiohttp.ClientError, OSError) as error:
-        return _bad_gateway(upstream, exchange, error)
-    async with answer:
-        headers = _end_to_end(answer.headers)
-        response = web.StreamResponse(status=answer.status, reason=answer.reason, headers=headers)
-        response[_ABSENT] = [name for name in _ADDED_BY_SERVER if name not in headers]
-        if exchange:
-            exchange.status, exchange.reply_headers = answer.status, answer.headers
-            exchange.answered = clock.now()
-        try:
-            await response.prepare(request)
-            async for chunk in answer.content.iter_any():
-                if exchange:
-                    exchange.reply.add(chunk, time.perf_counter() - began)
-                await response.write(chunk)
-        except (aiohttp.ClientError, OSError):
-            # One side hung up. Ending the reply properly would pass a cut one off as whole.
-            if request.transport:
-                request.transport.close()
-        return response
+        exchange.status, exchange.failure = 502, _no_answer(upstream, error)
+        return _bad_gateway(exchange.dialect, exchange.failure)
+    exchange.status, exchange.reply_headers = answer.status, answer.headers
+    exchange.answered = clock.now()
+    return await _reply(
+        request, answer, lambda chunk: exchange.reply.add(chunk, time.perf_counter() - began)
+    )
+
+
+async def relay_unrecorded(
+    request: web.Request, upstream: Upstream, target: str
+) -> web.StreamResponse:
+    data = request.content.iter_any() if request.body_exists else None
+    try:
+        answer = await upstream.send(request.method, target, request.headers, data)
+    except (aiohttp.ClientError, OSError) as error:
+        return _bad_gateway("chat", _no_answer(upstream, error))
+    return await _reply(request, answer, lambda _: None)
 
 
 async def without_added_headers(_: web.Request, response: web.StreamResponse) -> None:
@@ -129,37 +136,89 @@ def refusal(dialect: str, status: int, message: str) -> web.Response:
     return web.json_response(body, status=status)
 
 
-async def _copied(request: web.Request, exchange: Exchange | None) -> AsyncIterator[bytes]:
+def closing(response: web.Response) -> web.Response:
+    """A response that sends the client to another connection for its retry."""
+    response.headers["Retry-After"] = "1"
+    response.force_close()
+    return response
+
+
+async def _send(
+    request: web.Request,
+    upstream: Upstream,
+    exchange: Exchange,
+    rewrite: Callable[[Exchange], Awaitable[Fallback | None]] | None,
+) -> aiohttp.ClientResponse:
+    async def send(body: object) -> aiohttp.ClientResponse:
+        return await upstream.send("POST", exchange.target, exchange.headers, body)
+
+    if not request.body_exists:
+        return await send(None)
+    if rewrite is None:
+        return await send(_copied(request, exchange, []))
+    chunks, size = [], 0
     async for chunk in request.content.iter_any():
-        if exchange:
-            exchange.request.add(chunk)
+        chunks.append(chunk)
+        if (size := size + len(chunk)) > MOST_BYTES:
+            return await send(_copied(request, exchange, chunks))
+    exchange.replace_request(b"".join(chunks))
+    chunks.clear()
+    fallback = await rewrite(exchange)
+    answer = await send(exchange.request.joined())
+    if fallback and fallback(answer.status):
+        answer.close()
+        return await send(exchange.request.joined())
+    return answer
+
+
+async def _reply(
+    request: web.Request, answer: aiohttp.ClientResponse, copy: Callable[[bytes], None]
+) -> web.StreamResponse:
+    async with answer:
+        headers = _end_to_end(answer.headers)
+        response = web.StreamResponse(status=answer.status, reason=answer.reason, headers=headers)
+        response[_ABSENT] = [name for name in _ADDED_BY_SERVER if name not in headers]
+        try:
+            await response.prepare(request)
+            async for chunk in answer.content.iter_any():
+                copy(chunk)
+                await response.write(chunk)
+            await response.write_eof()
+        except (aiohttp.ClientError, OSError):
+            # One side hung up. Ending the reply properly would pass a cut one off as whole.
+            if request.transport:
+                request.transport.close()
+        return response
+
+
+async def _copied(
+    request: web.Request, exchange: Exchange, already_read: list[bytes]
+) -> AsyncIterator[bytes]:
+    for chunk in already_read:
+        exchange.request.add(chunk)
+        yield chunk
+    async for chunk in request.content.iter_any():
+        exchange.request.add(chunk)
         yield chunk
 
 
-def _bad_gateway(upstream: Upstream, exchange: Exchange | None, error: Exception) -> web.Response:
+async def _in_pieces(body: bytes) -> AsyncIterator[bytes]:
+    """Written at once, a large body would be copied whole into the connection's buffer."""
+    for start in range(0, len(body), _PIECE_BYTES):
+        yield body[start : start + _PIECE_BYTES]
+
+
+def _no_answer(upstream: Upstream, error: Exception) -> str:
     # Not the error's own text, which may quote the URL and a key in its query.
     cause = error.os_error if isinstance(error, aiohttp.ClientConnectorError) else error
-    reason = f"no answer from {upstream.origin} ({type(cause).__name__})"
-    if exchange:
-        exchange.status, exchange.failure = 502, reason
-    message = f"{reason}. Check that the server is running, and the --upstream."
-    return refusal(exchange.dialect if exchange else "chat", 502, message)
+    return f"no answer from {upstream.origin} ({type(cause).__name__})"
+
+
+def _bad_gateway(dialect: str, reason: str) -> web.Response:
+    return refusal(dialect, 502, f"{reason}. Check that the server is running, and the --upstream.")
 
 
 def _end_to_end(headers: Mapping[str, str]) -> CIMultiDict[str]:
     named = {name.strip().lower() for name in headers.get("Connection", "").split(",")}
     dropped = _HOP_BY_HOP | named
     return CIMultiDict((name, v) for name, v in headers.items() if name.lower() not in dropped)
-
-
-def _checked(url: str) -> str:
-    if "@" in url or "?" in url:
-        raise InputError("The upstream must hold no credentials or query. The client sends those.")
-    try:
-        parts = urlsplit(url)
-        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
-        usable = False
-    if not usable or not url.isprintable() or " " in url:
-        raise InputError(f"{url!r} is not an upstream. Write one like https://api.anthropic.com.")
-    return url

@@ -4,7 +4,7 @@ Everything here runs on the relay's event loop.
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -23,8 +23,12 @@ from warmline.profiler.targets import Target
 from warmline.text import dollars
 from warmline.wire.dialects.registry import DIALECTS
 
-# Each holds a request body in memory. Past this many the oldest is taken to be over.
-_MOST_WAITS = 32
+# Each wait holds a request body in memory. Past these limits the oldest is taken to be over.
+_MOST_WAITS = 2_048
+_MOST_WAITING_TOKENS = 25_000_000
+# Code comes to about three bytes a token, and a reservation must not fall short.
+_FEWEST_BYTES_PER_TOKEN = 3
+_RESERVATION_POLL_SECONDS = 0.05
 
 SendKeepalive = Callable[[Exchange, bytes], Awaitable[ProxiedCall]]
 
@@ -56,8 +60,9 @@ class Warmer:
         self._clock = clock
         self._send = send
         self._warn = warn
-        self._warned: set[str] = set()
         self._spent = 0.0
+        self._reserved = 0.0
+        self._waiting_tokens = 0
         self._lengthens = options.ttl is not None
         self._history = WaitHistory()
         self._waits: dict[int, _Waiting] = {}
@@ -72,23 +77,32 @@ class Warmer:
         rates = self._rates(exchange, target, len(body) // BYTES_PER_TOKEN)
         return self._choose_lifetime(exchange, body, target, rates) if rates else None
 
-    def approve(self, exchange: Exchange, target: Target, tokens: int, ttl: str) -> bool:
-        """Whether the cap covers writing a whole prompt at the longer lifetime."""
+    def reserve(self, exchange: Exchange, target: Target, ttl: str) -> bool:
+        """Set aside what the longer lifetime adds to writing a whole prompt, if the cap allows."""
+        tokens = exchange.request.size // _FEWEST_BYTES_PER_TOKEN
         rates = target.rates(tokens, exchange.at)
         assert rates
         premium = rates.write_for(ttl) - rates.write
         if self._spent + tokens * premium > self._options.cap:
             # For good: going back to the longer lifetime would cost a whole write.
             self._lengthens = False
-            self._say(f"--ttl is now off: it could pass {dollars(self._options.cap)}.")
+            self._warn(f"--ttl is now off: it could pass {dollars(self._options.cap)}.")
             return False
-        exchange.premium = premium
+        if tokens * premium > self._unreserved:
+            self._warn("--ttl passed over a request: with those under way, it could pass the cap.")
+            return False
+        exchange.ttl, exchange.premium, exchange.reserved = ttl, premium, tokens * premium
+        self._reserved += exchange.reserved
         return True
 
     def observe(self, exchange: Exchange, call: ProxiedCall, request: ParsedRequest | None) -> None:
-        """Ends the wait that a request came back from, and begins the next."""
+        """Settle a request's reservation, end the wait that it came back from, and begin one."""
         usage = call.usage
-        self._spent += exchange.premium * (usage.cache_write if usage else 0)
+        self._reserved -= exchange.reserved
+        if usage:
+            self._spent += exchange.premium * usage.cache_write
+        elif exchange.premium and (call.succeeded or call.status is None):
+            self._spent += exchange.reserved
         if request is None or not call.succeeded or call.keepalive:
             return
         before = self._waits.get(call.verdict.predecessor or 0)
@@ -98,29 +112,41 @@ class Warmer:
         is_conversation = request.answers or any(block.type == "tool" for block in request.head)
         if not (usage and usage.cache_reported and is_conversation):
             return
-        if len(self._waits) >= _MOST_WAITS:
-            self._end_wait(next(iter(self._waits)), call.at, returned=False)
         kind: WaitKind = "tool" if request.reply.call_ids else "user"
         added = max(request.tokens - (before.request.tokens if before else 0), 0)
         wait = self._waits[request.number] = _Waiting(request, kind, added)
+        self._waiting_tokens += request.tokens
         if self._options.keep_warm:
             wait.pinging = asyncio.create_task(self._keep_warm(wait, exchange))
             wait.pinging.add_done_callback(self._report_failure)
+        while len(self._waits) > _MOST_WAITS or self._waiting_tokens > _MOST_WAITING_TOKENS:
+            self._end_wait(next(iter(self._waits)), call.at, returned=False)
+
+    def stop_keeping_warm(self) -> None:
+        self._options = replace(self._options, keep_warm=False)
+        for task in self._tasks():
+            task.cancel()
 
     async def stop(self) -> None:
-        tasks = [wait.pinging for wait in self._waits.values() if wait.pinging]
-        self._options = replace(self._options, keep_warm=False)
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        self.stop_keeping_warm()
+        # Each task has reported its own failure.
+        await asyncio.gather(*self._tasks(), return_exceptions=True)
+
+    @property
+    def _unreserved(self) -> float:
+        return self._options.cap - self._spent - self._reserved
+
+    def _tasks(self) -> list["asyncio.Task[None]"]:
+        return [wait.pinging for wait in self._waits.values() if wait.pinging]
 
     def _report_failure(self, task: "asyncio.Task[None]") -> None:
         # Not the error's own text, which may quote a header.
         if not task.cancelled() and (error := task.exception()):
-            self._say(f"Keep-alives stopped on a fault in Warmline ({type(error).__name__}).")
+            self._warn(f"Keep-alives stopped on a fault in Warmline ({type(error).__name__}).")
 
     def _end_wait(self, number: int, now: float, *, returned: bool) -> None:
         wait = self._waits.pop(number)
+        self._waiting_tokens -= wait.request.tokens
         if wait.pinging:
             wait.pinging.cancel()
         past = Wait(wait.kind, now - wait.request.at, returned, wait.request.tokens, wait.added)
@@ -132,6 +158,8 @@ class Warmer:
         rates = self._rates(exchange, request.target, tokens)
         if rates is None or (body := self._keepalive_body(exchange, request.target)) is None:
             return
+        # The keep-alive is now the one copy that a wait needs.
+        exchange.replace_request(b"")
         touched, pings = request.at, 0
         while True:
             now = self._clock.now()
@@ -155,30 +183,46 @@ class Warmer:
                 # Asked again on waking: a suspend may have outlasted the cache.
                 await self._clock.sleep(early)
                 continue
-            # Counted first, so that conversations that wait together cannot pass the cap.
-            expected = tokens * rates.read
-            self._spent += expected
-            call = await self._send(exchange, body)
-            self._spent += (call.dollars or expected) - expected
+            # It may miss, so the cap must cover a write, beside all that is under way.
+            worst = tokens * rates.write_for(request.granted_ttl)
+            if self._spent + worst > self._options.cap:
+                self._warn("A keep-alive was not sent: a miss would pass the cap.")
+                return
+            if worst > self._unreserved:
+                await asyncio.sleep(_RESERVATION_POLL_SECONDS)
+                continue
+            call = await self._send_reserved(exchange, body, worst)
             if not call.succeeded or call.usage is None or call.verdict.kind:
                 return
             touched, pings = now, pings + 1
 
+    async def _send_reserved(self, exchange: Exchange, body: bytes, worst: float) -> ProxiedCall:
+        cost = worst
+        self._reserved += worst
+        try:
+            call = await self._send(exchange, body)
+            if call.dollars is not None or not call.succeeded:
+                cost = call.dollars or 0
+            return call
+        finally:
+            self._reserved -= worst
+            self._spent += cost
+
     def _keepalive_body(self, exchange: Exchange, target: Target) -> bytes | None:
         quiet = as_keepalive(exchange.body(), exchange.dialect)
         if quiet is None or not target.rules.keepalive:
-            self._say(f"{target.model} has no safe keep-alive with these settings. Try --ttl.")
+            self._warn(f"{target.model} has no safe keep-alive with these settings. Try --ttl.")
             return None
         return quiet
 
     def _rates(self, exchange: Exchange, target: Target, tokens: int) -> Rates | None:
         """None where the proxy must not spend."""
-        if _is_subscription(exchange.headers):
-            self._say("--ttl and --keep-warm are for API keys, and this client is signed in.")
+        if exchange.protected:
+            self._warn(f"--keep-warm is for API keys, and {exchange.protected}.")
             return None
         rates = target.rates(tokens, exchange.at)
         if rates is None:
-            self._say(
+            self._warn(
                 f"{target.model} is unpriced, so no cap can hold. Set its prices in [models]."
             )
         return rates
@@ -200,19 +244,9 @@ class Warmer:
                 ttl = choose_ttl(self._history, route, rates, self._options.keep_warm)
             self._chosen[target.model] = (ttl, exchange.at)
         elif ttl not in rules.lifetimes:
-            self._say(f"{target.model} does not sell --ttl {ttl}, so its markers are left alone.")
+            self._warn(f"{target.model} does not sell --ttl {ttl}, so its markers are left alone.")
             return None
         return None if ttl == rules.default_ttl else ttl
 
     def _is_pinging(self) -> bool:
-        return any(wait.pinging and not wait.pinging.done() for wait in self._waits.values())
-
-    def _say(self, message: str) -> None:
-        if message not in self._warned:
-            self._warned.add(message)
-            self._warn(message)
-
-
-def _is_subscription(headers: Mapping[str, str]) -> bool:
-    """A plan's limits are not dollars, and its terms may forbid requests made on its behalf."""
-    return "sk-ant-oat" in headers.get("Authorization", "") or "ChatGPT-Account-Id" in headers
+        return not all(task.done() for task in self._tasks())

@@ -1,30 +1,45 @@
 """Turns each finished exchange into a call with a verdict, and records it."""
 
+import os
 from collections.abc import Callable
-from urllib.parse import parse_qs, urlsplit
+from urllib.parse import urlsplit
 
 from msgspec.structs import replace
 
 from warmline.cache.breaks import with_attribution
 from warmline.cache.classify import is_summary_request
 from warmline.cache.simulator import Simulator
-from warmline.profiler.bodies import UnreadableError, limited_reader, read_prompt
+from warmline.errors import InputError
+from warmline.profiler.bodies import UnreadableError
 from warmline.profiler.calls import ProxiedCall, Verdict
 from warmline.profiler.capture import CaptureWriter, read_latest
 from warmline.profiler.proxy.analysis.diagnosis import judge, judge_refused
-from warmline.profiler.proxy.analysis.pairing import Lineage
+from warmline.profiler.proxy.analysis.memory import RequestMemory
+from warmline.profiler.proxy.analysis.pairing import SAME_CONVERSATION, Relation, find_predecessor
 from warmline.profiler.proxy.analysis.parsed_request import ParsedRequest
 from warmline.profiler.proxy.analysis.replies import ParsedReply, read_reply
+from warmline.profiler.proxy.analysis.savings import with_longer_markers, with_savings
+from warmline.profiler.proxy.callers import Caller, Callers, credentials
 from warmline.profiler.proxy.exchange import Exchange
+from warmline.profiler.proxy.request_body import (
+    MOST_CONVERSATIONS,
+    MOST_HELD_BYTES,
+    ItemCache,
+    RequestBody,
+)
 from warmline.profiler.targets import Target, Targets
-from warmline.wire.dialects.registry import DIALECTS
 from warmline.wire.prompt import Prompt
+from warmline.wire.usage import Usage
 
 # Enough of a summary to know it again.
 _SUMMARY_BYTES = 200
 # The last steps of a session, with its subagents' and its side calls.
 _RESTORED_CALLS = 32
-_KEY_HEADERS = ("Authorization", "X-Api-Key", "Api-Key", "X-Goog-Api-Key")
+_SIMULATED_ENTRIES = 400_000
+_FORGOTTEN = (
+    f"its conversation may have been forgotten, past {MOST_CONVERSATIONS:,} conversations "
+    f"or {MOST_HELD_BYTES // 1_000_000} MB of prompts"
+)
 _ROUTE_HEADERS = {
     "anthropic-organization-id": "organisation",
     "openai-organization": "organisation",
@@ -38,14 +53,24 @@ class Analyzer:
     """Classifies each relayed request. Not thread-safe. Errors never fail a request."""
 
     def __init__(
-        self, targets: Targets, capture: CaptureWriter | None, warn: Callable[[str], None]
+        self,
+        targets: Targets,
+        cache: ItemCache,
+        callers: Callers,
+        capture: CaptureWriter | None,
+        warn: Callable[[str], None],
+        *,
+        mends: bool,
     ) -> None:
+        self.memory = RequestMemory()
         self._targets = targets
+        self._cache = cache
+        self._callers = callers
         self._capture = capture
         self._warn = warn
-        self._readers = {dialect: limited_reader(dialect) for dialect in DIALECTS}
-        self._lineage = Lineage()
-        self._simulator = Simulator()
+        self._simulator = Simulator(_SIMULATED_ENTRIES)
+        # Bills the requests as their clients wrote them.
+        self._unmended = Simulator(_SIMULATED_ENTRIES) if mends else None
 
     def restore(self) -> None:
         """Loads the capture's last requests, so that a break on resuming a session shows."""
@@ -55,38 +80,49 @@ class Analyzer:
             if not call.succeeded:
                 continue
             target = self._targets.find(prompt.dialect, prompt.model, prompt.parameters)
-            reply = ParsedReply(call.usage)
             request = ParsedRequest(
-                call.number, call.at, call.at, prompt, target, reply, restored=True
+                call.number, call.at, call.at, prompt, target, ParsedReply(call.usage)
             )
-            self._compared(request, True, call.verdict.predecessor if call.keepalive else None)
+            request.restored, request.caller = True, Caller.of_captured(call.person)
+            old, relation = self._pair(
+                request, call.verdict.predecessor if call.keepalive else None
+            )
+            self._judge(old, request, relation, is_keepalive=call.keepalive)
+            self._bill_unmended(request, prompt)
+            request.conversation = call.conversation
+
+    def expire_capture(self) -> None:
+        self._change_capture(CaptureWriter.expire, "now")
 
     def analyse(self, exchange: Exchange) -> tuple[ProxiedCall, ParsedRequest | None]:
-        unjudged = Verdict("skipped", detail=exchange.failure or "the client left")
+        caller = exchange.caller or self._callers.identify(exchange.target, exchange.headers, {})
         call = ProxiedCall(
             exchange.number,
             exchange.at,
             exchange.dialect,
             "",
-            unjudged,
+            Verdict("skipped", detail=exchange.failure or "the client left"),
             exchange.status,
             keepalive=bool(exchange.keeps_warm),
+            conversation=caller.session,
+            person=caller.person,
+            repairs=exchange.repairs,
         )
         old = new = None
         try:
             if exchange.status and not exchange.failure:
-                call, old, new = self._judged(call, exchange)
+                call, old, new = self._analyse_answered(call, exchange)
         except Exception as error:  # noqa: BLE001
-            reason = f"a fault in Warmline ({type(error).__name__})"
-            call = replace(call, verdict=Verdict("skipped", detail=reason))
-        self._record(
-            call,
-            new.prompt if new else None,
-            old.prompt if old and call.verdict.predecessor else None,
+            call = _skipped(call, f"a fault in Warmline ({type(error).__name__})")
+        exchange.parsed = None
+        prompt, predecessor = new.prompt if new else None, old.prompt if old else None
+        self._change_capture(
+            lambda capture: capture.write(call, prompt, predecessor),
+            f"before request #{call.number}",
         )
         return call, new
 
-    def _judged(
+    def _analyse_answered(
         self, call: ProxiedCall, exchange: Exchange
     ) -> tuple[ProxiedCall, ParsedRequest | None, ParsedRequest | None]:
         reply = read_reply(exchange)
@@ -96,56 +132,120 @@ class Analyzer:
             first_token=reply.first_token and round(reply.first_token, 4),
             diagnostics=reply.diagnostics,
         )
-        reader = self._readers[exchange.dialect]
         try:
-            prompt = read_prompt(reader, exchange.body(), exchange.url_model)
+            body = exchange.parsed or self._cache.read(
+                exchange.dialect, exchange.body(), exchange.url_model
+            )
         except UnreadableError as error:
             return _skipped(call, f"the body is {error}"), None, None
-        target = self._targets.find(prompt.dialect, prompt.model, prompt.parameters)
-        call = replace(call, model=target.model, dollars=_cost(call, target))
-        if prompt.held_history:
-            reason = f"the server holds the history (`{prompt.held_history}`)"
-            return _skipped(call, reason), None, None
-        prompt = prompt if target.rules.drops_attribution else with_attribution(prompt)
-        betas = frozenset(map(str.strip, exchange.headers.get("anthropic-beta", "").split(",")))
-        # Anthropic's entries can be read once the reply begins; others' once it has ended.
-        readable_at = exchange.answered if target.rules.readable_while_streaming else exchange.ended
-        route = _route(exchange, reply.served_by)
-        new = ParsedRequest(call.number, call.at, readable_at, prompt, target, reply, route, betas)
-        old, verdict = self._compared(new, call.succeeded, exchange.keeps_warm)
+        new = self._parsed(exchange, body, reply)
+        call = replace(
+            call,
+            model=new.target.model,
+            dollars=_cost(call, new.target),
+            conversation=new.caller.session,
+            person=new.caller.person,
+        )
+        if held := body.prompt.held_history:
+            return _skipped(call, f"the server holds the history (`{held}`)"), None, None
+        old, relation = self._pair(new, exchange.keeps_warm)
+        new.conversation = _conversation(old, new, relation)
+        call = replace(call, conversation=new.conversation)
+        if not call.succeeded:
+            verdict = judge_refused(old, new, continues=relation != "begins_alike")
+            return replace(call, verdict=verdict), old, new
+        verdict, predicted = self._judge(old, new, relation, is_keepalive=call.keepalive)
+        own = exchange.own_prompt and with_longer_markers(exchange.own_prompt, exchange.ttl)
+        if unmended := self._bill_unmended(new, own or body.prompt):
+            call = replace(call, repairs=with_savings(call.repairs, unmended, predicted, new))
         return replace(call, verdict=verdict), old, new
 
-    def _compared(
-        self, new: ParsedRequest, succeeded: bool, keeps_warm: int | None
-    ) -> tuple[ParsedRequest | None, Verdict]:
-        kept = self._lineage.numbered(keeps_warm) if keeps_warm else None
-        old, continues = (kept, True) if kept else self._lineage.predecessor(new)
-        if not succeeded:
-            return old, judge_refused(old, new, continues=continues)
+    def _parsed(self, exchange: Exchange, body: RequestBody, reply: ParsedReply) -> ParsedRequest:
+        prompt, headers = body.prompt, exchange.headers
+        target = self._targets.find(prompt.dialect, prompt.model, prompt.parameters)
+        return ParsedRequest(
+            exchange.number,
+            exchange.at,
+            exchange.answered if target.rules.readable_while_streaming else exchange.ended,
+            _as_server_reads(prompt, target),
+            target,
+            reply,
+            route=_route(exchange, reply.served_by),
+            betas=frozenset(map(str.strip, headers.get("anthropic-beta", "").split(","))),
+            caller=exchange.caller or self._callers.identify(exchange.target, headers, body.fields),
+            items=list(body.items),
+        )
+
+    def _pair(
+        self, new: ParsedRequest, keeps_warm: int | None
+    ) -> tuple[ParsedRequest | None, Relation]:
+        kept = self.memory.numbered(keeps_warm) if keeps_warm else None
+        return (kept, "continues") if kept else find_predecessor(self.memory, new)
+
+    def _judge(
+        self,
+        old: ParsedRequest | None,
+        new: ParsedRequest,
+        relation: Relation,
+        *,
+        is_keepalive: bool,
+    ) -> tuple[Verdict, Usage]:
+        """Judges a request that was answered, and remembers it. The usage is simulated."""
         rules = new.target.rules
-        predicted = self._simulator.bill(_with_sold_lifetimes(new), rules, new.at, new.readable_at)
-        verdict = judge(old, new, continues=continues, predicted=predicted)
-        if kept:
-            kept.touched = new.at
-            return old, verdict
+        prompt = _with_sold_lifetimes(new.prompt, new.target)
+        predicted = self._simulator.bill(prompt, rules, new.at, new.readable_at)
+        if self.memory.has_forgotten and new.answers and relation not in SAME_CONVERSATION:
+            verdict = Verdict("skipped", detail=_FORGOTTEN)
+        else:
+            verdict = judge(old, new, continues=relation != "begins_alike", predicted=predicted)
+        if old and is_keepalive:
+            old.touched = new.at
+            return verdict, predicted
+        self.memory.remember(new)
         # After a summary is asked for on the side, the conversation goes on and the side call ends.
         compacts = verdict.kind == "compaction"
         if old and compacts and is_summary_request(old.prompt.blocks, new.prompt.blocks):
             old.summary = new.reply.text.strip().encode()[:_SUMMARY_BYTES]
             new.continued = True
-        elif old and continues and verdict.outcome != "branches":
+            self.memory.retire(new)
+        elif old and relation in SAME_CONVERSATION and verdict.outcome != "branches":
             old.continued = True
-        self._lineage.remember(new)
-        return old, verdict
+            # A summary alone may have been matched with the wrong one, which must stay findable.
+            if relation == "continues":
+                self.memory.retire(old)
+        return verdict, predicted
 
-    def _record(self, call: ProxiedCall, prompt: Prompt | None, predecessor: Prompt | None) -> None:
+    def _bill_unmended(self, request: ParsedRequest, own: Prompt) -> Usage | None:
+        if self._unmended is None:
+            return None
+        target = request.target
+        prompt = _with_sold_lifetimes(_as_server_reads(own, target), target)
+        return self._unmended.bill(prompt, target.rules, request.at, request.readable_at)
+
+    def _change_capture(self, change: Callable[[CaptureWriter], None], when: str) -> None:
         if self._capture is None:
             return
         try:
-            self._capture.write(call, prompt, predecessor)
-        except OSError as error:
+            change(self._capture)
+        except (OSError, InputError) as error:
             self._capture = None
-            self._warn(f"The capture ends before request #{call.number}: {error.strerror}.")
+            reason = error.strerror if isinstance(error, OSError) else str(error).rstrip(".")
+            self._warn(f"The capture ends {when}: {reason}.")
+
+
+def _conversation(old: ParsedRequest | None, new: ParsedRequest, relation: Relation) -> str:
+    if new.caller.session:
+        return new.caller.session
+    # The same opening prompt as a conversation that has gone on is a new one, and no retry.
+    if old and relation in SAME_CONVERSATION and old.conversation:
+        starts_again = old.continued and not new.answers and not old.answers
+        if not starts_again:
+            return old.conversation
+    return os.urandom(6).hex()
+
+
+def _as_server_reads(prompt: Prompt, target: Target) -> Prompt:
+    return prompt if target.rules.drops_attribution else with_attribution(prompt)
 
 
 def _skipped(call: ProxiedCall, reason: str) -> ProxiedCall:
@@ -161,9 +261,9 @@ def _cost(call: ProxiedCall, target: Target) -> float | None:
     return rates.cost(call.usage) if rates else None
 
 
-def _with_sold_lifetimes(request: ParsedRequest) -> Prompt:
+def _with_sold_lifetimes(prompt: Prompt, target: Target) -> Prompt:
     """A server that accepts a lifetime which it does not sell grants its default."""
-    prompt, known = request.prompt, {None, "", *request.target.rules.lifetimes}
+    known = {None, "", *target.rules.lifetimes}
     blocks = [b if b.marker in known else replace(b, marker="") for b in prompt.blocks]
     implicit = prompt.implicit_marker if prompt.implicit_marker in known else ""
     return replace(prompt, blocks=blocks, implicit_marker=implicit)
@@ -172,11 +272,10 @@ def _with_sold_lifetimes(request: ParsedRequest) -> Prompt:
 def _route(exchange: Exchange, served_by: str) -> dict[str, int]:
     """Only compared, and only in memory."""
     url = urlsplit(exchange.target)
-    keys = [exchange.headers.get(name) for name in _KEY_HEADERS]
     route = {"provider behind the gateway": hash(served_by)} if served_by else {}
     for header, name in _ROUTE_HEADERS.items():
         if value := exchange.reply_headers.get(header) or exchange.headers.get(header):
             route[name] = hash(value)
-    route["API key"] = hash((*keys, *parse_qs(url.query).get("key", ())))
+    route["API key"] = hash(credentials(exchange.target, exchange.headers))
     route["URL"] = hash(url.path.rpartition("/")[0])
     return route

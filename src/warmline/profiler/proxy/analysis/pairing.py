@@ -1,92 +1,81 @@
-"""Finds the request that a new one follows, by content alone.
+"""Finds the request that a new one follows, by content.
 
-Headers cannot say: subagents and title calls share their session's, and arrive in between. A
-wrong pair blames a client for a break that never happened, so a doubtful request is taken for the
-start of a new conversation.
+A session header cannot say: subagents and title calls share their session's, and arrive in
+between. A wrong pair blames a client for a break that never happened, so a doubtful request is
+taken for the start of a new conversation.
 """
 
-import re
-from collections.abc import Sequence
-from os.path import commonpath
+from collections.abc import Iterable, Sequence
+from typing import Literal, TypeAlias
 
-from warmline.cache.classify import asks_for_summary, is_reminder, quotes, reads_as_summary
-from warmline.cache.difference import shared_length
+from warmline.cache.classify import (
+    asks_for_summary,
+    is_framed_as_summary,
+    is_reminder,
+    quotes,
+    reads_as_summary,
+)
+from warmline.cache.difference import shared_bytes, shared_length
+from warmline.profiler.proxy.analysis.memory import RequestMemory, without_volatile_text
 from warmline.profiler.proxy.analysis.parsed_request import ParsedRequest
 from warmline.wire.prompt import Block
 
-# Enough for a fleet's conversations and their recent steps. Requests share unchanged blocks.
-_MOST_REQUESTS = 256
-_MOST_TOKENS = 32_000_000
-# A conversation that has been silent for this many requests is taken to be over.
-_MOST_SILENCE = 2_000
-# The costlier tests of kinship look only at this many of the latest conversations.
-_RECENT = 16
+Relation: TypeAlias = Literal["continues", "summarises", "would_share_head", "begins_alike"]
+"""`would_share_head` is a separate conversation whose head differs only in a time or an id.
+Where two requests merely begin alike, to differ later is no break."""
+SAME_CONVERSATION = ("continues", "summarises")
+
 # A side call that quotes less of a conversation than this is for a title, not a summary.
 _TITLE_BYTES = 4096
-_VOLATILE = re.compile(
-    rb"\d{4}-\d\d-\d\d|\d\d?:\d\d(?::\d\d(?:\.\d+)?)?|\b1\d{9}(?:\.?\d+)?\b"
-    rb"|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
-)
 
 
-class Lineage:
-    def __init__(self) -> None:
-        self._requests: list[ParsedRequest] = []
-
-    def remember(self, request: ParsedRequest) -> None:
-        oldest = request.number - _MOST_SILENCE
-        self._requests = [*(each for each in self._requests if each.number > oldest), request]
-        # Past steps go before the end of any conversation does.
-        while len(self._requests) > 1 and self._is_full():
-            steps = [each for each in self._requests if each.continued]
-            enough_steps = len(steps) > len(self._requests) // 4
-            self._requests.remove(steps[0] if enough_steps else self._requests[0])
-
-    def numbered(self, number: int) -> ParsedRequest | None:
-        return next((request for request in self._requests if request.number == number), None)
-
-    def predecessor(self, new: ParsedRequest) -> tuple[ParsedRequest | None, bool]:
-        """The earlier request, and whether `new` carries on its conversation.
-
-        If not, the two merely begin alike, and to differ later is no break.
-        """
-        earlier = [
-            request
-            for request in reversed(self._requests)
-            if request.number < new.number and request.prompt.dialect == new.prompt.dialect
-        ]
-        extended = [request for request in earlier if request.history and _extends(new, request)]
-        if extended:
-            base = max(
-                extended, key=lambda request: (len(request.digests), _same_settings(request, new))
-            )
-            since = [request for request in earlier if request.number > base.number]
-            return _rewritten_since(base, since, new) or base, True
-        ends = [request for request in earlier if not request.continued]
-        if own := _same_conversation(ends, new) or _summarised(ends[:_RECENT], new):
-            return own, True
-        if twin := next(
-            (request for request in ends[:_RECENT] if _has_volatile_head(request, new)), None
-        ):
-            return twin, True
-        alike = [request for request in earlier if request.prompt.model == new.prompt.model]
-        nearest = max(
-            alike, key=lambda request: shared_length(request.digests, new.digests), default=None
-        )
-        begins_alike = nearest and shared_length(nearest.digests, new.digests) >= max(
-            len(new.head), 1
-        )
-        return nearest if begins_alike else None, False
-
-    def _is_full(self) -> bool:
-        tokens = sum(request.tokens for request in self._requests)
-        return len(self._requests) > _MOST_REQUESTS or tokens > _MOST_TOKENS
+def find_predecessor(
+    memory: RequestMemory, new: ParsedRequest
+) -> tuple[ParsedRequest | None, Relation]:
+    related = memory.related_to(new)
+    ends = _eligible(related, new)
+    for extended in memory.extended_by(new):
+        if bases := [old for old in _eligible(reversed(extended), new) if old.history]:
+            base = max(bases, key=lambda old: (_same_caller(old, new), _same_settings(old, new)))
+            # Another caller's opening may be the same as this one's, which has its own end.
+            if _same_caller(base, new)[0] or not any(_same_caller(end, new)[0] for end in ends):
+                return _rewritten_since(base, ends, new) or (base, "continues")
+    if own := _same_conversation(ends, new):
+        return own, "continues"
+    if own := _summarised(ends, new):
+        return own, "summarises"
+    if twin := next((end for end in ends if _has_volatile_head(end, new)), None):
+        return twin, "would_share_head"
+    alike = [
+        old
+        for old in (*related, *memory.latest_with_head(new))
+        if old.number < new.number and old.prompt.model == new.prompt.model
+    ]
+    nearest = max(alike, key=lambda old: shared_length(old.digests, new.digests), default=None)
+    if nearest and shared_length(nearest.digests, new.digests) >= max(len(new.head), 1):
+        return nearest, "begins_alike"
+    return None, "begins_alike"
 
 
-def _extends(new: ParsedRequest, old: ParsedRequest) -> bool:
-    last = len(old.digests) - 1
-    ends_alike = last < len(new.digests) and new.digests[last] == old.digests[last]
-    return ends_alike and shared_length(old.digests, new.digests) == last + 1
+def _eligible(requests: Iterable[ParsedRequest], new: ParsedRequest) -> list[ParsedRequest]:
+    return [old for old in requests if old.number < new.number and _may_precede(old, new)]
+
+
+def _may_precede(old: ParsedRequest, new: ParsedRequest) -> bool:
+    """A key or a session's id can change in a conversation, but a person does not."""
+    before, now = old.caller, new.caller
+    if old.restored and not before.person:
+        return True  # Captures of the first release name nobody.
+    if (before.is_named or now.is_named) and before.person != now.person:
+        return False
+    if before.person != now.person or (now.session and before.session not in ("", now.session)):
+        opens_alike = old.opening and new.opening and old.opening.digest == new.opening.digest
+        return bool(new.answers and opens_alike) or new.holds_summary_of(old)
+    return True
+
+
+def _same_caller(old: ParsedRequest, new: ParsedRequest) -> tuple[bool, bool]:
+    return old.caller.person == new.caller.person, old.caller.session == new.caller.session
 
 
 def _same_settings(old: ParsedRequest, new: ParsedRequest) -> tuple[bool, bool]:
@@ -98,14 +87,21 @@ def _lead(old: ParsedRequest, new: ParsedRequest) -> int:
 
 
 def _rewritten_since(
-    base: ParsedRequest, since: Sequence[ParsedRequest], new: ParsedRequest
-) -> ParsedRequest | None:
+    base: ParsedRequest, ends: Sequence[ParsedRequest], new: ParsedRequest
+) -> tuple[ParsedRequest, Relation] | None:
     """`new` extends `base`, but may have rewritten or summarised the steps that came after it."""
     start = len(base.history)
-    steps = [request for request in since if not request.continued and _lead(request, new) >= start]
-    if rewritten := [request for request in steps if _replays(request, new, start)]:
-        return max(rewritten, key=lambda request: _lead(request, new))
-    return _summarised(steps, new, start)
+    steps = [
+        end
+        for end in ends
+        if end.number > base.number
+        and _same_caller(end, new) >= _same_caller(base, new)
+        and _lead(end, new) >= start
+    ]
+    if rewritten := [step for step in steps if _replays(step, new, start)]:
+        return max(rewritten, key=lambda step: _lead(step, new)), "continues"
+    summarised = _summarised(steps, new, start)
+    return (summarised, "summarises") if summarised else None
 
 
 def _replays(old: ParsedRequest, new: ParsedRequest, start: int) -> bool:
@@ -120,16 +116,18 @@ def _replays(old: ParsedRequest, new: ParsedRequest, start: int) -> bool:
 
 def _same_conversation(ends: Sequence[ParsedRequest], new: ParsedRequest) -> ParsedRequest | None:
     present = set(new.history_digests)
-    kept = {request: len(present.intersection(request.history_digests)) for request in ends}
-    ranked = sorted(
-        ends,
-        key=lambda request: (kept[request], request.head_digests == new.head_digests),
-        reverse=True,
-    )
-    return next((request for request in ranked[:_RECENT] if _is_kin(request, new, present)), None)
+    opening = new.opening and new.opening.digest
+
+    def likeness(end: ParsedRequest) -> tuple[object, ...]:
+        opens_alike = (end.opening and end.opening.digest) == opening
+        kept = len(present.intersection(end.history_digests))
+        return _same_caller(end, new), opens_alike, kept, end.head_digests == new.head_digests
+
+    ranked = sorted(ends, key=likeness, reverse=True)
+    return next((end for end in ranked if _is_same_conversation(end, new, present)), None)
 
 
-def _is_kin(old: ParsedRequest, new: ParsedRequest, present: set[str]) -> bool:
+def _is_same_conversation(old: ParsedRequest, new: ParsedRequest, present: set[str]) -> bool:
     if not old.history:
         return False
     if not new.answers:
@@ -168,7 +166,7 @@ def _similar(first: bytes, second: bytes) -> bool:
     short, long = sorted((first, second), key=len)
     if short in long:
         return bool(short) or not long
-    ends = len(commonpath([short, long])) + len(commonpath([short[::-1], long[::-1]]))
+    ends = shared_bytes(short, long) + shared_bytes(short[::-1], long[::-1])
     lines = set(long.splitlines())
     same_lines = sum(len(line) for line in short.splitlines() if line in lines)
     return 2 * max(ends, same_lines) >= len(short)
@@ -178,13 +176,15 @@ def _summarised(
     ends: Sequence[ParsedRequest], new: ParsedRequest, start: int = 0
 ) -> ParsedRequest | None:
     """The conversation that `new` asks for a summary of, or goes on from a summary of."""
-    added = new.history[start : start + 8]
-    has_summary = any(block.role != "assistant" and reads_as_summary(block) for block in added)
-    for old in ends:
+    added = [block for block in new.history[start : start + 8] if block.role != "assistant"]
+    is_framed = any(map(is_framed_as_summary, added))
+    for old in sorted(ends, key=new.holds_summary_of, reverse=True):
         if not old.answers:
             continue
         if old.head_digests == new.head_digests:
             parts_here = not start or _lead(old, new) == start
+            same_session = new.caller.session and new.caller.session == old.caller.session
+            has_summary = is_framed or (same_session and any(map(_states_summary, added)))
             if (
                 parts_here
                 and new.tokens < old.tokens
@@ -194,6 +194,11 @@ def _summarised(
         elif _size(new.history) > min(_TITLE_BYTES, _size(old.history) // 4) and _retells(old, new):
             return old
     return None
+
+
+def _states_summary(block: Block) -> bool:
+    """A request for a summary is one line, and a summary is several."""
+    return reads_as_summary(block) and block.content.strip().count(b"\n") > 1
 
 
 def _retells(old: ParsedRequest, new: ParsedRequest) -> bool:
@@ -209,7 +214,7 @@ def _has_volatile_head(old: ParsedRequest, new: ParsedRequest) -> bool:
         return False
     pairs = zip(old.head, new.head, strict=True)
     changed = [(a.content, b.content) for a, b in pairs if a.digest != b.digest]
-    return all(_VOLATILE.sub(b"", a) == _VOLATILE.sub(b"", b) for a, b in changed)
+    return all(without_volatile_text(a) == without_volatile_text(b) for a, b in changed)
 
 
 def _size(blocks: Sequence[Block]) -> int:

@@ -1,12 +1,17 @@
 """A parsed request and its reply, kept so that later requests can be compared with it."""
 
+from collections.abc import Sequence
 from functools import cached_property
+from itertools import accumulate
 
 from msgspec import Struct
 
 from warmline.cache.breaks import last_ttl
+from warmline.cache.classify import is_reminder
 from warmline.cache.simulator import tokens_of
 from warmline.profiler.proxy.analysis.replies import ParsedReply
+from warmline.profiler.proxy.callers import Caller
+from warmline.profiler.proxy.request_body import Item
 from warmline.profiler.targets import Target
 from warmline.wire.prompt import Block, Prompt
 
@@ -21,6 +26,10 @@ class ParsedRequest(Struct, dict=True, eq=False):
     route: dict[str, int] = {}
     """Hashes of what selects a cache, such as the key, by a name fit to show."""
     betas: frozenset[str] = frozenset()
+    caller: Caller = Caller()
+    items: Sequence[Item] = ()
+    """Held so that the conversation's next request need not be read again."""
+    conversation: str = ""
     restored: bool = False
     """From an earlier run's capture, which has neither headers nor the billing line."""
     continued: bool = False
@@ -31,9 +40,25 @@ class ParsedRequest(Struct, dict=True, eq=False):
 
     def holds_summary_of(self, old: "ParsedRequest") -> bool:
         """Some clients insert a summary with no word to say that it is one."""
+        if not old.summary:
+            return False
         known = set(old.history_digests)
         texts = (b for b in self.history if b.type == "text" and b.digest not in known)
-        return bool(old.summary) and any(old.summary in block.content for block in texts)
+        return any(old.summary in block.content for block in texts)
+
+    def prefix_keys(self) -> list[int]:
+        """For each block, a hash of the prompt up to it."""
+        start = hash(self.prompt.dialect)
+        return list(accumulate(self.digests, _chained, initial=start))[1:]
+
+    @cached_property
+    def prompt_key(self) -> int:
+        return self.prefix_keys()[-1]
+
+    @cached_property
+    def opening(self) -> Block | None:
+        """The first thing that the user said."""
+        return next((block for block in self.history if not is_reminder(block)), None)
 
     @cached_property
     def digests(self) -> list[str]:
@@ -80,3 +105,7 @@ class ParsedRequest(Struct, dict=True, eq=False):
         """Reported tokens for each estimated one."""
         usage = self.reply.usage
         return usage.prompt / self.tokens if usage and usage.prompt and self.tokens else 1
+
+
+def _chained(key: int, digest: str) -> int:
+    return hash((key, digest))

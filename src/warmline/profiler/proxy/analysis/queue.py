@@ -1,0 +1,57 @@
+"""The thread that analyses finished exchanges, and the backlog that waits for it."""
+
+import asyncio
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+
+from warmline.profiler.calls import ProxiedCall
+from warmline.profiler.proxy.exchange import Exchange
+
+# Past the first backlog new requests wait for a while. Past the second they go unanalysed.
+_SLOW_DOWN_BYTES = 64_000_000
+_MOST_WAITING_BYTES = 512_000_000
+_LONGEST_DELAY = 10
+# What an exchange holds besides its bodies, which also bounds a backlog of small ones.
+_BYTES_PER_EXCHANGE = 16_000
+
+
+class AnalysisQueue:
+    def __init__(self, analyse: Callable[[Exchange], ProxiedCall]) -> None:
+        self.waiting_bytes = 0
+        self._analyse = analyse
+        self._thread = ThreadPoolExecutor(1, "warmline-analysis")
+        self._lock = threading.Lock()
+
+    async def wait_for_room(self) -> None:
+        deadline = time.monotonic() + _LONGEST_DELAY
+        while self.waiting_bytes > _SLOW_DOWN_BYTES and time.monotonic() < deadline:
+            await asyncio.sleep(0.02)
+
+    def add(self, exchange: Exchange) -> Future[ProxiedCall]:
+        with self._lock:
+            if self.waiting_bytes > _MOST_WAITING_BYTES:
+                exchange.drop_bodies("requests came faster than they could be analysed")
+            size = exchange.size + _BYTES_PER_EXCHANGE
+            self.waiting_bytes += size
+        return self._thread.submit(self._run, exchange, size)
+
+    def run(self, work: Callable[[], object]) -> None:
+        """Queue other work that must not run beside an analysis."""
+        self._thread.submit(work)
+
+    def wait_until_empty(self) -> None:
+        with suppress(RuntimeError):  # After `close` there is nothing left to wait for.
+            self._thread.submit(lambda: None).result()
+
+    def close(self) -> None:
+        self._thread.shutdown()
+
+    def _run(self, exchange: Exchange, size: int) -> ProxiedCall:
+        try:
+            return self._analyse(exchange)
+        finally:
+            with self._lock:
+                self.waiting_bytes -= size
