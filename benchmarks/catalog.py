@@ -13,7 +13,6 @@ from itertools import groupby
 from pathlib import Path
 
 import httpx2
-import msgspec
 from msgspec.structs import replace
 
 from tests.support.agents import CLAUDE, breaks
@@ -28,7 +27,7 @@ from warmline.lab.provider import LabProvider
 from warmline.lab.script import Answer
 from warmline.session.events import ToolFinished
 from warmline.text import dollars
-from warmline.wire.dialects import anthropic
+from warmline.wire.dialects.registry import CODECS
 from warmline.wire.messages import AssistantTurn, Text, ToolCall, ToolResult, UserTurn
 from warmline.wire.request import Markers, Request
 
@@ -123,7 +122,8 @@ async def run_warmline(tasks: list[dict], scratch: Path):
 def run_declared(tasks: list[dict], head, specs: dict, offered: list[list]):
     """A client that declares the offered tools in the head, with the same cache markers."""
     turns, ends = [], []
-    headers = anthropic.headers(RULES.capabilities, "dummy")
+    codec = CODECS["anthropic"]
+    headers = codec.headers(RULES.capabilities, "dummy")
     with LabProvider(lambda _: Answer("Done.")) as lab, httpx2.Client(trust_env=False) as client:
         for task, tools in zip(tasks, offered, strict=True):
             turns.append(UserTurn(content=(Text(task["query"]),)))
@@ -136,10 +136,8 @@ def run_declared(tasks: list[dict], head, specs: dict, offered: list[list]):
                 arguments = example(specs[name].parameters) if name else {}
                 reply = use(name, **arguments) if name else Answer("Done.")
                 lab.script = [reply]
-                body = msgspec.json.encode(anthropic.encode(request))
-                client.post(
-                    lab.url + anthropic.PATH, content=body, headers=headers
-                ).raise_for_status()
+                body = codec.encode(request)
+                client.post(lab.url + codec.path, content=body, headers=headers).raise_for_status()
                 turns += answered(name, json.dumps(arguments), f"call_{len(turns)}")
             ends.append(len(lab.exchanges))
     return lab.exchanges, ends
