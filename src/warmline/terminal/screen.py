@@ -81,7 +81,9 @@ class Screen:
         )
         # While a message is being typed the keys are its own, so they cannot approve anything.
         self._answering = Condition(lambda: self._dialog is not None and not self.input.text)
-        output = KeyboardOutput.from_pty(sys.stdout, term=os.environ.get("TERM"))
+        # Always buffered: under PYTHONUNBUFFERED, a signal would cut a long write short.
+        stdout = os.fdopen(sys.stdout.fileno(), "w", encoding=sys.stdout.encoding, closefd=False)
+        output = KeyboardOutput.from_pty(stdout, term=os.environ.get("TERM"))
         assert isinstance(output, KeyboardOutput)
         # Asking where the cursor is would hold up every print, and nothing here needs to know.
         output.enable_cpr = False

@@ -1,7 +1,7 @@
 """Lets Ctrl-C stop work that blocks the event loop.
 
-Keys and signals are both handled by the loop, so a blocked loop would hear neither. The loop keeps
-pushing back a timer, and if that ever fires, its handler looks for a Ctrl-C itself.
+Keys and signals are both handled by the loop, so a blocked loop would hear neither. A timer's
+signal still gets through, and its handler raises the cancellation inside the blocked task.
 """
 
 import asyncio
@@ -22,7 +22,10 @@ _LOOK_SECONDS = 0.2
 def watching_for_stalls(
     has_ctrl_c: Callable[[], bool], deliver: Callable[[], None]
 ) -> Iterator[None]:
-    """`deliver` is called once the loop runs again, to handle what was looked at."""
+    """Look for a typed Ctrl-C whenever the loop fails to push back the timer.
+
+    `deliver` is called once the loop runs again, for the keys that were looked at.
+    """
     loop = asyncio.get_running_loop()
     outside_the_work = copy_context()
 
@@ -57,19 +60,27 @@ async def cancelled_by_signals() -> AsyncIterator[list[int]]:
     pending: list[int] = []
 
     def deliver() -> None:
+        signal.setitimer(signal.ITIMER_REAL, 0)
         if task and pending:
             pending.clear()
             task.cancel()
 
     def on_signal(number: int, _: object) -> None:
+        # The timer starts only now, since its signal could cut a write to a slow pipe short.
+        if not pending:
+            signal.setitimer(signal.ITIMER_REAL, _STALL_SECONDS, _STALL_SECONDS)
         pending.append(number)
         loop.call_soon_threadsafe(deliver)
 
+    def on_stall(*_: object) -> None:
+        if asyncio.current_task(loop):
+            raise asyncio.CancelledError
+
     previous = {each: signal.signal(each, on_signal) for each in (signal.SIGINT, signal.SIGTERM)}
+    previous[signal.SIGALRM] = signal.signal(signal.SIGALRM, on_stall)
     try:
-        with watching_for_stalls(lambda: bool(pending), deliver):
-            interruptible.set(True)
-            yield pending
+        yield pending
     finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
         for number, handler in previous.items():
             signal.signal(number, handler)
