@@ -3,6 +3,7 @@
 from types import SimpleNamespace
 
 import pytest
+from rich.cells import cell_len
 
 from warmline.session import events
 from warmline.session.live import SubagentEvent, ToolOutput
@@ -64,3 +65,13 @@ def test_parallel_subagents_share_the_room_for_output(view):
     assert live(view).count("  line") == 6
     view.expand()
     assert 6 < live(view).count("  line") < len(live(view)) <= 24
+
+
+def test_wide_characters_and_endless_output_stay_within_the_screen(view, printed):
+    view.show(events.ToolStarted("a", "shell", "echo " + "長" * 40))
+    view.show(ToolOutput("a", ("長" * 30 + "\n") * 50_000))
+    view.show(events.ToolFinished(ToolResult("a", "")))
+    assert max(cell_len(line) for text in printed for line in text.split("\n")) < 40
+    view.expand()
+    assert printed[-1].startswith("  … earlier output is not shown")
+    assert printed[-1].count("\n") == 2000

@@ -8,7 +8,7 @@ from rich.text import Text
 from warmline.session.events import ToolFinished, ToolStarted
 from warmline.session.live import ToolOutput
 from warmline.terminal import painting
-from warmline.terminal.excerpts import Excerpt, diff_excerpt, output_excerpt, output_lines
+from warmline.terminal.excerpts import Excerpt, clipped, diff_excerpt, output_excerpt, output_lines
 from warmline.text import duration, one_line
 from warmline.tools.display import cause_of, subject_of
 from warmline.tools.traits import traits_of
@@ -51,7 +51,7 @@ class Calls:
         for call in self._open.values():
             if call.started is not None:
                 what = f"shell {call.then}" if call.then else f"{call.name} {call.subject}"
-                doing = one_line(self._prefix + what, max(width - 12, 10))
+                doing = _fitted(self._prefix + what, width - 12)
                 yield f"▸ {doing} · {duration(max(now - call.started, 0))}", call.output or []
 
     def finish(
@@ -65,7 +65,7 @@ class Calls:
         if event.diff and with_diff:
             yield diff_excerpt(f"{call.name} {call.subject}", event.diff)
         if call.then:
-            yield painting.plain(f"  $ {one_line(call.then, width - 5)}")
+            yield painting.plain(f"  $ {_fitted(call.then, width - 5)}")
         if call.output is not None and not event.job:
             yield output_excerpt(call.then or call.subject, call.output, width)
         elif event.result.is_error:
@@ -78,8 +78,13 @@ class Calls:
         start = Text.assemble(
             mark, painting.plain(self._prefix, "dim"), painting.plain(one_line(call.name), "bold")
         )
-        subject = one_line(call.subject, max(width - len(start) - len(ending) - 2, 10))
+        subject = _fitted(call.subject, width - len(start) - len(ending) - 2)
         return Text.assemble(start, f" {subject}".rstrip(), (ending, "dim"))
+
+
+def _fitted(text: str, columns: int) -> str:
+    columns = max(columns, 10)
+    return clipped(one_line(text, columns), columns)
 
 
 def _elapsed(seconds: float) -> str:

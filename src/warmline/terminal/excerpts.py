@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from msgspec import Struct
+from rich.cells import cell_len, set_cell_size
 from rich.text import Text
 
 from warmline.admission.screen import rendered
@@ -15,6 +16,8 @@ _DIFF_LINES = 24
 _MESSAGE_LINES = 12
 # Of a command's output. More would take seconds to print, and flood the scrollback.
 _MOST_CHARACTERS = 200_000
+_MOST_LINES = 2000
+_DROPPED = "… earlier output is not shown"
 
 
 class Excerpt(Struct, frozen=True):
@@ -27,13 +30,15 @@ class Excerpt(Struct, frozen=True):
 def output_lines(output: str) -> list[str]:
     """What a terminal would be left showing: no colours, and a progress bar's last state."""
     kept = printable(rendered(output[-_MOST_CHARACTERS:])).expandtabs().rstrip()
-    dropped = ["… earlier output is not shown"] if len(output) > _MOST_CHARACTERS else []
-    return [*dropped, *kept.split("\n")] if kept else []
+    lines = kept.split("\n") if kept else []
+    is_cut = len(output) > _MOST_CHARACTERS or len(lines) > _MOST_LINES
+    return [_DROPPED, *lines[-_MOST_LINES:]] if is_cut else lines
 
 
 def clipped(line: str, width: int) -> str:
-    """Unlike `one_line`, keeps the spaces that a traceback or a table needs."""
-    return line if len(line) <= width else f"{line[: width - 1]}…"
+    """Cut a line to a number of columns, keeping the spaces that a traceback or a table needs."""
+    line = line[: 2 * width]
+    return line if cell_len(line) <= width else f"{set_cell_size(line, width - 1)}…"
 
 
 def output_excerpt(
@@ -44,7 +49,8 @@ def output_excerpt(
     last = [clipped(line, width - 3) for line in telling[-most:]]
     is_whole = last == telling
     if hidden := len(telling) - len(last):
-        last.insert(0, f"… {plural(hidden, 'earlier line')} {HINT}")
+        earlier = "earlier lines" if lines[0] == _DROPPED else plural(hidden, "earlier line")
+        last.insert(0, f"… {earlier} {HINT}")
     return Excerpt(
         command, _indented(last, style), None if is_whole else lambda: _indented(lines, "")
     )
