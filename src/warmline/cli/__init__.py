@@ -58,7 +58,8 @@ def warmline() -> None:
 
 def main() -> None:
     # Importing makes many objects and little garbage, and collecting every 700 slows the start.
-    gc.set_threshold(50_000)
+    # The first request is sent after about 60,000, so no collection comes before it.
+    gc.set_threshold(100_000)
     try:
         warmline(prog_name="warmline")
     except WarmlineError as error:
