@@ -1,7 +1,8 @@
 """A bare MCP server of the 2025 protocol, which starts at once and offers the tools in a file.
 
 Usage: mcp_listing.py TOOLS.json [GATE]. Given a gate, it says nothing until that file exists.
-A call is answered with its arguments, padded to $PAD characters.
+A call is answered with its arguments, padded to $PAD characters. The padding is random, since the
+agent would replace a repeated result with a pointer, and so flatter a benchmark.
 """
 
 import json
@@ -30,7 +31,9 @@ def answer(method, parameters):
         return {"tools": tools[end - PAGE : end], "nextCursor": str(end) if tools[end:] else None}
     if parameters["name"] == "reload":
         send(method="notifications/tools/list_changed")
-    text = json.dumps(parameters["arguments"]).ljust(int(os.environ.get("PAD", 0)), ".")
+    text = json.dumps(parameters["arguments"])
+    missing = max(int(os.environ.get("PAD", 0)) - len(text), 0)
+    text += os.urandom(missing).hex()[:missing]
     return {"content": [{"type": "text", "text": text}]}
 
 
