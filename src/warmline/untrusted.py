@@ -8,6 +8,7 @@ import os
 import shutil
 import stat
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from warmline.errors import InputError
@@ -69,8 +70,13 @@ def trusted_path(environ: Mapping[str, str], workspace: Path) -> str:
     The sandbox keeps the folders that remain read-only.
     """
     home = Path(environ.get("HOME") or "/")
+    # The user's own checkout, where Warmline works in a copy of it or searches elsewhere.
+    started_in = []
+    with suppress(FileNotFoundError):
+        started_in = [] if home.is_relative_to(Path.cwd()) else [Path.cwd()]
     # Every checkout above counts, since a command can make a subfolder look like the top.
-    checkouts = [up for up in workspace.parents if up != home and (up / ".git").exists()]
+    above = {up for folder in (workspace, *started_in) for up in folder.parents if up != home}
+    checkouts = [*started_in, *(up for up in above if (up / ".git").exists())]
     caches = [home / ".npm", home / ".cache", home / (environ.get("XDG_CACHE_HOME") or ".cache")]
     planted = [_real(folder) for folder in (workspace, *checkouts, *caches)]
 

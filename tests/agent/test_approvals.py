@@ -62,6 +62,8 @@ async def test_with_both_modes_it_takes_none_and_without_a_sandbox_commands_stil
     boxed.settings("[permissions]\naccept_edits = true")
     assert await work(boxed, "no", *a_fix_with_its_test(boxed), accept_sandboxed=True) == []
     assert results(boxed)[4].strip() == "passed"
+    fetch = call("use", name="web_fetch", arguments={"url": boxed.lab.url})
+    assert await work(boxed, "no", fetch, accept_sandboxed=True)
     boxed.settings("[sandbox]\nenabled = false")
     assert await work(boxed, "no", call("shell", command="touch x"), accept_sandboxed=True)
     assert not notes(boxed, "sandbox")

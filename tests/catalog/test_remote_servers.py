@@ -1,8 +1,8 @@
 """Servers over HTTP: bad tools, lost sessions, structured results and OAuth."""
 
 import asyncio
+import threading
 import urllib.request
-import webbrowser
 
 import pytest
 from aiohttp import web
@@ -38,7 +38,10 @@ def browser(monkeypatch):
         opened.append(url)
         urllib.request.urlopen(url, timeout=30).close()
 
-    monkeypatch.setattr(webbrowser, "open", visit)
+    monkeypatch.setattr(
+        "warmline.catalog.mcp.oauth.open_browser",
+        lambda url: threading.Thread(target=visit, args=[url], daemon=True).start(),
+    )
     return opened
 
 

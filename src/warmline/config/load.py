@@ -65,6 +65,19 @@ def load_settings(
         for top, kept in last_trusted_settings(home, root).items()
         if top != root or not trusted
     ]
+    present = project.get("permissions", {})
+    gone = [
+        rule
+        for layer in lapsed
+        for kind in _RESTRICTING
+        for rule in layer["permissions"].get(kind, ())
+        if rule not in present.get(kind, ())
+    ]
+    if gone and not trusted:
+        warn(
+            f"Still in force, from the settings last trusted: {', '.join(gone)}. "
+            "To drop them, run `warmline trust` where they were set."
+        )
     saved = {"permissions": saved_rules(home, root)}
     variables = {key: environ[name] for name, key in _ENVIRONMENT.items() if environ.get(name)}
     merged = _BUILT_IN

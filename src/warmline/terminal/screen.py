@@ -4,9 +4,11 @@ import asyncio
 import io
 import os
 import re
+import shlex
 import sys
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
+from pathlib import Path
 
 from prompt_toolkit import Application
 from prompt_toolkit.application.current import set_app
@@ -38,6 +40,7 @@ from warmline.terminal.dialog import Dialog
 from warmline.terminal.keyboard import Keyboard, KeyboardOutput
 from warmline.terminal.pastes import Pastes, as_mentions, placeholder_ending
 from warmline.terminal.stalls import watching_for_stalls
+from warmline.untrusted import find_program
 
 _STYLE = Style.from_dict({"accent": "ansicyan bold", "quiet": "dim", "alert": "ansiyellow"})
 # Rich sets code on black, which is a blot on a light terminal.
@@ -326,6 +329,7 @@ class Screen:
         # The editor would be given a secret in a file.
         if not self._is_secret:
             self.set_input(self.pastes.expanded(self.input.text))
+            _pin_editor()
             self.input.open_in_editor()
 
     def _submit(self) -> None:
@@ -361,3 +365,13 @@ class Screen:
 
     def _stay(self) -> None:
         self._about_to_leave = False
+
+
+def _pin_editor() -> None:
+    """Give the editor by its path. By its name, one that a command put in .venv/bin would run."""
+    for variable in ("VISUAL", "EDITOR"):
+        name, space, options = os.environ.get(variable, "").strip().partition(" ")
+        if re.fullmatch(r"[\w.+-]+", name):
+            # One that is not found is passed over for the next choice.
+            program = find_program(name, os.environ, Path.cwd()) or f"/usr/bin/{name}"
+            os.environ[variable] = shlex.quote(program) + space + options

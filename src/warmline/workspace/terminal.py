@@ -11,7 +11,8 @@ from msgspec import Meta, Struct
 from warmline.errors import WarmlineError
 from warmline.tools import sandbox
 from warmline.tools.arguments import parse_arguments
-from warmline.tools.base import Action, ToolContext, ToolError, ToolOutcome, tool_spec
+from warmline.tools.base import Action, Scrutiny, ToolContext, ToolError, ToolOutcome, tool_spec
+from warmline.tools.looking import names_restricted_file
 from warmline.untrusted import find_program
 from warmline.wire.messages import Json
 from warmline.workspace.context import Strategy, WorkspaceContext
@@ -74,7 +75,12 @@ class Terminal:
 
         subject = wanted.text + "".join(f"<{key}>" for key in wanted.keys)
         return Action(
-            "terminal", "execute" if subject else "read", subject, run, confined=not unavailable
+            "terminal",
+            "execute" if subject else "read",
+            subject,
+            run,
+            confined=not unavailable,
+            scrutiny=Scrutiny(meets_read_rule=names_restricted_file(wanted.text, context)),
         )
 
     async def close(self) -> None:

@@ -2,8 +2,6 @@
 
 import asyncio
 import secrets
-import threading
-import webbrowser
 from collections.abc import Callable
 
 from mcp.client import oauth
@@ -11,6 +9,7 @@ from mcp.client import oauth
 from warmline.catalog.context import CatalogContext
 from warmline.config.catalog import McpServer
 from warmline.errors import WarmlineError
+from warmline.transport.credentials.browser_sign_in import open_browser
 from warmline.transport.credentials.store import SecretStore
 from warmline.transport.network import http_client
 
@@ -34,8 +33,7 @@ class Authorization:
     async def sign_in(self, challenge: oauth.Challenge | None, tell: Callable[[str], None]) -> None:
         async def open_url(url: str) -> None:
             tell(f"Sign in with your browser. If none opens, go to {url}")
-            # Some browsers do not return until they are closed.
-            threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
+            open_browser(url)
 
         try:
             auth = await self._auth(stored=True)

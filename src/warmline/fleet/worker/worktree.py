@@ -18,10 +18,10 @@ from warmline.git import git, git_bytes, pinned_to, without_location
 from warmline.session.store import checkout_folder
 from warmline.storage import make_private_folder
 from warmline.text import one_line
-from warmline.untrusted import read_untrusted
+from warmline.untrusted import RefusedFileError, read_untrusted
 
 # The index of a few million files.
-_MOST_INDEX_BYTES = 500_000_000
+_MOST_BYTES = 500_000_000
 
 
 class Worktree:
@@ -60,7 +60,7 @@ class Worktree:
         # Where no command can put a link to another file in its place.
         index = self.project_folder / "snapshot-index"
         own_index = self.path / ".git" / "index"
-        if content := read_untrusted(own_index, inside=self.path, limit=_MOST_INDEX_BYTES):
+        if content := _read_git_file(self.path, ".git/index"):
             index.write_bytes(content)
             # Git compares each file's time with the index's.
             shutil.copystat(own_index, index)
@@ -110,9 +110,9 @@ class Worktree:
         own = self.path / ".git"
         (own / "objects/info/alternates").write_bytes(os.fsencode(source / "objects") + b"\n")
         for name in ("shallow", "info/exclude"):
-            if (source / name).is_file():
+            if content := _read_git_file(source, name):
                 (own / name).parent.mkdir(exist_ok=True)
-                shutil.copyfile(source / name, own / name)
+                (own / name).write_bytes(content)
 
     async def _restore(self, work: Work) -> None:
         if work.pack:
@@ -127,3 +127,11 @@ class Worktree:
         return (
             await git(self.path, self._pinned, *arguments, stdin=stdin, ok_codes=ok_codes)
         ).strip()
+
+
+def _read_git_file(folder: Path, name: str) -> bytes | None:
+    """None, too, where a command has put a pipe or a link to elsewhere in its place."""
+    try:
+        return read_untrusted(folder / name, inside=folder, limit=_MOST_BYTES)
+    except RefusedFileError:
+        return None

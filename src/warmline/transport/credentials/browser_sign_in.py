@@ -3,12 +3,14 @@
 import asyncio
 import os
 import secrets
+import subprocess
 import sys
 import threading
-import webbrowser
 from base64 import urlsafe_b64encode
 from collections.abc import Callable, Mapping
+from functools import partial
 from hashlib import sha256
+from pathlib import Path
 from urllib.parse import urlencode
 
 import jwt
@@ -20,6 +22,7 @@ from warmline.text import one_line
 from warmline.transport.credentials import sign_in
 from warmline.transport.credentials.user import UserSetup
 from warmline.transport.serving import LoopbackServer
+from warmline.untrusted import trusted_path
 
 _PLAN_SCOPE = "chatgpt.tokens.use.direct"
 _SCOPES = f"openid profile email offline_access resource.invoke {_PLAN_SCOPE}"
@@ -90,8 +93,15 @@ def has_browser() -> bool:
 
 
 def open_browser(url: str) -> None:
+    # In a process of its own, so that no browser is taken from a folder that commands can write.
+    opener = partial(
+        subprocess.run,
+        [sys.executable, "-I", "-m", "webbrowser", url],
+        env=os.environ | {"PATH": trusted_path(os.environ, Path.cwd())},
+        stdout=subprocess.DEVNULL,
+    )
     # Some browsers do not return until they are closed.
-    threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
+    threading.Thread(target=opener, daemon=True).start()
 
 
 async def _authorise(
