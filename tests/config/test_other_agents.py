@@ -186,6 +186,18 @@ def test_codexs_servers_hooks_and_rules(repo, tmp_path_factory, monkeypatch):
     assert rules.ask == ("shell(rm)", "shell(rm *)")
 
 
+def test_stored_consent_still_holds_and_a_newer_one_is_refused(repo, scratch_home):
+    claude(scratch_home, permissions={"allow": ["Bash(make:*)"]}, hooks=HOOKS)
+    put(scratch_home, ".claude.json", '{"mcpServers": {"a": {"command": "a"}}}')
+    stored = (Path(__file__).parents[1] / "fixtures" / "consent-1.json").read_text()
+    put(Home.find().state, "consent.json", stored)
+    settings, warnings = load(repo)
+    assert (len(settings.hooks), list(settings.mcp), warnings) == (1, ["a"], [])
+    put(Home.find().state, "consent.json", stored.replace('"format":1', '"format":2'))
+    with pytest.raises(InputError, match="newer Warmline"):
+        load(repo)
+
+
 def test_nulls_and_numbers_as_text(repo):
     hooks = [{"type": None, "command": "make", "timeout": "5"}]
     claude(repo, hooks={"Stop": [{"matcher": None, "hooks": hooks}]}, permissions=None)

@@ -100,7 +100,8 @@ Moment = Literal[
 ]
 
 
-class Hook(Section, frozen=True):
+# Defaults are left out when encoding, so that a new field does not end the consent to a hook.
+class Hook(Section, frozen=True, omit_defaults=True):
     on: Moment
     command: str
     tools: tuple[str, ...] = ("*",)
