@@ -39,7 +39,8 @@ def bill(recording: Recording, script: list[ScriptStep], policy: Policy) -> tupl
     for step, following in zip(script, [*script[1:], None], strict=True):
         meter.take(step)
         seconds = following.recorded.at - step.recorded.at if following else math.inf
-        meter.wait("tool" if step.calls else "user", max(seconds, 0))
+        # A recording that ends on a call was interrupted, so there too a person was awaited.
+        meter.wait("tool" if step.calls and following else "user", max(seconds, 0))
     return meter.bill, meter.waits
 
 
