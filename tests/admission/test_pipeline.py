@@ -59,7 +59,7 @@ def test_a_range_that_is_still_visible_becomes_a_pointer():
     session.read(LINES)
     session.shell("true", "ok")
     assert session.read(LINES, offset=31, limit=20) == (
-        f"[Lines 31-50, unchanged from line 31 of `read f`, 2 steps back]\n{FOR_FULL_TEXT}"
+        "[Lines 31-50, unchanged from line 31 of `read f`, 2 steps back]"
     )
 
 
@@ -71,7 +71,6 @@ def test_after_an_edit_only_the_new_lines_are_sent():
         "40|new",
         "lines",
         "[Lines 42-102, unchanged from line 40 of `read f`, 1 step back]",
-        FOR_FULL_TEXT,
     ]
 
 
@@ -95,11 +94,23 @@ def test_a_command_points_to_a_read_a_write_or_another_command():
     ]
 
 
+def test_a_read_points_to_the_new_side_of_a_diff():
+    session = Session()
+    hunk = [*(f" {t}" for t in LINES[9:12]), "-gone", *(f"+{t}" for t in LINES[12:40])]
+    session.shell(
+        "git diff", "\n".join(["--- a/f", "+++ b/f", "@@ -10,4 +10,31 @@ def f():", *hunk])
+    )
+    assert session.read(LINES, offset=10, limit=32).split("\n") == [
+        "[Lines 10-40, unchanged from line 10 of the new f in `shell git diff`, 1 step back]",
+        LINES[40],
+    ]
+
+
 def test_an_exit_code_and_a_failed_edits_lines_are_always_shown():
     session = Session()
     failure = "\n".join([*LINES, "[exit code 1]"])
     session.shell("make", failure)
-    assert "\n[exit code 1]\n" in session.shell("make", failure)
+    assert session.shell("make", failure).endswith(" back]\n[exit code 1]")
     assert session.step("edit", failure, is_error=True, path="f") == failure
 
 
@@ -139,7 +150,7 @@ def rebuilt(results, firsts):
     for text, number in zip(results, firsts, strict=True):
         literal.append({})
         pages.append(page := [])
-        for line in text.removesuffix(f"\n{FOR_FULL_TEXT}").split("\n"):
+        for line in text.split("\n"):
             if POINTER.fullmatch(line):
                 first, last, source, back = map(int, re.findall(r"\d+", line))
                 assert first == number
@@ -161,7 +172,8 @@ def rebuilt(results, firsts):
         ("\x1b]0;title\x07\x1b[?25lkept\n\x1b[2J\x1b[Htoo", "kept\ntoo"),
         ("/home/me/repo\n/home/me/repo/a.py", "/home/me/repo\n/home/me/repo/a.py"),
         (
-            "/home/me/repo/a.py /home/me/repo/b.py\n/home/me/repo/c /home/me/repo2/d /x/home/me/repo/e",
+            "/home/me/repo/a.py /home/me/repo/b.py\n"
+            "/home/me/repo/c /home/me/repo2/d /x/home/me/repo/e",
             f"{RELATIVE_PATHS}\na.py b.py\nc /home/me/repo2/d /x/home/me/repo/e",
         ),
     ],
@@ -191,3 +203,5 @@ def test_a_session_of_the_first_release_keeps_its_admission():
     assert f"-{LINES[49]}\n+fifty" in session.read([*LINES[:49], "fifty", *LINES[50:]])
     assert "unchanged from the last full text" in session.read(LINES)
     assert session.shell("make", "\x1b[31mred\rx") == "\x1b[31mred\rx"
+    session.conversation.apply(events.FoldChosen("cold"))
+    assert session.read(LINES).endswith(f"steps back]\n{FOR_FULL_TEXT}")

@@ -133,9 +133,7 @@ async def test_skills_policies_and_the_to_do_list_outlast_two_folds(timed_bench)
     (folder / "skills" / "release").mkdir(parents=True)
     (folder / "skills/release/SKILL.md").write_text("---\ndescription: Ship.\n---\nTag it last.\n")
     (folder / "rules").mkdir()
-    (folder / "rules/py.md").write_text(
-        "---\ndescription: P.\npaths: ['f0.py']\n---\nNo eval.\n"
-    )
+    (folder / "rules/py.md").write_text("---\ndescription: P.\npaths: ['f0.py']\n---\nNo eval.\n")
     todo = call("use", name="todo", arguments={"items": [{"text": "Paint the shed"}]})
     await folded_session(bench, before=[call("use", name="release"), todo])
     first = bench.last

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from warmline.admission.bounding import MOST_CHARACTERS, Save, bounded
 from warmline.admission.calls import OutputKind, arguments_of, output_kind
-from warmline.admission.repeats import VisibleLines
+from warmline.admission.repeats import FOR_FULL_TEXT, VisibleLines
 from warmline.admission.rereads import only_changes
 from warmline.admission.tidying import tidied
 from warmline.session.conversation import Conversation
@@ -67,6 +67,9 @@ class Admission:
         if not (shortened := self._visible.shortened(call, finished)):
             return finished
         text, reach = shortened
+        if not self._conversation.started.shortens:
+            # Its frozen system prompt says nothing of pointers.
+            text += f"\n{FOR_FULL_TEXT}"
         unshortened = Unshortened(finished.result.text, reach)
         return replace(
             finished, result=replace(finished.result, text=text), unshortened=unshortened

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import islice, takewhile
 
 from msgspec import Struct
 
@@ -20,10 +21,11 @@ POINTER = re.compile(
 FOR_FULL_TEXT = "[Repeat the call for its full text.]"
 
 # In characters. A shorter run saves little over its pointer, and leaves a file in scraps.
-_SHORTEST_RUN = 300
+_SHORTEST_RUN = 200
 # Lines such as `}` are everywhere, so a run is looked up by its longer ones, in their latest uses.
 _SHORTEST_KEY = 12
 _MOST_CANDIDATES = 8
+_HUNK = re.compile(r"@@ -[\d,]+ \+(?P<first>\d{1,9})(?:,(?P<count>\d{1,9}))? @@")
 
 
 class _Passage(Struct, frozen=True):
@@ -66,7 +68,7 @@ class VisibleLines:
         steps_back = [(turn - run.source.turn) // 2 for run in runs]
         for run, steps in zip(reversed(runs), reversed(steps_back), strict=True):
             shown[run.start : run.end] = [_pointer(passage, run, steps)]
-        return "\n".join([*shown, FOR_FULL_TEXT]), max(steps_back)
+        return "\n".join(shown), max(steps_back)
 
     def _catch_up(self) -> None:
         if self._additions is not self._history.additions:
@@ -88,6 +90,10 @@ class VisibleLines:
                 yield _Passage(lines, [None] * len(lines), f"your `{name}`", addition.turn)
             result = _passage(call, finished)
             yield _Passage(result.lines, result.numbers, f"`{name}`", addition.turn)
+            if output_kind(call) == "files":
+                for path, lines, first in _new_sides(result.lines):
+                    numbers: list[int | None] = list(range(first, first + len(lines)))
+                    yield _Passage(lines, numbers, f"the new {path} in `{name}`", addition.turn)
 
     def _runs(self, passage: _Passage) -> Iterator[_Run]:
         lines = passage.lines
@@ -113,6 +119,18 @@ def _passage(call: ToolCall, finished: ToolFinished) -> _Passage:
         return _Passage(shown, [None] * len(shown))
     pairs = [split_number(line) for line in shown]
     return _Passage([line for _, line in pairs], [number for number, _ in pairs])
+
+
+def _new_sides(diff: list[str]) -> Iterator[tuple[str, list[str], int]]:
+    """For each hunk: the file, its lines as the change leaves them, and the first one's number."""
+    path = ""
+    for index, line in enumerate(diff):
+        if line.startswith("+++ "):
+            path = line.rpartition("/")[2]
+        elif hunk := _HUNK.match(line):
+            body = takewhile(lambda each: each[:1] in "+- ", islice(diff, index + 1, None))
+            lines = [each[1:] for each in body if not each.startswith("-")]
+            yield path, lines[: int(hunk["count"] or 1)], int(hunk["first"])
 
 
 def _file_passage(shown: list[str], number: int) -> _Passage:
