@@ -8,6 +8,7 @@ import subprocess
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import cache
 from hashlib import sha256
 from pathlib import Path
 
@@ -42,6 +43,7 @@ _NO_NETWORK = re.compile(
     r"(?i)network is unreachable|could not resolve|name resolution|name or service not known"
     r"|connection refused|(failed|unable|couldn't) (to )?connect|EAI_AGAIN|ENOTFOUND|ECONNREFUSED"
 )
+_PROGRAM_SEARCH = ("HOME", "PATH", "XDG_CACHE_HOME")
 _start_failures: dict[str, str | None] = {}
 
 
@@ -90,12 +92,19 @@ def confine_to_looking(command: list[str], context: ToolContext) -> list[str]:
     return _bubblewrap([*options, *_hiding(context)], command, context)
 
 
+@cache
+def _described_program(environ: tuple[tuple[str, str], ...], workspace: Path) -> str | None:
+    """Looked up once, since it is asked before every request. Commands look it up afresh."""
+    return find_program("bwrap", dict(environ), workspace)
+
+
 def describe(settings: SandboxSettings, environ: Mapping[str, str], workspace: Path) -> str:
     """The sandbox's limits, as the model is told them, or "" where there is no sandbox.
 
     To keep start-up quick, bubblewrap is taken to work until the first command has tried it.
     """
-    program = find_program("bwrap", environ, workspace) if settings.enabled else None
+    search = tuple((name, environ[name]) for name in _PROGRAM_SEARCH if name in environ)
+    program = _described_program(search, workspace) if settings.enabled else None
     if program is None or _start_failures.get(program):
         return ""
     added = "".join(f", {name}" for name in settings.writable)

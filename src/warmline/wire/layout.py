@@ -1,6 +1,8 @@
 """Reads request bodies into prompts, leaving out whatever the provider ignores."""
 
 from collections.abc import Callable
+from itertools import chain, compress, count, repeat
+from operator import attrgetter, ne
 from typing import Any
 
 import msgspec
@@ -34,7 +36,7 @@ class PromptReader:
     def __init__(self, dialect: str, vet: Callable[[Raw, int], None] = lambda *_: None) -> None:
         self._dialect = DIALECTS[dialect]
         self._vet = vet
-        self._known: dict[str, list[tuple[Raw, list[Block]]]] = {}
+        self._known: dict[str, tuple[list[Raw], list[list[Block]]]] = {}
 
     def read(self, body: bytes) -> Prompt:
         return self.read_fields(decode_fields(body))
@@ -73,14 +75,13 @@ class PromptReader:
         if isinstance(items, str):
             role = "system" if section == "system" else "user"
             return list(read.content(items, name, section, role))
-        known = self._known.get(name, [])
-        now_known = self._known[name] = [
-            (item, known[index][1])
-            if index < len(known) and known[index][0] == item
-            else (item, list(read_item(self._vetted(item), f"{name}[{index}]", section)))
-            for index, item in enumerate(items)
-        ]
-        return [block for _, blocks in now_known for block in blocks]
+        known, known_blocks = self._known.get(name, ([], []))
+        blocks = known_blocks[: len(items)] + [[]] * (len(items) - len(known))
+        # No loop in Python goes over the unchanged items, which are nearly all of a long history.
+        for index in compress(count(), map(ne, items, chain(known, repeat(None)))):
+            blocks[index] = list(read_item(self._vetted(items[index]), f"{name}[{index}]", section))
+        self._known[name] = items, blocks
+        return list(chain.from_iterable(blocks))
 
     def _vetted(self, item: Raw) -> Any:
         self._vet(item, 2)
@@ -98,6 +99,8 @@ def _flattened(top_level: dict[str, Raw]) -> dict[str, Raw]:
 
 def _with_cache_points(blocks: list[Block]) -> list[Block]:
     """Turns each block that is only a marker into a marker on the block before it."""
+    if read.CACHE_POINT not in map(attrgetter("role"), blocks):
+        return blocks
     marked: list[Block] = []
     for block in blocks:
         if block.role != read.CACHE_POINT:

@@ -26,6 +26,7 @@ from warmline.session.recorder import Recorder
 from warmline.text import duration
 from warmline.transport.retry import Retries
 from warmline.wire.dialects.registry import CODECS
+from warmline.wire.encoder import RequestEncoder
 from warmline.wire.failures import ProviderError, empty_reply, stop_failure
 from warmline.wire.messages import Delta, Reply, Turn
 from warmline.wire.prompt import IMAGE_SIZE, digest
@@ -51,6 +52,7 @@ class ModelClient:
         self._recorder = recorder
         self._conversation = recorder.conversation
         self.served_windows = ServedWindows(runtime, recorder)
+        self._encoders: dict[str, RequestEncoder] = {}
         self._guard = Guard(recorder.conversation)
         head = self._conversation.head
         # From the stable tier alone, so that a whole team lands in one partition.
@@ -116,7 +118,8 @@ class ModelClient:
             max_output=self.rules.max_output or route.capabilities.output_limit,
             keepalive=purpose == "keepalive",
         )
-        body = CODECS[route.dialect].encode(request)
+        encoder = self._encoders.setdefault(route.dialect, RequestEncoder(CODECS[route.dialect]))
+        body = encoder.encode(request)
         images = images_in(turns) if route.capabilities.vision else []
         size = len(body) + sum(IMAGE_SIZE - len(image.data) for image in images)
         if cached and cached.usage and size >= cached.size:

@@ -62,8 +62,8 @@ def _replayable(
     parts: Sequence[ReplyPart], earlier: Sequence[ReplyPart], rules: Rules
 ) -> Iterator[ReplyPart]:
     """Without reasoning that cannot go back. Items' ids tie them to it, so those go with it."""
-    taken = {_item_id(part) for part in earlier}
     ids = [item_id for part in parts if (item_id := _item_id(part))]
+    taken = {part.native.get("id") for part in earlier if part.native} if ids else set()
     repeats = len(set(ids) - taken) < len(ids)
     if not repeats and not any(_is_unverifiable(part, rules) for part in parts):
         yield from parts

@@ -27,6 +27,8 @@ class Codec(Struct, frozen=True):
     headers: Callable[[Capabilities, str | None], dict[str, str]]
     body: Callable[[Request], Json]
     parser: Callable[[], ReplyParser]
+    history_field: str = "messages"
+    """The list in the body that ends with the turns."""
 
     def encode(self, request: Request) -> bytes:
         return msgspec.json.encode(self.body(adapted(request)))

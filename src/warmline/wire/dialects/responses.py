@@ -260,5 +260,5 @@ DIALECT = Dialect(
     sells_lifetimes=True,
     text_part=lambda text: {"type": "input_text", "text": text},
     free_system_messages=True,
-    codec=Codec("/responses", headers, encode, Parser),
+    codec=Codec("/responses", headers, encode, Parser, history_field="input"),
 )
