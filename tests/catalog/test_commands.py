@@ -175,3 +175,8 @@ async def test_codexs_agents(bench):
     await bench.turn("go", steps)
     assert b"Be picky." in bench.lab.exchanges[1].body
     assert not (bench.workspace / "x").exists()
+
+
+async def test_todo_lists_its_statuses_after_a_wrong_one(bench):
+    await bench.turn("go", [use("todo", items=[{"text": "a", "status": "done"}])])
+    assert all(status in results(bench)[0] for status in ("pending", "in_progress", "completed"))

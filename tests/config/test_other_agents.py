@@ -11,7 +11,7 @@ from click.testing import CliRunner
 
 from tests.support.agents import call
 from tests.support.bench_fixtures import bench
-from tests.support.catalogs import put, results
+from tests.support.catalogs import listing_server, put, results, tool, use
 from warmline.cli.commands import doctor, trust
 from warmline.config.importers.claude_rules import translate_rule
 from warmline.config.load import checkout_settings
@@ -196,6 +196,30 @@ def test_stored_consent_still_holds_and_a_newer_one_is_refused(repo, scratch_hom
     put(Home.find().state, "consent.json", stored.replace('"format":1', '"format":2'))
     with pytest.raises(InputError, match="newer Warmline"):
         load(repo)
+
+
+def test_a_package_has_a_set_up_of_its_own(repo, monkeypatch):
+    put(repo, "api/.claude/commands/migrate.md", "Migrate.")
+    put(repo, "api/.mcp.json", '{"mcpServers": {"db": {"command": "db"}}}')
+    monkeypatch.chdir(repo / "api")
+    assert load(repo / "api")[0].mcp == {}
+    run(trust)
+    assert list(load(repo / "api")[0].mcp) == ["db"]
+    assert "/migrate" in run(doctor)
+
+
+async def test_their_deny_rules_reach_commands_searches_and_servers(bench):
+    put(bench.workspace, ".env", "sesame")
+    bench.settings(listing_server("s", bench.workspace / "tools.json", [tool("drop")]))
+    claude(bench.workspace, permissions={"deny": ["Read(./.env)", "Edit(/app.py)", "mcp__s"]})
+    steps = [call("shell", command="cat .env"), call("grep", pattern="sesam.", path=".env")]
+    steps += [call("read", path="app.py"), call("write", path="app.py", content=""), use("s__drop")]
+    await bench.turn("go", steps, approve_all=False)
+    cat, grep, _, write, drop = results(bench)
+    assert all(text.startswith("Denied: the rule") for text in (write, drop))
+    assert cat.startswith("Denied")
+    assert "rule" in grep
+    assert b"sesame" not in bench.last.body
 
 
 def test_nulls_and_numbers_as_text(repo):

@@ -93,7 +93,7 @@ def _runtime(options: Options, services: Services, listener: Listener) -> Runtim
     permissions = Permissions(settings.permissions, workspace, [home.state / "credentials"])
     catalog_context = CatalogContext(
         home,
-        root,
+        workspace,
         services.environ,
         services.clock,
         warn,

@@ -50,7 +50,7 @@ def picked_up(
         warn(fault)
 
     clock = SystemClock()
-    context = CatalogContext(home, root, environ, clock, warn, may_read, settings.other_agents)
+    context = CatalogContext(home, workspace, environ, clock, warn, may_read, settings.other_agents)
     entries = EntryFiles(context).entries()
     yield from _entries(entries)
     for agent in (entry for entry in entries if entry.kind == "agent"):

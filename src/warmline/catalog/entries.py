@@ -32,7 +32,7 @@ class CommandOptions(Struct, frozen=True):
 
     offered: bool = True
     typed: str = ""
-    """Its name with any folders, such as `git:commit`. Only a one-file command has one."""
+    """The name with any folders, such as `git:commit`. Only a one-file command has one."""
     hint: str = ""
     parameters: tuple[str, ...] = ()
     """Names for the arguments, in order."""

@@ -106,7 +106,9 @@ def _folders(context: CatalogContext) -> Iterator[_Folder]:
     user = other_agents.UserFolders(context.environ, context.home.config)
     project, personal = [context.root / ".warmline"], [context.home.config]
     if context.other_agents:
-        project += [context.root / name for name in other_agents.ENTRY_FOLDERS]
+        # In a large repository, a package may have a set-up of its own.
+        tops = (context.workspace, context.root)
+        project += [top / name for top in tops for name in other_agents.ENTRY_FOLDERS]
         personal += user.entry_folders
     for base in dict.fromkeys([*project, *personal]):
         yield from (_Folder(base / name, kind, base in personal) for name, kind in _KINDS.items())

@@ -46,7 +46,7 @@ class Inventory:
         self._servers = loaded.mcp
         may_read = Permissions(loaded.permissions, workspace.resolve()).may_read
         self._context = CatalogContext(
-            home, self.root, environ, SystemClock(), warn, may_read, loaded.other_agents
+            home, workspace.resolve(), environ, SystemClock(), warn, may_read, loaded.other_agents
         )
 
     def entries(self, *, with_team: bool = True) -> list[Entry]:

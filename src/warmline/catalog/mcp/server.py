@@ -41,7 +41,7 @@ class Server:
         self.failure = ""
         """Why it last stopped or could not start. Empty while it is well."""
         self.entries: list[Entry] = []
-        """Its tools and resources. Replaced, never edited, when they change."""
+        """The tools and resources. Replaced, never edited, when they change."""
         self.prompts: dict[str, RemotePrompt] = {}
         """By the name of the command, `SERVER__PROMPT`."""
         self._settings = settings
@@ -71,7 +71,7 @@ class Server:
 
     @property
     def status(self) -> str:
-        """Its state and what it offers, for a person."""
+        """The state of the server and what it offers, for a person."""
         state = "connected" if self._connection else "starts when needed"
         state = "starting" if self.starting else "failed" if self.failure else state
         state = "needs a sign-in" if self._sign_in_needed else state

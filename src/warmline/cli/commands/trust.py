@@ -31,7 +31,9 @@ def command(revoke: bool, user: bool) -> None:
     if not user:
         set_trust(home, root, trusted=not revoke)
     if user or reads_other_agents(home):
-        context = CatalogContext(home, root, os.environ, SystemClock(), _warn, lambda _: True, True)
+        context = CatalogContext(
+            home, Path.cwd(), os.environ, SystemClock(), _warn, lambda _: True, True
+        )
         personal, repository = consents(home, Path.cwd(), os.environ, skill_sources(context))
         consent = personal if user else repository
         if revoke:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import msgspec
 from msgspec import Struct
 
 from warmline.config.catalog import McpServer, OAuthSettings
@@ -26,6 +27,14 @@ class _Server(Struct):
     cwd: str = ""
     oauth: _OAuth | None = None
     disabled: bool = False
+
+
+def read_servers_file(source: Source, content: bytes) -> None:
+    table = msgspec.json.decode(content, type=dict[str, Any])
+    if "mcpServers" not in table:
+        raise ValueError('it needs an "mcpServers" object')
+    read_servers(source, source.take(table, "mcpServers", dict[str, Any]))
+    source.leave(table)
 
 
 def read_servers(source: Source, listed: dict[str, Any]) -> None:

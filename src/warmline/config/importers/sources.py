@@ -5,15 +5,12 @@ import re
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any
-
-import msgspec
 
 from warmline.config import other_agents
 from warmline.config.importers import claude_code, codex
 from warmline.config.importers.claude_rules import Anchors
 from warmline.config.importers.instructions import InstructionReader, names_in
-from warmline.config.importers.mcp_json import read_servers
+from warmline.config.importers.mcp_json import read_servers_file
 from warmline.config.importers.source import Grant, Source
 from warmline.config.other_agents import UserFolders
 from warmline.errors import InputError
@@ -38,15 +35,7 @@ def find_sources(root: Path, workspace: Path, user: UserFolders) -> list[Source]
 
 def shared_servers(root: Path) -> Source | None:
     """Read `.mcp.json`, which the repository's own trust covers."""
-
-    def read(source: Source, content: bytes) -> None:
-        table = msgspec.json.decode(content, type=dict[str, Any])
-        if "mcpServers" not in table:
-            raise ValueError('it needs an "mcpServers" object')
-        read_servers(source, source.take(table, "mcpServers", dict[str, Any]))
-        source.leave(table)
-
-    return _read(Source(root / other_agents.MCP_SERVERS, root), read)
+    return _read(Source(root / other_agents.MCP_SERVERS, root), read_servers_file)
 
 
 def _candidates(
@@ -62,6 +51,8 @@ def _candidates(
         )
         reader = partial(claude_code.read_settings, anchors=Anchors(workspace, folder, user.home))
         yield from ((folder / name, folder, reader) for name in other_agents.CLAUDE_SETTINGS)
+    if workspace != root:
+        yield workspace / other_agents.MCP_SERVERS, workspace, read_servers_file
 
 
 def _codex_files(folder: Path) -> Iterator[tuple[Path, _Reader]]:
