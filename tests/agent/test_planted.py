@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.agents import call
-from tests.support.catalogs import results
+from tests.support.catalogs import NO_DOWNLOADS, results
 from warmline.config.load import load_settings
 from warmline.config.places import Home
 from warmline.config.trust import set_trust
@@ -137,3 +137,37 @@ def test_an_untrusted_repository_can_deny_but_cannot_stall_the_start(bench):
     file.symlink_to("../pipe")
     with pytest.raises(InputError, match="not a regular file"):
         load_settings(Home.find(), bench.workspace, {}, print)
+
+
+@pytest.mark.parametrize("target", [".env", "pipe", "../private"])
+async def test_no_file_that_warmline_reads_by_itself_leads_to_a_secret(bench, target):
+    names = """
+        AGENTS.md CLAUDE.md GEMINI.md CLAUDE.local.md sub/AGENTS.md .claude/CLAUDE.md .mcp.json
+        .claude/rules/a.md .claude/commands/a.md .claude/agents/a.md .claude/skills/a/SKILL.md
+        .claude/settings.json .claude/settings.local.json .codex/config.toml .codex/rules/a.rules
+        .agents/skills/b/SKILL.md .warmline/policies/a.md .warmline/skills/c/SKILL.md .git/HEAD
+    """
+    secret = "---\nname: a\ndescription: hunter2\nalways: true\n---\nhunter2"
+    for name in (".env", "../private"):
+        (bench.workspace / name).write_text(secret)
+    os.mkfifo(bench.workspace / "pipe")
+    for path in (bench.workspace / name for name in names.split()):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.unlink(missing_ok=True)
+        path.symlink_to(bench.workspace / target)
+    bench.settings(f'{NO_DOWNLOADS}[permissions]\ndeny = ["read(.env)"]')
+    await bench.turn("go", [call("write", path="sub/a", content="a")])
+    assert b"hunter2" not in bench.last.body
+
+
+@pytest.mark.parametrize(("folder", "change"), [(".", "rm -r .claude"), ("sub", "git init -q")])
+async def test_another_agents_deny_rule_outlasts_its_file(bench, folder, change):
+    for name in ("sub", ".claude"):
+        (bench.workspace / name).mkdir()
+    (bench.workspace / "sub/key").write_text("secret")
+    settings = '{"permissions": {"deny": ["Read(key)"]}}'
+    (bench.workspace / ".claude/settings.json").write_text(settings)
+    workspace, read = bench.workspace / folder, call("read", path=f"{bench.workspace}/sub/key")
+    await bench.turn("change", [call("shell", command=change)], workspace=workspace)
+    await bench.turn("go", [read], workspace=workspace)
+    assert "forbids" in results(bench)[1]

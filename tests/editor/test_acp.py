@@ -213,6 +213,18 @@ async def test_skills_are_commands_and_attachments_reach_the_model(bench):
         await until(lambda: "Cache break" in editor.text())
 
 
+async def test_a_mode_accepts_edits_and_always_covers_a_prefix(bench):
+    async with connected(bench) as (editor, agent):
+        session = await begin(agent, bench)
+        await agent.set_session_mode(session_id=session, mode_id="accept-edits")
+        editor.outcome = schema.AllowedOutcome(option_id="always")
+        touches = [call("shell", command=f"touch {name}") for name in "bc"]
+        bench.lab.script = [call("write", path="a", content="a"), *touches, Answer("Made.")]
+        await say(agent, session, "Make them")
+        assert [asked.title for asked in editor.asked] == ["shell touch b"]
+    assert all((bench.workspace / name).exists() for name in "abc")
+
+
 async def test_pickers_the_list_of_sessions_and_recovery(bench):
     async with connected(bench) as (_, agent):
         opened = await agent.new_session(cwd=str(bench.workspace), mcp_servers=[])

@@ -35,6 +35,7 @@ def state(repo):
         ("git merge --ff-only other", "main", "other"),
         ("git rebase other", "main", "other"),
         ("echo x > .mcp.json && git stash", "main", "main"),
+        ("git branch -D other", "main", "main"),
         ("git branch -m renamed", "renamed", "main"),
         ("cd / && git -C $OLDPWD rename main renamed", "renamed", "main"),
     ],
@@ -42,6 +43,7 @@ def state(repo):
 async def test_git_finishes(repo, command, branch, content):
     outcome = await repo.call("shell", command=command)
     assert not outcome.is_error, outcome.text
+    assert "sandbox" not in outcome.text
     assert state(repo)[0] == f"## {branch}\n"
     assert (repo.workspace / ".mcp.json").read_text() == f"# {content}\n"
 

@@ -14,7 +14,7 @@ from warmline.tools.arguments import parse_arguments
 from warmline.tools.base import Action, Scrutiny, ToolContext, ToolError, ToolOutcome, tool_spec
 from warmline.tools.looking import names_restricted_file
 from warmline.tools.process import Process
-from warmline.tools.sandbox import with_blame
+from warmline.tools.sandbox import with_sandbox_hint
 from warmline.wire.messages import Json
 
 # A wait on a server would otherwise never return.
@@ -47,7 +47,7 @@ class Job(Process):
         output, offset = self.output_from(int(mark.read_text() or 0) if mark.exists() else 0)
         if output:
             mark.write_text(str(offset))
-            output = with_blame(output, self.details.confinement)
+            output = with_sandbox_hint(output, self.details.confinement)
         return f"{self.title} {state}." + (f" New output:\n{output}" if output else "")
 
 

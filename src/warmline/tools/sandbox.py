@@ -115,7 +115,7 @@ def describe(settings: SandboxSettings, environ: Mapping[str, str], workspace: P
     )
 
 
-def with_blame(output: str, confinement: Confinement) -> str:
+def with_sandbox_hint(output: str, confinement: Confinement) -> str:
     """A command's output, with a closing line where it shows the sandbox to be in the way."""
     if confinement in ("online", "offline") and _REFUSED_WRITE.search(output):
         cause = "which keeps git's settings and most folders read-only"

@@ -104,16 +104,22 @@ case $name:${operands[0]} in
     branch:* | checkout:* | switch:* | worktree:add)
         has '-[qf]*t|--track(=.*)?' && refuse "$fixed, so it cannot record an upstream" ;;
 esac
-if [[ $name == branch ]] && has '-[fq]*[mMcC][fq]*|--move|--copy'; then
-    if ((${#operands[@]} > 1)); then old=${operands[0]}; else old=$(ask branch --show-current); fi
-    if [[ $'\n'$(ask config --local --list --name-only) == *$'\n'"branch.$old."* ]]; then
-        refuse "$fixed, which hold the upstream of $old"
+has_settings() { [[ $'\n'$(ask config --local --list --name-only) == *$'\n'"branch.$1."* ]]; }
+if [[ $name == branch ]] && has '-[fqr]*[mMcCdD][fqr]*|--move|--copy|--delete'; then
+    if has '-[fqr]*[dD][fqr]*|--delete'; then
+        # Git deletes the branch, and warns that its settings are left.
+        for old in "${operands[@]}"; do has_settings "$old" && exec "$real" "${given[@]}"; done
+    else
+        ((${#operands[@]} > 1)) && old=${operands[0]} || old=$(ask branch --show-current)
+        has_settings "$old" && refuse "$fixed, which hold the upstream of $old"
     fi
-    # The branch has no settings to move, so git has finished when it fails to save them.
+    # The branch has no settings, so git has finished when it fails to save them.
     said=$(LC_ALL=C "$real" "${given[@]}" 2>&1)
     code=$?
-    [[ $said == *"but update of config-file failed"* ]] && exit 0
-    [[ $said ]] && echo "$said" >&2
+    [[ $said == *"but update of config-file failed"* ]] && code=0
+    while IFS= read -r line; do
+        [[ ! $line || $line == *config[-\ ]file* ]] || echo "$line" >&$((code ? 2 : 1))
+    done <<<"$said"
     exit $code
 fi
 # Git would change the files, fail to record the upstream, and leave HEAD behind.

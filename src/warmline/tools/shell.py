@@ -142,7 +142,7 @@ async def _run(process: Launched, wanted: _Arguments, context: ToolContext) -> T
             return ToolOutcome(f"{job.report()}\n{advice}", job=job.id)
         await process.kill()
         output, _ = process.output_from(0)
-        output = sandbox.with_blame(output, process.details.confinement)
+        output = sandbox.with_sandbox_hint(output, process.details.confinement)
         if process.ending == "0":
             return ToolOutcome(output)
         ending = _described(process.ending) if ended else f"timed out after {seconds:g}s: killed"

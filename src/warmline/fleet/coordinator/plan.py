@@ -93,7 +93,9 @@ class Plan:
     def _for_tasks(self, settings: Settings) -> Settings:
         if settings.folders:
             self._warn("Ignored the setting `folders`: a task changes only its own worktree.")
-        if not (self.choices.approve_all or settings.permissions.allow):
+        rules = settings.permissions
+        accepts = rules.accept_edits or rules.accept_sandboxed
+        if not (self.choices.approve_all or rules.allow or accepts):
             self._warn("Tasks can only read: edits and commands need --yes, or allow rules.")
         total_steps = self.choices.max_steps or settings.limits.total_steps
         limits = replace(settings.limits, total_steps=total_steps)
