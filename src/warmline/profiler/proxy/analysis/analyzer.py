@@ -194,7 +194,7 @@ class Analyzer:
         rules = new.target.rules
         prompt = _with_sold_lifetimes(new.prompt, new.target)
         predicted = self._simulator.bill(prompt, rules, new.at, new.readable_at)
-        if self.memory.has_forgotten and new.answers and relation not in SAME_CONVERSATION:
+        if self.memory.may_have_forgotten(new, old if relation in SAME_CONVERSATION else None):
             verdict = Verdict("skipped", detail=_FORGOTTEN)
         else:
             verdict = judge(old, new, continues=relation != "begins_alike", predicted=predicted)
@@ -208,7 +208,7 @@ class Analyzer:
             old.summary = new.reply.text.strip().encode()[:_SUMMARY_BYTES]
             new.continued = True
             self.memory.retire(new)
-        elif old and relation in SAME_CONVERSATION and verdict.outcome != "branches":
+        elif old and relation in SAME_CONVERSATION and verdict.outcome in ("extends", "breaks"):
             old.continued = True
             # A summary alone may have been matched with the wrong one, which must stay findable.
             if relation == "continues":

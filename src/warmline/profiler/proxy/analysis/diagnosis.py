@@ -25,7 +25,7 @@ def judge(
     if old is None:
         verdict = _first(new)
     elif (broke := find_break(old.prompt, new.prompt, new.target.rules)) is None:
-        verdict = _by_usage(old, new, predicted, Verdict("extends"))
+        verdict = _by_usage(old, new, predicted, Verdict("extends" if continues else "branches"))
     elif broke.kind in _SEEM_EDITS and new.holds_summary_of(old):
         verdict = _break(replace(broke, kind="compaction"), new)
     elif not continues or _is_branch(broke, old, new):

@@ -1,17 +1,17 @@
 """The requests that the proxy remembers, looked up by digest so that their number costs no time."""
 
 import re
-from collections import Counter
+from collections import Counter, OrderedDict
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
-from warmline.cache.classify import split_reminders
 from warmline.profiler.proxy.analysis.parsed_request import ParsedRequest
 from warmline.profiler.proxy.request_body import MOST_CONVERSATIONS, MOST_HELD_BYTES, MemoryCount
 
 # Earlier steps only help to place a fork or a rewind, so they are the first to go.
 _MOST_STEPS = 2_048
 _MOST_STEP_BLOCKS = 400_000
+_MOST_FORGOTTEN = 100_000
 # How many conversations get the costlier tests, and how many each key may put forward.
 _CANDIDATES = 16
 _VOLATILE = re.compile(
@@ -25,7 +25,8 @@ class RequestMemory:
     """Holds the latest request of each conversation, which is its end, and some earlier steps."""
 
     def __init__(self) -> None:
-        self.has_forgotten = False
+        self._forgotten: OrderedDict[int, None] = OrderedDict()
+        """The openings of the conversations that had to be forgotten."""
         self._ends: dict[ParsedRequest, list[int]] = {}
         """With the keys that each is filed under, oldest first."""
         self._steps: dict[ParsedRequest, None] = {}
@@ -81,6 +82,14 @@ class RequestMemory:
         """Anyone's, since a head is cached for the whole account."""
         return self._by_head.get(_head_key(new), [])[-1:]
 
+    def may_have_forgotten(self, new: ParsedRequest, found: ParsedRequest | None) -> bool:
+        """Whether the predecessor of `new` may be gone. `found` is the best that is left."""
+        if not (self._forgotten and new.answers):
+            return False
+        if found is None:
+            return True
+        return found.opening_key != new.opening_key and new.opening_key in self._forgotten
+
     def _trim(self) -> None:
         while len(self._steps) > _MOST_STEPS or self._step_blocks > _MOST_STEP_BLOCKS:
             self._forget(next(iter(self._steps)))
@@ -89,7 +98,9 @@ class RequestMemory:
         while len(self._ends) > MOST_CONVERSATIONS or self._held.size > MOST_HELD_BYTES:
             self.retire(oldest := next(iter(self._ends)))
             self._forget(oldest)
-            self.has_forgotten = True
+            self._forgotten[oldest.opening_key] = None
+            if len(self._forgotten) > _MOST_FORGOTTEN:
+                self._forgotten.popitem(last=False)
 
     def _forget(self, step: ParsedRequest) -> None:
         del self._steps[step], self._by_number[step.number]
@@ -126,10 +137,14 @@ def _sought_keys(new: ParsedRequest) -> Iterator[int]:
 
 
 def _keys(request: ParsedRequest, contents: Iterable[object]) -> Iterator[int]:
-    caller, opening = request.caller, request.opening
+    caller = request.caller
     system = tuple(_stable_hash(b.content) for b in request.head if b.section == "system")
-    words = split_reminders(opening.content)[0] if opening else b""
-    traits = [words, caller.scope, (caller.scope, system), (caller.scope, caller.session)]
+    traits = [
+        request.opening_key,
+        caller.scope,
+        (caller.scope, system),
+        (caller.scope, caller.session),
+    ]
     owner = hash((request.prompt.dialect, caller.is_named and caller.person))
     return (hash((owner, each)) for each in (*contents, *traits))
 

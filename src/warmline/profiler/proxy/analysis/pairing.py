@@ -69,7 +69,7 @@ def _may_precede(old: ParsedRequest, new: ParsedRequest) -> bool:
     if (before.is_named or now.is_named) and before.person != now.person:
         return False
     if before.person != now.person or (now.session and before.session not in ("", now.session)):
-        opens_alike = old.opening and new.opening and old.opening.digest == new.opening.digest
+        opens_alike = old.opening_key == new.opening_key
         return bool(new.answers and opens_alike) or new.holds_summary_of(old)
     return True
 
@@ -116,10 +116,9 @@ def _replays(old: ParsedRequest, new: ParsedRequest, start: int) -> bool:
 
 def _same_conversation(ends: Sequence[ParsedRequest], new: ParsedRequest) -> ParsedRequest | None:
     present = set(new.history_digests)
-    opening = new.opening and new.opening.digest
 
     def likeness(end: ParsedRequest) -> tuple[object, ...]:
-        opens_alike = (end.opening and end.opening.digest) == opening
+        opens_alike = end.opening_key == new.opening_key
         kept = len(present.intersection(end.history_digests))
         return _same_caller(end, new), opens_alike, kept, end.head_digests == new.head_digests
 
@@ -137,7 +136,9 @@ def _is_same_conversation(old: ParsedRequest, new: ParsedRequest, present: set[s
     if not old.answers:
         opening = new.history[: new.history.index(new.answers[0])]
         said = [block for block in old.history if block.type == "text" and not is_reminder(block)]
-        repeated = all(any(_similar(block.content, b.content) for b in opening) for block in said)
+        repeated = all(
+            any(_shares_lines(block.content, b.content) for b in opening) for block in said
+        )
         return (repeated or _holds_reply(old, new.answers[:2])) and _similar_heads(old, new)
     own = set(old.history_digests)
     if 2 * len(own & present) >= min(len(own), len(present)):
@@ -163,13 +164,16 @@ def _similar_heads(old: ParsedRequest, new: ParsedRequest) -> bool:
 
 
 def _similar(first: bytes, second: bytes) -> bool:
+    ends = shared_bytes(first, second) + shared_bytes(first[::-1], second[::-1])
+    return 2 * ends >= min(len(first), len(second)) > 0 or _shares_lines(first, second)
+
+
+def _shares_lines(first: bytes, second: bytes) -> bool:
     short, long = sorted((first, second), key=len)
     if short in long:
         return bool(short) or not long
-    ends = shared_bytes(short, long) + shared_bytes(short[::-1], long[::-1])
     lines = set(long.splitlines())
-    same_lines = sum(len(line) for line in short.splitlines() if line in lines)
-    return 2 * max(ends, same_lines) >= len(short)
+    return 2 * sum(len(line) for line in short.splitlines() if line in lines) >= len(short)
 
 
 def _summarised(

@@ -7,7 +7,7 @@ from itertools import accumulate
 from msgspec import Struct
 
 from warmline.cache.breaks import last_ttl
-from warmline.cache.classify import is_reminder
+from warmline.cache.classify import split_reminders
 from warmline.cache.simulator import tokens_of
 from warmline.profiler.proxy.analysis.replies import ParsedReply
 from warmline.profiler.proxy.callers import Caller
@@ -56,9 +56,10 @@ class ParsedRequest(Struct, dict=True, eq=False):
         return self.prefix_keys()[-1]
 
     @cached_property
-    def opening(self) -> Block | None:
-        """The first thing that the user said."""
-        return next((block for block in self.history if not is_reminder(block)), None)
+    def opening_key(self) -> int:
+        """A hash of the first thing that the user said, without the reminders around it."""
+        spoken = (block for block in self.history if block.role not in ("system", "developer"))
+        return hash(next(filter(None, (split_reminders(b.content)[0] for b in spoken)), b""))
 
     @cached_property
     def digests(self) -> list[str]:

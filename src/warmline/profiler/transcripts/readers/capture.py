@@ -29,7 +29,7 @@ def read(source: Source) -> Iterator[BilledCall]:
             continue
         session = proxied.conversation or source.shown.stem
         started = Thread(AGENT, "", session, branch=str(proxied.number), user=proxied.person)
-        goes_on = previous and verdict.outcome != "branches"
+        goes_on = previous and verdict.outcome != "branches" and previous.thread.session == session
         call = BilledCall(
             id=f"{proxied.number}@{proxied.at}",
             at=proxied.at,
