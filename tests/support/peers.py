@@ -14,12 +14,12 @@ _CACHE = Path(os.environ.get("WARMLINE_TEST_CACHE") or Path(__file__).parents[2]
 INSTALLED = InstalledPeers(_CACHE / "peers")
 
 
-def run_peer(name, scenario, folder):
+def run_peer(name, scenario, folder, repairs=()):
     """A run in which the peer did all that it was asked. `scenario` is one, or the name of one."""
     driver = driver_named(name)
     if not INSTALLED.has(driver):
         pytest.skip(f"{name} is not installed: run `make peers`")
     chosen = SCENARIOS[scenario] if isinstance(scenario, str) else scenario
-    run = run_scenario(driver, chosen, folder, INSTALLED)
+    run = run_scenario(driver, chosen, folder, INSTALLED, repairs)
     assert run.faults == []
     return run

@@ -1,5 +1,6 @@
 """Runs one harness through one scenario, behind the recording proxy and the lab's provider."""
 
+from collections.abc import Collection
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -17,7 +18,7 @@ from warmline.lab.peers.scenarios import Scenario
 from warmline.lab.peers.user import KEY, User
 from warmline.lab.provider import LabProvider
 from warmline.lab.script import Exchange
-from warmline.profiler.calls import ProxiedCall
+from warmline.profiler.calls import ProxiedCall, RepairName
 from warmline.profiler.proxy import Recording
 
 CAPTURE = "capture.jsonl"
@@ -77,7 +78,11 @@ def real_wait(driver: Driver, scenario: Scenario) -> int:
 
 
 def run_scenario(
-    driver: Driver, scenario: Scenario, folder: Path, installed: InstalledPeers
+    driver: Driver,
+    scenario: Scenario,
+    folder: Path,
+    installed: InstalledPeers,
+    repairs: Collection[RepairName] = (),
 ) -> Run:
     """`folder` gets a folder for each user, and the proxy's capture."""
     clock = SkippingClock()
@@ -91,7 +96,9 @@ def run_scenario(
     with ExitStack() as servers:
         provider = split_model(driver.model)[0]
         lab = servers.enter_context(LabProvider(model, clock=clock, key=KEY, provider=provider))
-        recording = Recording(lab.url, capture=folder / CAPTURE, provider=provider, clock=clock)
+        recording = Recording(
+            lab.url, capture=folder / CAPTURE, provider=provider, repairs=repairs, clock=clock
+        )
         proxy = servers.enter_context(recording)
         router = servers.enter_context(ToolRouter(proxy.url)) if scenario.routed else None
         for number, turn in enumerate(scenario.turns):
