@@ -84,7 +84,8 @@ class SessionManager:
         agent = self._summarisable_agent()
         client, checkpoints = agent.parts.client, agent.parts.checkpoints
         rewritten = checkpoints.tokens_after() - client.head_tokens
-        warning = break_warning(client, "Compacting", rewritten, also=checkpoints.writing_price())
+        summary_price = checkpoints.writing_price()
+        warning = break_warning(client, "Compacting", rewritten, extra_dollars=summary_price)
         if warning and not await agreed(warning):
             return "Keeping the full history."
         before = client.prepare().tokens

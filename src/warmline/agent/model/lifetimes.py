@@ -1,4 +1,4 @@
-"""The cache lifetimes that a session asks for. None is the provider's default, and goes unsaid."""
+"""Chooses a session's cache lifetimes. None is the provider's default, which is not sent."""
 
 from collections.abc import Iterable
 
@@ -11,7 +11,7 @@ from warmline.errors import InputError
 
 def role_ttl(runtime: Runtime, model: str, role: str, kind: str) -> str | None:
     rules = runtime.rules(model)
-    ttl = _wanted(runtime, model, role, kind)
+    ttl = _preferred_ttl(runtime, model, role, kind)
     check_ttl(rules, model, role, ttl)
     return longest_ttl(rules, [ttl])
 
@@ -24,13 +24,14 @@ def check_ttl(rules: Rules, model: str, role: str, ttl: str | None) -> None:
         )
 
 
-def head_ttl(runtime: Runtime, model: str, own: str | None) -> str | None:
-    """Every role reads the same two tiers, so they last as long as any role's history."""
+def head_ttl(runtime: Runtime, model: str, session_ttl: str | None) -> str | None:
+    """The lifetime of the head: the longest that any role uses, since every role reads it."""
     roles = runtime.settings.roles
     wanted = [
-        _wanted(runtime, model, role, role if role in KINDS else "subagent") for role in roles
+        _preferred_ttl(runtime, model, role, role if role in KINDS else "subagent")
+        for role in roles
     ]
-    return longest_ttl(runtime.rules(model), [own, *wanted])
+    return longest_ttl(runtime.rules(model), [session_ttl, *wanted])
 
 
 def longest_ttl(rules: Rules, lifetimes: Iterable[str | None]) -> str | None:
@@ -38,7 +39,7 @@ def longest_ttl(rules: Rules, lifetimes: Iterable[str | None]) -> str | None:
     return max(longer, key=lambda ttl: rules.seconds(ttl) or 0, default=None)
 
 
-def _wanted(runtime: Runtime, model: str, role: str, kind: str) -> str | None:
+def _preferred_ttl(runtime: Runtime, model: str, role: str, kind: str) -> str | None:
     settings, learned = runtime.settings.role(role, kind), runtime.learned
     if settings.ttl != "auto":
         return settings.ttl

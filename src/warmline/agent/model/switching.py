@@ -18,11 +18,15 @@ _WORTH_ASKING_TOKENS = 20_000
 
 
 def break_warning(
-    client: ModelClient, action: str, tokens: int, model: str | None = None, also: float = 0
+    client: ModelClient,
+    action: str,
+    tokens: int,
+    model: str | None = None,
+    extra_dollars: float = 0,
 ) -> str | None:
     """What to say before breaking a warm cache, if the price is worth a question."""
     price = client.break_price(tokens, model)
-    price = None if price is None else price + also
+    price = None if price is None else price + extra_dollars
     is_small = tokens < _WORTH_ASKING_TOKENS if price is None else price < WORTH_ASKING
     if is_small or not client.is_warm:
         return None
