@@ -29,7 +29,7 @@ def clues_used(step: RecordedStep) -> set[str]:
     for call in step.calls:
         used.update(_names(arguments_text(call)))
         if call.tool in ("edit", "write"):
-            old, new = _change(call)
+            old, new = old_and_new(call)
             used.update(_lines(old, _SHORTEST_QUOTED), _lines(new, _SHORTEST_COPIED))
     return used
 
@@ -38,7 +38,7 @@ def arguments_text(call: RecordedCall) -> str:
     return "\n".join(strings_in(call.arguments))
 
 
-def _change(call: RecordedCall) -> tuple[str, str]:
+def old_and_new(call: RecordedCall) -> tuple[str, str]:
     """The text that a change quotes, and the text that it adds."""
     if not (patch := "\n".join(strings_in(call.arguments, "patch"))):
         old, new = strings_in(call.arguments, "old"), strings_in(call.arguments, "new", "content")
