@@ -9,9 +9,12 @@ from msgspec.structs import replace
 from warmline.agent.agent import Agent
 from warmline.agent.factory import open_agent
 from warmline.agent.options import Options
+from warmline.agent.pruning import LARGE_STATE, size_of
 from warmline.agent.setup_report import Check, picked_up
+from warmline.config.places import Home
 from warmline.errors import WarmlineError
 from warmline.session.live import AnyEvent, Notice
+from warmline.text import file_size
 from warmline.tools import sandbox
 from warmline.untrusted import find_program
 from warmline.wire.messages import Text
@@ -21,6 +24,7 @@ _PROBE = "This only tests the connection. Call no tools, and reply with the one 
 
 async def examine(options: Options, *, probe: bool) -> list[Check]:
     checks = list(_programs(options.workspace.resolve()))
+    checks.append(_state(Home.find().state))
 
     def warn(text: str) -> None:
         checks.append(Check("settings", "warning", text))
@@ -52,6 +56,14 @@ def _programs(workspace: Path) -> Iterator[Check]:
         "ok" if ripgrep else "warning",
         ripgrep or "Not on PATH, so searches use git, which is slower.",
     )
+
+
+def _state(folder: Path) -> Check:
+    size = size_of([folder])
+    detail = f"{file_size(size)} in {folder}"
+    if size < LARGE_STATE:
+        return Check("state", "ok", detail)
+    return Check("state", "warning", f"{detail}. See `warmline sessions prune --all`.")
 
 
 def _session(agent: Agent) -> Iterator[Check]:

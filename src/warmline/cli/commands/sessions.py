@@ -28,7 +28,7 @@ _ALL = click.option("--all", "everywhere", is_flag=True, help="Those of every re
 @_JSON
 @click.pass_context
 def command(context: click.Context, everywhere: bool, as_json: bool) -> None:
-    """List, show, fork and export sessions. An ID may be shortened."""
+    """List, show, fork, export and prune sessions. An ID may be shortened."""
     if context.invoked_subcommand is None:
         context.invoke(list_sessions, everywhere=everywhere, as_json=as_json)
 
@@ -45,12 +45,13 @@ def list_sessions(everywhere: bool, as_json: bool) -> None:
     if as_json:
         click.echo(msgspec.json.encode({"sessions": rows}))
         return
+    lines = []
     for row in rows:
-        place = f"{Path(row.workspace).name}  " if everywhere else ""
-        click.echo(
-            printable(f"{row.id}  {row.when}  {plural(row.steps, 'step'):>10}  {place}{row.title}")
-        )
-    if not rows:
+        project = f"{Path(row.workspace).name}  " if everywhere else ""
+        lines.append(f"{row.id}  {row.when}  {plural(row.steps, 'step'):>10}  {project}{row.title}")
+    if lines:
+        click.echo(printable("\n".join(lines)))
+    else:
         click.echo("No sessions yet." if everywhere else "No sessions here. Try --all.", err=True)
 
 
@@ -101,6 +102,29 @@ def export(session_id: str, as_json: bool) -> None:
         click.echo(msgspec.json.Encoder().encode_lines([header, *logged]), nl=False)
     else:
         click.echo(printable(f"# Session {header.id}\n\n{as_markdown(logged, whole=True)}"))
+
+
+@command.command()
+@click.argument(
+    "kinds", nargs=-1, type=click.Choice(["sessions", "snapshots", "output", "rewound"])
+)
+@click.option(
+    "--older-than",
+    "days",
+    type=click.IntRange(0, 100_000),
+    default=30,
+    show_default=True,
+    metavar="DAYS",
+    help="Only what was last used this long ago. 0 is everything.",
+)
+@click.option("--yes", is_flag=True, help="Remove it without asking.")
+@_ALL
+@_JSON
+def prune(kinds: tuple[str, ...], days: int, yes: bool, everywhere: bool, as_json: bool) -> None:
+    """Show the space that state takes. Name kinds of it to remove them."""
+    from warmline.cli.pruning import run_prune
+
+    run_prune(kinds, days, yes=yes, everywhere=everywhere, as_json=as_json)
 
 
 def _ledger(path: Path, settings: Settings) -> Ledger:
