@@ -208,7 +208,7 @@ async def test_skills_are_commands_and_attachments_reach_the_model(bench):
             assert sent.encode() in bench.last.body
         [offer] = editor.of(schema.AvailableCommandsUpdate)
         names = {each.name for each in offer.available_commands}
-        assert names == {"compact", "recover", "release", "rewind"}
+        assert names == {"compact", "init", "recover", "release", "rewind"}
         await say(agent, session, "/compact")
         await until(lambda: "Cache break" in editor.text())
 
