@@ -264,6 +264,13 @@ def test_in_a_pipe_it_is_headless_and_a_mistyped_command_is_no_prompt(bench):
     assert "Did you mean 'sessions'" in bench.execute([WARMLINE, "sesions"]).stderr
 
 
+def test_a_flag_is_not_taken_for_a_mistyped_command(bench):
+    configure(bench)
+    bench.lab.script = [Answer("Flagged.")]
+    command = [WARMLINE, "--model", "anthropic/claude-sonnet-5-5", "explain"]
+    assert bench.execute(command).stdout == "Flagged.\n"
+
+
 def test_the_shell_completes_commands(bench):
     words = {"_WARMLINE_COMPLETE": "bash_complete", "COMP_WORDS": "warmline ses", "COMP_CWORD": "1"}
     assert bench.execute([WARMLINE], env=os.environ | words).stdout == "plain,sessions\n"

@@ -36,7 +36,8 @@ class _Commands(click.Group):
         from warmline.cli import interactive
 
         # A mistyped command must not be sent to a model as a prompt.
-        if args and (close := get_close_matches(args[0], names, n=1, cutoff=0.75)):
+        is_word = args and not args[0].startswith("-")
+        if is_word and (close := get_close_matches(args[0], names, n=1, cutoff=0.75)):
             ctx.fail(f"No such command {args[0]!r}. Did you mean {close[0]!r}?")
         return interactive.command.main(args, prog_name=ctx.info_name)
 
