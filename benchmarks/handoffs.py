@@ -27,7 +27,7 @@ PAIRS = list(product((10_000, 20_000, 30_000, 40_000), (75_000, 80_000, 85_000, 
 def bills_by_pair(streams, read):
     """The plain cache's bills, and for each pair the bills with checkpoints."""
     rules, rates = reference_model(read)
-    plain = Situation(kind="user", tokens=0, rules=rules, rates=rates, can_ping=True)
+    plain = Situation(kind="user", tokens=0, rules=rules, rates=rates, watched=False, can_ping=True)
     fitted = list(zip(streams, fit(streams, replace(plain, checkpoint="allowed")), strict=True))
     bills = {"plain": [bill(stream, FixedPings(0), plain) for stream in streams]}
     for lost, least in PAIRS:

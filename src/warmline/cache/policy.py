@@ -12,6 +12,7 @@ from typing import Literal, TypeAlias
 from msgspec import Struct
 from msgspec.structs import replace
 
+from warmline.cache import prior
 from warmline.cache.handoff import handoff_cost, writing_cost
 from warmline.cache.prices import Rates
 from warmline.cache.rules import Rules
@@ -39,6 +40,9 @@ class Situation(Struct, frozen=True, kw_only=True):
     ttl: str | None = None
     rates: Rates | None
     """None for an unpriced model, to which `cap` cannot apply: break-even bounds the count."""
+    watched: bool = True
+    """The agent sees its own work running. A trace shows only that a call was made, which may
+    have awaited approval, or never been answered."""
     can_ping: bool
     """The role allows keep-alives, the route has a safe form, and none has missed in this wait."""
     checkpoint: Literal["off", "allowed", "written"] = "off"
@@ -55,6 +59,10 @@ class Situation(Struct, frozen=True, kw_only=True):
     """The keep-alives of this wait so far, and their dollars."""
     cap: float = math.inf
     history: WaitHistory = WaitHistory()
+
+    @property
+    def is_certain(self) -> bool:
+        return self.watched and self.kind in CERTAIN
 
 
 class Decision(Struct, frozen=True):
@@ -100,14 +108,14 @@ def decide(situation: Situation) -> Decision:
     pings, limit = _pings_left(situation, rates)
     outlook = _outlook(situation, lifetime, pings + 2)
     action = _first_step(situation, rates, outlook)
-    if action == "checkpoint" and situation.kind in CERTAIN:
+    if action == "checkpoint" and situation.is_certain:
         # Work that is certain to go on keeps its whole history for as long as that pays.
         lossless = _first_step(replace(situation, checkpoint="off"), rates, outlook)
         action = "keepalive" if lossless == "keepalive" else action
     if action == "checkpoint":
         return Decision(action, "a checkpoint now costs less than a cold return", interval)
     if action == "keepalive":
-        likelihood = "certain" if situation.kind in CERTAIN else "likely"
+        likelihood = "certain" if situation.is_certain else "likely"
         return Decision(action, f"a return is {likelihood}", interval)
     if situation.checkpoint == "written":
         return Decision(action, "a checkpoint is ready")
@@ -143,7 +151,7 @@ def _outlook(situation: Situation, lifetime: float, moments: int) -> list[_Momen
     outlook = []
     for step in range(moments):
         touch = last_touch + step * interval
-        waiting, late = _prior(situation.kind, last_touch / interval, step)
+        waiting, late = _prior(situation, lifetime, last_touch, step)
         outlook.append(
             _Moment(
                 lengths.waiting_at(touch + interval) + weight * waiting,
@@ -153,17 +161,22 @@ def _outlook(situation: Situation, lifetime: float, moments: int) -> list[_Momen
     return outlook
 
 
-def _prior(kind: WaitKind, passed: float, ahead: int) -> tuple[float, float]:
-    """Of the waits that are `passed` intervals old: the shares that last `ahead` more, and that
-    come back after that. It is in intervals so that it suits any lifetime.
+def _prior(
+    situation: Situation, lifetime: float, last_touch: float, ahead: int
+) -> tuple[float, float]:
+    """Of the waits that have lasted this long: the shares that last `ahead` more intervals, and
+    that come back after the cache has then expired.
     """
-    if kind in CERTAIN:
+    if situation.is_certain:
         # Always as likely as not to end within the next interval, so only a limit stops the pings.
         return 0.5**ahead, 0.5**ahead
-    # One person in three has left for good, and the rest come back ever more slowly.
-    gone = 0.5
-    away_now, away_then = 2 / (2 + passed), 2 / (2 + passed + ahead)
-    return (gone + away_then) / (gone + away_now), away_then / (gone + away_now)
+    tail = prior.AFTER_ANSWER if situation.kind == "user" else prior.AFTER_CALL
+    interval = ping_interval(lifetime)
+    speed = max(prior.INTERVAL / interval, 1)
+    now = tail.gone + tail.away((last_touch + interval) * speed)
+    then = (last_touch + (ahead + 1) * interval) * speed
+    margin = lifetime - interval if speed == 1 else 0
+    return (tail.gone + tail.away(then)) / now, tail.away(then + margin) / now
 
 
 def _folded_return(tokens: int, folded: int, rates: Rates, ttl: str | None) -> float:

@@ -50,7 +50,13 @@ def replay(
         raise ValueError("A replay needs a route that sells cache lifetimes.")
     streams = [stream for stream in streams if stream.steps]
     plain = Situation(
-        kind="user", tokens=0, rules=rules, rates=rates, can_ping=rules.keepalive, cap=cap
+        kind="user",
+        tokens=0,
+        rules=rules,
+        rates=rates,
+        watched=False,
+        can_ping=rules.keepalive,
+        cap=cap,
     )
 
     def bill_all(strategy: Strategy, ttl: str | None = rules.default_ttl) -> list[Bill]:

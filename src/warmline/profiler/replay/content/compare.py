@@ -45,7 +45,7 @@ def replay_content(
     """By policy: `baseline`, then `SETTINGS`. Unless it `learns`, each is a new user's session."""
     recordings = [recording for recording in recordings if recording.steps]
     rules, rates = reference_model(read_multiplier)
-    plain = Situation(kind="user", tokens=0, rules=rules, rates=rates, can_ping=True)
+    plain = Situation(kind="user", tokens=0, rules=rules, rates=rates, watched=False, can_ping=True)
     scripts = [(recording, script_of(recording)) for recording in recordings]
     baseline = Policy(replace(plain, ttl=_BASELINE_TTL), FixedPings(0), admits=False)
     billed = [bill(*each, baseline) for each in scripts]
