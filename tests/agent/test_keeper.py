@@ -67,7 +67,7 @@ async def test_a_long_command_keeps_its_cache(timed_bench, model, minutes, count
     ("settings", "model", "count"),
     [
         ('[roles.headless]\nkeepalive = "off"', CLAUDE, 0),
-        ("[limits]\nkeepalive_dollars = 0.0004", CLAUDE, 2),
+        ("[limits]\nkeepalive_dollars = 0.0005", CLAUDE, 2),
         ("", CLAUDE, 24),
         ("", CHAT, 0),
         (f'[models."{CLAUDE}"]\nmin_tokens = 50000', CLAUDE, 0),
@@ -203,7 +203,7 @@ class TestCheckpoints:
         self, bench, minutes, setting="auto", summary=SUMMARY, first=(), come_back=True, **choices
     ):
         """A large context, then a user who is away."""
-        bench.settings(f'[roles.interactive]\ncheckpoint = "{setting}"')
+        bench.settings(f'[roles.interactive]\ncheckpoint = "{setting}"\nfold = "off"')
         for number in range(12):
             (bench.workspace / f"f{number}").write_text(f"a longer line of file {number}\n" * 1000)
         steps = [*first, call("write", path="new.py", content="x = 1\n")]

@@ -57,9 +57,14 @@ def test_a_certain_wait_is_kept_alive_up_to_break_even(kind, read, pings):
     assert len(play(situation(kind=kind, rates=rates(read)))[0]) == pings
 
 
-@pytest.mark.parametrize("kind", ["user", "approval"])
-def test_a_person_gets_a_few_pings(kind):
-    assert play(situation(kind=kind))[0] == ["keepalive"] * 3
+@pytest.mark.parametrize(("kind", "pings"), [("user", 1), ("approval", 3), ("tool", 3)])
+def test_a_wait_that_may_never_end_gets_a_few_pings(kind, pings):
+    assert play(situation(kind=kind, watched=False))[0] == ["keepalive"] * pings
+
+
+def test_a_cache_that_would_be_folded_gets_fewer_pings():
+    whole = situation(kind="approval")
+    assert len(play(replace(whole, tokens_folded=100_000))[0]) < len(play(whole)[0])
 
 
 def test_the_cap_is_never_passed():
@@ -100,6 +105,12 @@ def test_recorded_waits_outweigh_the_prior():
     assert play(lunch, 1800) == (["keepalive"] * 6, True)
     gone = history("user", *[math.inf] * 50, returned=False)
     assert play(situation(kind="user", history=gone))[0] == []
+
+
+def test_a_role_that_folds_is_content_with_the_shorter_lifetime():
+    lunches = history("user", *[1500] * 6, *[5] * 94, added=15_000)
+    assert choose_ttl(lunches, RULES, rates(), False) == "1h"
+    assert choose_ttl(lunches, RULES, rates(), False, folds=True) == "5m"
 
 
 def test_returns_that_rewrote_the_history_do_not_count():

@@ -35,7 +35,7 @@ def test_a_wait_past_the_lifetime_is_billed_by_cause():
     kept = {"cold_start": 125_000, "new": 1_250, "read": 10_000}
     assert causes(outcomes["foresight"]) == kept | {"keepalive": 20_000}
     assert causes(outcomes["pings_3"]) == kept | {"keepalive": 20_000 + 3 * 10_100}
-    assert causes(outcomes["lossless"]) == kept | {"keepalive": 20_000 + 11 * 10_100}
+    assert causes(outcomes["lossless"]) == causes(outcomes["pings_3"])
     assert [outcomes[name].made_dearer for name in ("5m", "1h", "pings_11")] == [0, 0, 1]
 
 
@@ -115,6 +115,14 @@ def test_savings_on_the_public_traces(public_streams, read, published, lossless)
     assert changes["lossless"] <= lossless
     assert changes["checkpoint"] <= -45
     assert outcomes["checkpoint"].handoffs <= 0.015 * sum(len(each.steps) for each in main)
+
+
+@pytest.mark.parametrize("read", [0.1, 0.05])
+def test_a_new_user_does_no_worse_than_three_keep_alives(public_streams, read):
+    # Sessions of one split never teach each other, so nothing is learned.
+    alone = [replace(each, trace=0) for each in public_streams if not each.subagent]
+    outcomes = replay(alone, *reference_model(read))
+    assert outcomes["lossless"].cost <= outcomes["pings_3"].cost
 
 
 def test_another_agents_transcripts_keep_their_tokens(public_data):

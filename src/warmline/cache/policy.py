@@ -29,7 +29,6 @@ _MOST_PINGS = 60
 # It fades as long waits are recorded, but still decides alone where none has lasted so long.
 _PRIOR_WEIGHT = 2
 _PRIOR_HALVED_BY = 10
-_LATER_REQUESTS = 0
 
 
 class Situation(Struct, frozen=True, kw_only=True):
@@ -108,8 +107,8 @@ def decide(situation: Situation) -> Decision:
     pings, limit = _pings_left(situation, rates)
     outlook = _outlook(situation, lifetime, pings + 2)
     action = _first_step(situation, rates, outlook)
-    if action == "checkpoint" and situation.is_certain:
-        # Work that is certain to go on keeps its whole history for as long as that pays.
+    if action == "checkpoint" and situation.kind in CERTAIN:
+        # Work that is under way keeps its whole history for as long as that pays.
         lossless = _first_step(replace(situation, checkpoint="off"), rates, outlook)
         action = "keepalive" if lossless == "keepalive" else action
     if action == "checkpoint":
@@ -179,12 +178,6 @@ def _prior(
     return (tail.gone + tail.away(then)) / now, tail.away(then + margin) / now
 
 
-def _folded_return(tokens: int, folded: int, rates: Rates, ttl: str | None) -> float:
-    """What a cold return costs over a warm one, where it folds and so shortens later requests."""
-    later = (tokens - folded) * rates.read * _LATER_REQUESTS
-    return max(folded * rates.write_for(ttl) - tokens * rates.read - later, 0)
-
-
 def _first_step(situation: Situation, rates: Rates, outlook: list[_Moment]) -> Action:
     """Costs are counted over those of a warm return. Of equal plans, the idlest wins."""
     ping = situation.tokens * rates.read
@@ -192,9 +185,8 @@ def _first_step(situation: Situation, rates: Rates, outlook: list[_Moment]) -> A
     rewrite = rates.miss(situation.tokens, situation.ttl)
     restart = max(handoff_cost(situation.tokens_after, rates, situation.ttl) - ping, 0)
     if situation.tokens_folded is not None:
-        rewrite = min(
-            rewrite, _folded_return(situation.tokens, situation.tokens_folded, rates, situation.ttl)
-        )
+        folded = situation.tokens_folded * rates.write_for(situation.ttl)
+        rewrite = min(rewrite, max(folded - ping, 0))
     if situation.checkpoint == "written":
         rewrite = min(rewrite, restart)
 
