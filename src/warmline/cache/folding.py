@@ -8,7 +8,7 @@ from warmline.cache.prices import Rates
 
 FoldSetting: TypeAlias = Literal["off", "cold", "auto"]
 
-# Both come from a replay of real sessions, and are not sensitive: see docs/benchmarks.md.
+# Both were chosen in a replay of real sessions. `make bench-sessions` scores them.
 _LEAST_COLD_TOKENS = 20_000
 _REWRITES_CARRIED = 1.5
 
