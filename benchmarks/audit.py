@@ -1,27 +1,38 @@
-"""`warmline audit` beside ccusage, on 100 MB and on 1 GB of Claude Code transcripts.
+"""`warmline audit` beside ccusage, on Claude Code transcripts, and beside decoding, on exports.
 
     python -m benchmarks.audit [FOLDER...]
 
-Each FOLDER holds a `projects` folder, and is only read. Without any, two corpora are generated in
-a temporary folder. The two programs take turns. Needs Linux, for /proc, and npm.
+Each FOLDER holds a `projects` folder, and is only read. Without any, two corpora and three exports
+of a million rows are generated in a temporary folder. The programs take turns.
+Needs Linux, for /proc, and npm.
 """
 
+import csv
 import json
 import os
+import random
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from tests.support.transcripts import Corpus
+from tests.support.transcripts import SONNET, Corpus, iso
 
 CCUSAGE = "20.0.24"
 ROUNDS = 5
 # With this, a call takes about 10 kB of transcript, as in public sessions.
 RESULT_BYTES = 3500
+EXPORT_ROWS = 1_000_000
+# Each decodes every row of sys.argv[1] into Python objects, with the standard library.
+DECODERS = {
+    "usage.csv": "for row in csv.DictReader(file): pass",
+    "litellm.csv": "for row in csv.DictReader(file): json.loads(row['metadata'])",
+    "litellm.jsonl": "for line in file: json.loads(line)",
+}
 WARMLINE = str(Path(sys.executable).with_name("warmline"))
 
 
@@ -63,7 +74,7 @@ def measure(command: list[str], home: Path, corpus: Path, *, watched: bool) -> t
     environ = {"PATH": os.environ["PATH"], "HOME": str(home), "CLAUDE_CONFIG_DIR": str(corpus)}
     with tempfile.TemporaryFile("w+") as output:
         started, peak = time.monotonic(), 0.0
-        process = subprocess.Popen(command, env=environ, stdout=output)
+        process = subprocess.Popen(command, env=environ, stdout=output, stderr=subprocess.DEVNULL)
         while not (ended := os.wait4(process.pid, os.WNOHANG if watched else 0))[0]:
             peak = max(peak, memory(process.pid))
             time.sleep(0.03)
@@ -103,12 +114,94 @@ def compare(corpus: Path, ccusage: str) -> None:
     print(f"  load average {os.getloadavg()[0]:.1f}")
 
 
+def calls(count: int) -> Iterator[dict]:
+    """Two hundred people at once over a month, in sessions of about 50 calls."""
+    pick, contexts, sessions = random.Random(0), {}, dict(enumerate(range(200)))
+    for number in range(count):
+        person = pick.randrange(200)
+        if pick.random() < 0.02:
+            sessions[person], contexts[person] = number + 200, 0
+        context = contexts.get(person, 0)
+        read = context if pick.random() > 0.03 else 0
+        contexts[person] = prompt = (context or 20_000) + pick.randrange(200, 3000)
+        yield {
+            "id": f"chatcmpl-{pick.getrandbits(96):x}",
+            "timestamp": iso(number * 2.5),
+            "model": SONNET,
+            "session": f"session-{sessions[person]}",
+            "user": f"user-{person}",
+            "team": f"team-{person % 12}",
+            "prompt": prompt,
+            "cache_read": read,
+            "cache_write": prompt - read,
+            "output": pick.randrange(20, 900),
+        }
+
+
+def as_litellm(call: dict) -> dict:
+    usage = {"prompt_tokens": call["prompt"], "completion_tokens": call["output"]}
+    cached = {
+        "cache_read_input_tokens": call["cache_read"],
+        "cache_creation_input_tokens": call["cache_write"],
+    }
+    return {
+        "request_id": call["id"],
+        "call_type": "acompletion",
+        "api_key": f"hash-{call['user']}",
+        "spend": round(call["cache_read"] * 3e-7 + call["cache_write"] * 3.75e-6, 6),
+        "total_tokens": call["prompt"] + call["output"],
+        **usage,
+        "startTime": call["timestamp"],
+        "endTime": call["timestamp"],
+        "model": call["model"],
+        "custom_llm_provider": "anthropic",
+        "user": call["user"],
+        "metadata": {"user_api_key_alias": f"key-{call['user']}", "usage_object": usage | cached},
+        "cache_hit": "False",
+        "team_id": call["team"],
+        "session_id": call["session"],
+        "status": "success",
+    }
+
+
+def generate_export(path: Path, count: int) -> Path:
+    rows = map(as_litellm, calls(count)) if path.stem == "litellm" else calls(count)
+    with path.open("w", newline="") as file:
+        writer = csv.writer(file)
+        for number, row in enumerate(rows):
+            if path.suffix == ".jsonl":
+                file.write(json.dumps(row) + "\n")
+                continue
+            cells = [json.dumps(cell) if isinstance(cell, dict) else cell for cell in row.values()]
+            writer.writerows([cells] if number else [row, cells])
+    return path
+
+
+def compare_export(path: Path) -> None:
+    script = f"import csv, json, sys\nfile = open(sys.argv[1], newline='')\n{DECODERS[path.name]}"
+    commands = [[sys.executable, "-c", script, str(path)], [WARMLINE, "audit", str(path)]]
+    rounds = []
+    for _ in range(3):
+        with tempfile.TemporaryDirectory() as home:
+            rounds.append([measure(each, Path(home), path, watched=True)[0] for each in commands])
+    decoding, audit = (
+        statistics.median(run.cpu for run in runs) for runs in zip(*rounds, strict=True)
+    )
+    peak = max(run.megabytes for _, run in rounds)
+    print(
+        f"{path.name}, {path.stat().st_size / 1e6:,.0f} MB: decoding {decoding:.1f} s of CPU, "
+        f"first audit {audit:.1f} s ({audit / decoding:.2f}x), memory {peak:.0f} MB"
+    )
+
+
 def main() -> None:
     ccusage = install_ccusage()
     with tempfile.TemporaryDirectory() as scratch:
         given = [Path(name).resolve() for name in sys.argv[1:]]
         for corpus in given or (generate(Path(scratch, str(size)), size) for size in (100, 1000)):
             compare(corpus, ccusage)
+        for name in () if given else DECODERS:
+            compare_export(generate_export(Path(scratch, name), EXPORT_ROWS))
 
 
 if __name__ == "__main__":

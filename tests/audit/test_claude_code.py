@@ -186,3 +186,17 @@ def test_a_prompt_snapshot_names_the_block_that_changed(tmp_path):
 
     path = write(tmp_path / "s.jsonl", [snapshot("Monday"), FIRST, snapshot("Tuesday"), MISS])
     assert causes(path)[1].evidence == "system[0] changed"
+
+
+@pytest.mark.parametrize("request_ids", [True, False])
+def test_a_relay_that_gives_every_reply_one_id_hides_no_call(tmp_path, request_ids):
+    def session(name, size):
+        for n in range(3):
+            ids = {"sessionId": name, "requestId": f"{name}{n}" if request_ids else None}
+            yield from [reply("same", n, n * size, size, **ids)] * 2
+            yield result(n)
+
+    write(tmp_path / "a.jsonl", session("a", 5000))
+    write(tmp_path / "fork.jsonl", session("a", 5000))
+    write(tmp_path / "b.jsonl", session("b", 7000))
+    assert totals(tmp_path)[:3] == (6, 0, 36_000)

@@ -320,3 +320,27 @@ def test_totals_of_real_sessions_equal_an_independent_count(public_data, folder,
 
 def test_real_sessions_cost_what_ccusage_says(public_data):
     assert round(audit(public_data / "transcripts/claude-code")["dollars"], 2) == 33.42
+
+
+@pytest.mark.parametrize(("tier", "multiple"), [("priority", 2), ("flex", 0.5), ("new", None)])
+def test_a_codex_tier_has_its_own_price_or_none(tmp_path, tier, multiple):
+    def dollars(tier):
+        usage = {"input_tokens": 9000, "cached_input_tokens": 0, "output_tokens": 10}
+        payloads = [
+            (
+                "event_msg",
+                {"type": "thread_settings_applied", "thread_settings": {"service_tier": tier}},
+            ),
+            ("turn_context", {"model": "gpt-5"}),
+            ("token_usage_record", {"usage": usage}),
+        ]
+        records = [{"type": k, "timestamp": iso(200 * 86_400), "payload": p} for k, p in payloads]
+        return audit(write(tmp_path / f"{tier}.jsonl", records))["dollars"]
+
+    assert dollars(tier) == (multiple and pytest.approx(multiple * dollars("default")))
+
+
+def test_a_hosted_model_s_name_on_one_s_own_server_is_unpriced(tmp_path):
+    message = {"role": "assistant", "provider": "lmstudio", "model": SONNET, "usage": {"input": 9}}
+    record = {"type": "message", "timestamp": iso(0), "message": message}
+    assert audit(write(tmp_path / "s.jsonl", [record]))["dollars"] is None

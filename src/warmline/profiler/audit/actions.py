@@ -1,6 +1,6 @@
 """What to change first: the dearest kinds of recent waste, each with its fix."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import date, timedelta
 from typing import TypeAlias
@@ -137,10 +137,12 @@ def _advice(kind: str, events: Sequence[Event], unexplained: Unexplained) -> tup
         return f"{rewrites} after a break of over an hour", fix
     if kind == "unexplained" or kind not in KINDS:
         fix = "Run the agent through `warmline proxy`, which names the block that changed."
-        for each in unexplained.after:
-            if count := sum(event.precursor == each.precursor for event in events):
-                after = f"{count:,} after {PRECURSORS[each.precursor]} (inferred)"
-                return f"{len(events):,} unexplained rewrites, {after}", fix
+        suspects = {each.precursor for each in unexplained.after}
+        before = Counter(e.precursor for e in events if e.precursor and e.precursor in suspects)
+        for precursor, count in before.most_common(1):
+            if 4 * count >= len(events):
+                after = f"{count:,} after {PRECURSORS[precursor]} (inferred)"
+                return f"{plural(len(events), 'unexplained rewrite')}, {after}", fix
         return f"{rewrites} that the transcript does not explain", fix
     dearest = max(events, key=lambda event: event.tokens)
     return f"{rewrites} of kind {kind} ({dearest.evidence})", KINDS[kind].fix

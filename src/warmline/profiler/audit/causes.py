@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import cache
 from operator import attrgetter
 
 from msgspec import Struct
@@ -49,18 +48,8 @@ class Finding(Struct, gc=False):
     """Its number in its thread."""
     after_step: int | None = None
     """Of an unexplained rewrite: the last step whose whole prompt was read, or 0 for none."""
-
-    @property
-    def precursor(self) -> Precursor | None:
-        """What happened just before it, if anything did but the end of a tool."""
-        call, previous = self.call, self.previous
-        if call.precursor or not previous:
-            return call.precursor
-        if previous.call.inherited:
-            return "resume"
-        if self.prompt < previous.prompt:
-            return "shrink"
-        return "user_turn" if call.awaited == "user" else None
+    precursor: Precursor | None = None
+    """What happened just before it, if anything did but the end of a tool."""
 
 
 def find_causes(calls: Sequence[BilledCall], rules_of: Callable[[str], Rules]) -> list[Finding]:
@@ -104,7 +93,8 @@ def _stated_ttl(call: BilledCall) -> str | None:
     written = call.usage.writes_by_ttl
     if len(written) > 1:
         return min(written, key=lambda ttl: _NO_OVERRIDES.seconds(ttl) or 0)
-    return next(iter(written), call.ttl)
+    [ttl] = written
+    return ttl
 
 
 def _start_cold(finding: Finding) -> None:
@@ -133,6 +123,12 @@ def _follow(finding: Finding, previous: Finding) -> bool:
     finding.step = previous.step + 1
     finding.ttl = finding.ttl or previous.ttl
     finding.head = previous.head if 0 < previous.head < prompt else prompt
+    if call.precursor or before.inherited:
+        finding.precursor = call.precursor or "resume"
+    elif prompt < held:
+        finding.precursor = "shrink"
+    elif call.awaited == "user":
+        finding.precursor = "user_turn"
     if not (usage.cache_reported and before.usage.cache_reported):
         return False
     finding.repeated = held if held < prompt else prompt
@@ -201,9 +197,9 @@ def _cause(
 
 
 def _credit_long_lifetimes(findings: list[Finding], rules_of: Callable[[str], Rules]) -> None:
-    default_lifetime = cache(lambda model: rules_of(model).seconds() or math.inf)
+    models = set(map(attrgetter("call.model"), findings))
+    defaults = {model: rules_of(model).seconds() or math.inf for model in models}
     for finding in reversed(findings):
-        previous = finding.previous
-        if previous and not finding.cause and finding.call.usage.cache_read:
-            default = default_lifetime(finding.call.model)
-            previous.outlasted |= finding.outlasted or (finding.wait or 0) >= default
+        is_long = finding.outlasted or (finding.wait or 0) >= defaults[finding.call.model]
+        if is_long and finding.previous and not finding.cause and finding.call.usage.cache_read:
+            finding.previous.outlasted = True

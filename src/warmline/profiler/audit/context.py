@@ -140,32 +140,31 @@ class ContextMeter:
 def _divide(
     growth: float, written: list[Piece], given: list[Piece], output: int
 ) -> list[tuple[Label, float]]:
-    visible, reasons = 0, False
+    """Plain loops, since this runs for every step and its lists are short."""
+    visible = sizes = 0
+    hidden = OTHER
     for label, size in written:
         if label is REASONING:
-            reasons = True
+            hidden = REASONING
         else:
             visible += size
-    estimate = visible * _TOKENS_A_CHARACTER
-    # A count this low was logged before the reply had ended.
-    if 2 * output < estimate:
-        output = round(estimate)
-    own = (output if output < growth else growth) if written else 0
-    shown = estimate if reasons and estimate < own else own if visible else 0
-    pieces = [
-        (label, shown * size / visible)
-        for label, size in written
-        if size and label is not REASONING
-    ]
-    if own > shown:
-        pieces.append((REASONING if reasons else OTHER, own - shown))
-    rest, sizes = growth - own, 0
     for _, size in given:
         sizes += size
+    estimate = visible * _TOKENS_A_CHARACTER
+    # An output count far below the estimate was logged before the reply had ended.
+    own = (output if 2 * output >= estimate else estimate) if written else 0
+    own = own if own < growth else growth
+    shown = estimate if not visible or (hidden is REASONING and estimate < own) else own
+    pieces: list[tuple[Label, float]] = [(hidden, own - shown)] if own > shown else []
+    for label, size in written:
+        if size and label is not REASONING:
+            pieces.append((label, shown * size / visible))
+    rest = growth - own
     room = sizes * _MOST_TOKENS_A_CHARACTER + _WRAPPING_TOKENS * len(given) if sizes else 0
     if rest > room:
         pieces.append((OTHER, rest - room))
         rest = room
-    if sizes:
-        pieces += [(label, rest * size / sizes) for label, size in given]
+    for label, size in given:
+        if size:
+            pieces.append((label, rest * size / sizes))
     return pieces

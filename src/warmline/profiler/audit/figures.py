@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from warmline.profiler.audit.costs import LABELS
 from warmline.profiler.audit.report import Report
 from warmline.profiler.audit.unexplained import PRECURSORS, Correlation
 from warmline.text import dollars, percent, plural
@@ -26,6 +27,13 @@ def scope(report: Report) -> str:
     calls, sessions = report.totals["calls"], sum(bool(each.name) for each in report.by["session"])
     counts = "Sums of calls" if calls is None else plural(calls, "call")
     return f"{counts} in {plural(sessions, 'session')}, {span}" if sessions else f"{counts}, {span}"
+
+
+def cost_labels(report: Report) -> dict[str, str]:
+    """Without sessions, new content cannot be told from rewrites, nor the head from the history."""
+    if report.causes:
+        return LABELS
+    return LABELS | {"new_content": "Writes and uncached", "history_reads": "Cache reads"}
 
 
 def known(amount: float | None, written: Callable[[float], str] = dollars) -> str:

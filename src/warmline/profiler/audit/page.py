@@ -16,7 +16,7 @@ import msgspec
 from warmline.cache.kinds import KINDS
 from warmline.profiler.audit import figures
 from warmline.profiler.audit.context import class_name
-from warmline.profiler.audit.costs import LABELS, NOT_WASTE
+from warmline.profiler.audit.costs import NOT_WASTE
 from warmline.profiler.audit.report import LONG_PROMPT, Line, Report
 from warmline.profiler.audit.rows import PERIODS, WAIT_EDGES, Dimension, Filter, Row, wait_bin
 from warmline.profiler.audit.scan import Scan
@@ -37,7 +37,11 @@ def render_page(
 ) -> bytes:
     sessions = [line.name for line in report.by["session"] if line.name][:_TIMELINES]
     charts = {
-        "parts": [(name, label) for name, label in LABELS.items() if report.cost[name] > 1e-9],
+        "parts": [
+            (name, label)
+            for name, label in figures.cost_labels(report).items()
+            if report.cost[name] > 1e-9
+        ],
         "periods": _periods(report.by["day"]),
         "waits": _waits(rows),
         "timelines": timelines(scan, sessions, only, with_prompts=with_prompts),

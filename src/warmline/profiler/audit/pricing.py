@@ -44,7 +44,8 @@ class Pricing:
     def is_flat(self, calls: Sequence[BilledCall], shortest: int, longest: int) -> bool:
         """Whether calls of one model and tier, with prompts of such lengths, pay the same rates."""
         model, tier = calls[0].model, calls[0].tier
-        periods = {call.at // PRICE_PERIOD for call in calls}
+        times = [call.at for call in calls]
+        periods = range(int(min(times) // PRICE_PERIOD), int(max(times) // PRICE_PERIOD) + 1)
         tariff, *others = [self._tariff(model, period, tier) for period in periods]
         if others.count(tariff) < len(others):
             return False

@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import date, timedelta
+from datetime import date, datetime, timedelta
 from functools import lru_cache
 from typing import Literal, TypeAlias
 
@@ -193,6 +193,11 @@ def cohort(seconds: float) -> str:
 
 
 def day_of(at: float) -> str:
+    return _day(at // _QUARTER)[0]
+
+
+def day_around(at: float) -> tuple[str, float, float]:
+    """The local day of a time, with the times at which it begins and ends."""
     return _day(at // _QUARTER)
 
 
@@ -203,5 +208,7 @@ def _week(day: str) -> str:
 
 
 @lru_cache(maxsize=65_536)
-def _day(quarter: float) -> str:
-    return date.fromtimestamp(quarter * _QUARTER).isoformat()
+def _day(quarter: float) -> tuple[str, float, float]:
+    day = date.fromtimestamp(quarter * _QUARTER)
+    start = datetime(day.year, day.month, day.day)
+    return day.isoformat(), start.timestamp(), (start + timedelta(1)).timestamp()

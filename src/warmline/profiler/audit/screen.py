@@ -8,7 +8,7 @@ import click
 from warmline.profiler.audit import figures
 from warmline.profiler.audit.actions import RECENT_DAYS
 from warmline.profiler.audit.context import class_name
-from warmline.profiler.audit.costs import LABELS, NOT_WASTE
+from warmline.profiler.audit.costs import NOT_WASTE
 from warmline.profiler.audit.report import Line, Report
 from warmline.profiler.audit.rows import PERIODS, Dimension, Loss
 from warmline.text import dollars, one_line, percent, plural, short_count
@@ -16,17 +16,28 @@ from warmline.text import dollars, one_line, percent, plural, short_count
 _BAR = 20
 _MOST_LINES = 20
 _MOST_NAMES = 5
+_LESSER_FACTS = ("Re-read", "Unused", "Awaited", "Dearest", "By gap")
 _REWRITES = ("expired", "edits", "unexplained")
 
 
 def overview(report: Report, width: int, height: int) -> str:
-    """On a short screen the bars go first, and then the blank lines."""
+    """On a short screen the bars go first, then the blank lines, and then the lesser facts."""
     above = [list(_headline(report, width)), list(_actions(report, width))]
-    below = [list(_rewrites(report, width)), list(_footnotes(report, width))]
-    paired = _joined(*above, _in_pairs(report), *below)
-    layouts = [_joined(*above, _with_bars(report), *below), paired]
-    fitting = (text for text in layouts if text.count("\n") + 1 < height)
-    return next(fitting, paired.replace("\n\n", "\n"))
+    facts, notes = _facts(report), list(_footnotes(report, width))
+
+    def layout(costs: Iterable[str], without: Sequence[str] = ()) -> str:
+        lines = [
+            click.style(f"{name:<9}", bold=True) + one_line(fact, width - 9)
+            for name, fact in facts.items()
+            if name not in without
+        ]
+        return _joined(*above, costs, lines, notes)
+
+    layouts = [layout(_with_bars(report)), layout(_in_pairs(report))] + [
+        layout(_in_pairs(report), _LESSER_FACTS[:count]).replace("\n\n", "\n")
+        for count in range(len(_LESSER_FACTS) + 1)
+    ]
+    return next((text for text in layouts if text.count("\n") + 1 < height), layouts[-1])
 
 
 def breakdown(report: Report, by: Dimension, width: int) -> str:
@@ -130,7 +141,7 @@ def _headline(report: Report, width: int) -> Iterator[str]:
     yield click.style(lead, fg=colour, bold=True) + rest
     agents = ", ".join(line.name for line in report.by["agent"])
     is_partial = report.actions and report.by["day"][0].name < report.actions_since
-    advice = f" · advice from the last {RECENT_DAYS} days" if is_partial else ""
+    advice = f" · advice: last {RECENT_DAYS} days" if is_partial else ""
     yield _dim(one_line(f"{figures.scope(report)}{advice} · {agents}", width))
 
 
@@ -148,9 +159,10 @@ def _actions(report: Report, width: int) -> Iterator[str]:
 
 def _costs(report: Report) -> list[tuple[str, float, str]]:
     """Each part's text, dollars and colour, the dearest first."""
+    labels = figures.cost_labels(report)
     return [
         (
-            f"{LABELS[name]:<21}{dollars(amount):>11} {percent(amount, report.dollars or 0):>4}",
+            f"{labels[name]:<21}{dollars(amount):>11} {percent(amount, report.dollars or 0):>4}",
             amount,
             "red" if name in _REWRITES else "blue",
         )
@@ -173,7 +185,7 @@ def _in_pairs(report: Report) -> Iterator[str]:
         yield "     ".join(pair).rstrip()
 
 
-def _rewrites(report: Report, width: int) -> Iterator[str]:
+def _facts(report: Report) -> dict[str, str]:
     read, written, output = (
         report.totals[each] or 0 for each in ("cache_read", "cache_write", "output")
     )
@@ -205,8 +217,7 @@ def _rewrites(report: Report, width: int) -> Iterator[str]:
         facts["Content"] = f"{_dearest_classes(report)}; see --by content"
     if report.joules is not None:
         facts["Energy"] = f"{figures.energy(report.joules)}, as reported"
-    for name, fact in facts.items():
-        yield click.style(f"{name:<9}", bold=True) + one_line(fact, width - 9)
+    return facts
 
 
 def _dearest_classes(report: Report) -> str:

@@ -1,13 +1,13 @@
 """Explains and prices a file's calls, and sums them into rows."""
 
-from bisect import bisect_left
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import groupby
-from operator import attrgetter, sub
+from operator import attrgetter
 from typing import TypeAlias
 
-from msgspec.structs import astuple, replace
+from msgspec.structs import replace
 
 from warmline.cache.prices import Rates
 from warmline.cache.rules import Rules
@@ -15,15 +15,13 @@ from warmline.profiler.audit.causes import Finding, find_causes
 from warmline.profiler.audit.context import Amounts, ContextMeter
 from warmline.profiler.audit.costs import Cost, Explained, price
 from warmline.profiler.audit.pricing import Pricing
-from warmline.profiler.audit.rows import WAIT_EDGES, ContentCost, Event, Key, Row, Tally, day_of
+from warmline.profiler.audit.rows import WAIT_EDGES, ContentCost, Event, Key, Row, Tally, day_around
 from warmline.profiler.transcripts.calls import BilledCall, Cause, Thread
 from warmline.wire.usage import Usage
 
 _Group: TypeAlias = tuple[Thread, str, str]
 """A thread, a model and a day."""
 
-_ALIKE = attrgetter("call.thread", "call.model", "call.inherited")
-_PRICED_ALIKE = attrgetter("outlasted", "call.ttl", "call.tier", "call.purpose", "call.summed")
 # No hosted cache expires this soon, so a miss within this time was not the wait's doing.
 _SURELY_WARM_SECONDS = 240
 
@@ -33,24 +31,31 @@ def rows_of(calls: Sequence[BilledCall], pricing: Pricing) -> list[Row]:
     contents: dict[_Group, list[Amounts]] = defaultdict(list)
     meters: dict[Thread, ContextMeter] = defaultdict(ContextMeter)
     has_content = any(map(attrgetter("added"), calls))
-    for (thread, model, inherited), alike in groupby(find_causes(calls, pricing.rules), _ALIKE):
-        for day, run in _by_day(list(alike)):
-            if has_content:
-                keeps = pricing.rules(model).keeps_reasoning
-                amounts = meters[thread].measure(run, keeps_reasoning=keeps)
-            if not inherited:
-                groups[thread, model, day] += run
-                contents[thread, model, day] += [amounts] if has_content else []
+    for group, inherited, run in _runs(find_causes(calls, pricing.rules)):
+        if has_content:
+            keeps = pricing.rules(group[1]).keeps_reasoning
+            amounts = meters[group[0]].measure(run, keeps_reasoning=keeps)
+            contents[group] += [] if inherited else [amounts]
+        if not inherited:
+            groups[group] += run
     return [_row(findings, contents[group], pricing) for group, findings in groups.items()]
 
 
-def _by_day(findings: list[Finding]) -> Iterator[tuple[str, list[Finding]]]:
-    times = [finding.call.at for finding in findings]
-    if (day := day_of(min(times))) == day_of(max(times)):
-        yield day, findings
-    else:
-        for day, run in groupby(findings, lambda finding: day_of(finding.call.at)):
-            yield day, list(run)
+def _runs(findings: list[Finding]) -> Iterator[tuple[_Group, bool, list[Finding]]]:
+    """Neighbouring calls of one group, and whether they were paid for in another file."""
+    start = 0
+    while start < len(findings):
+        first, end = findings[start].call, start + 1
+        thread, model, inherited = first.thread, first.model, first.inherited
+        day, morning, midnight = day_around(first.at)
+        while end < len(findings):
+            call = findings[end].call
+            is_alike = call.thread is thread and call.model == model and call.inherited is inherited
+            if not (is_alike and morning <= call.at < midnight):
+                break
+            end += 1
+        yield (thread, model, day), inherited, findings[start:end]
+        start = end
 
 
 def _row(findings: list[Finding], amounts: list[Amounts], pricing: Pricing) -> Row:
@@ -64,17 +69,15 @@ def _row(findings: list[Finding], amounts: list[Amounts], pricing: Pricing) -> R
             costs.append(explained.cost)
         if finding.cause:
             events.append(_event(explained, finding.cause))
-    tally.partial_calls = sum(map(attrgetter("call.partial"), findings))
+    tally.partial_calls = sum([finding.call.partial for finding in findings])
     cost = costs[0] if len(costs) == 1 else Cost.sum(costs)
     steps = [finding for finding in findings if finding.call.purpose == "step"]
     row = Row(
         Key.of(last.call), tally, cost, events, last.call.at, last.ttl, rules.seconds(last.ttl)
     )
     if steps:
-        row.waits, row.precursors = _waits(steps), _precursors(steps)
+        _add_steps(row, steps, rules, pricing.rates(steps[len(steps) // 2].call))
         row.content = _content(amounts, tally, cost) if amounts else []
-        if len(rules.lifetimes) > 1 and (rates := pricing.rates(steps[len(steps) // 2].call)):
-            row.replayed = _replayed(steps, rules, rates)
     return row
 
 
@@ -88,7 +91,7 @@ def _merged(
             yield finding, 1, pricing.rates(finding.call)
         else:
             ordinary.append(finding)
-    for _, group in groupby(ordinary, _PRICED_ALIKE):
+    for _, group in groupby(ordinary, _priced_alike):
         alike = list(group)
         if len(alike) > 1 and (merged := _merge(alike, pricing)):
             yield merged, len(alike), pricing.rates(alike[0].call)
@@ -96,24 +99,36 @@ def _merged(
             yield from ((finding, 1, pricing.rates(finding.call)) for finding in alike)
 
 
+def _priced_alike(finding: Finding) -> object:
+    call, usage = finding.call, finding.call.usage
+    stated = usage.cache_reported, usage.dollars is None, usage.joules is None
+    return finding.outlasted, call.ttl, call.tier, call.purpose, call.summed, stated
+
+
 def _merge(findings: list[Finding], pricing: Pricing) -> Finding | None:
-    """None where the calls differ in their prices, or in what they report."""
+    """None where a price changes among the calls, with the hour or the length of the prompt."""
     first = findings[0]
-    calls = [finding.call for finding in findings]
-    columns = zip(*[astuple(call.usage) for call in calls], strict=True)
-    uncached, written, read, output, reported, lifetimes, dollars, joules, *_ = columns
-    is_mixed = any(0 < each.count(None) < len(calls) for each in (dollars, joules))
     prompts = [finding.prompt for finding in findings]
-    if is_mixed or len({*reported}) > 1 or not pricing.is_flat(calls, min(prompts), max(prompts)):
+    if not pricing.is_flat([finding.call for finding in findings], min(prompts), max(prompts)):
         return None
+    uncached = written = read = output = heads = 0
+    dollars = joules = 0.0
     by_ttl: dict[str, int] = {}
-    for writes in filter(None, lifetimes):
-        for ttl, tokens in writes.items():
-            by_ttl[ttl] = by_ttl.get(ttl, 0) + tokens
-    stated = (None if each[0] is None else sum(each) for each in (dollars, joules))
-    usage = Usage(sum(uncached), sum(written), sum(read), sum(output), reported[0], by_ttl, *stated)
-    heads = sum(map(min, map(attrgetter("head"), findings), read))
-    return replace(first, call=replace(first.call, usage=usage), head=heads)
+    for finding in findings:
+        usage = finding.call.usage
+        uncached += usage.uncached
+        written += usage.cache_write
+        read += usage.cache_read
+        output += usage.output
+        heads += finding.head if finding.head < usage.cache_read else usage.cache_read
+        dollars += usage.dollars or 0.0
+        joules += usage.joules or 0.0
+        if usage.writes_by_ttl:
+            for ttl, tokens in usage.writes_by_ttl.items():
+                by_ttl[ttl] = by_ttl.get(ttl, 0) + tokens
+    stated = None if usage.dollars is None else dollars, None if usage.joules is None else joules
+    total = Usage(uncached, written, read, output, usage.cache_reported, by_ttl, *stated)
+    return replace(first, call=replace(first.call, usage=total), head=heads)
 
 
 def _count(tally: Tally, explained: Explained, count: int) -> None:
@@ -172,20 +187,35 @@ def _event(explained: Explained, cause: Cause) -> Event:
     )
 
 
-def _waits(steps: Sequence[Finding]) -> list[int]:
-    waits = sorted([step.wait for step in steps if step.wait is not None])
-    below = [bisect_left(waits, edge) for edge in WAIT_EDGES]
-    return list(map(sub, [*below, len(waits)], [0, *below]))
-
-
-def _precursors(steps: Sequence[Finding]) -> dict[str, int]:
-    """Of the steps whose rewrite, if they had one, would be unexplained."""
-    precursors = [
-        step.precursor or ""
-        for step in steps
-        if step.repeated and (not step.cause or step.cause.kind == "unexplained")
-    ]
-    return {name: precursors.count(name) for name in set(precursors)}
+def _add_steps(row: Row, steps: Sequence[Finding], rules: Rules, rates: Rates | None) -> None:
+    """Counts waits and precursors, and replays each lifetime as `tune` does without pings."""
+    waits, precursors = [0] * (len(WAIT_EDGES) + 1), {"": 0}
+    shortest = rules.seconds() or 0
+    prompts = surely_read = 0
+    at_risk: list[tuple[float, int]] = []
+    for step in steps:
+        prompts += step.prompt
+        previous, wait, call, cause = step.previous, step.wait, step.call, step.cause
+        if previous is None or wait is None:
+            continue
+        waits[bisect_right(WAIT_EDGES, wait)] += 1
+        if step.repeated and (not cause or cause.kind == "unexplained"):
+            precursor = step.precursor or ""
+            precursors[precursor] = precursors.get(precursor, 0) + 1
+        shared = previous.prompt
+        missed = cause and (wait < _SURELY_WARM_SECONDS or cause.kind == "model")
+        if missed or call.change or step.prompt < shared:
+            shared = min(call.usage.cache_read, shared)
+        if wait < shortest:
+            surely_read += shared
+        else:
+            at_risk.append((wait, shared))
+    row.waits, row.precursors = waits, precursors
+    if rates and len(rules.lifetimes) > 1:
+        for ttl in rules.lifetimes:
+            lifetime = rules.seconds(ttl) or 0
+            read = surely_read + sum([tokens for wait, tokens in at_risk if wait < lifetime])
+            row.replayed[ttl] = read * rates.read + (prompts - read) * rates.write_for(ttl)
 
 
 def _content(amounts: Sequence[Amounts], tally: Tally, cost: Cost) -> list[ContentCost]:
@@ -204,24 +234,3 @@ def _content(amounts: Sequence[Amounts], tally: Tally, cost: Cost) -> list[Conte
                 content.append((kind, name, tokens, dollars if reading or writing else None))
                 counted += tokens
     return content
-
-
-def _replayed(steps: Sequence[Finding], rules: Rules, rates: Rates) -> dict[str, float]:
-    """What the input would have cost under each lifetime, as `tune` bills it without pings."""
-    waits, shared = [], []
-    for step in steps:
-        if step.previous and step.wait is not None:
-            call, before = step.call, step.previous.prompt
-            missed = step.cause and step.wait < _SURELY_WARM_SECONDS
-            edited = missed or call.change or step.prompt < before
-            is_same_model = call.model == step.previous.call.model
-            waits.append(step.wait)
-            shared.append(
-                before if is_same_model and not edited else min(call.usage.cache_read, before)
-            )
-    prompts, costs = sum([step.prompt for step in steps]), {}
-    for ttl in rules.lifetimes:
-        lifetime = rules.seconds(ttl) or 0
-        read = sum([tokens for wait, tokens in zip(waits, shared, strict=True) if wait < lifetime])
-        costs[ttl] = read * rates.read + (prompts - read) * rates.write_for(ttl)
-    return costs

@@ -17,7 +17,7 @@ PRECURSORS: dict[Precursor, str] = {
     "mode": "a change of mode",
     "tools_loaded": "more tools were loaded",
     "shrink": "the prompt shrank",
-    "user_turn": "any other turn of the user's",
+    "user_turn": "the user spoke",
 }
 # A precursor is reported if rewrites follow it this many times as often as they follow other
 # steps, even at the low end of its 95% interval.

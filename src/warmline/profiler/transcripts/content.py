@@ -52,6 +52,7 @@ _PROGRAM = re.compile(
 )
 _WRITES = re.compile(r"<<|(?<![2&])>|\s-i\b")
 _READ_FILE = re.compile(r"""[^|;&\n]*\s["']?([^\s|;&"'-][^\s|;&"']*\.\w+)["']?\s*(?:$|[|;&\n])""")
+_CALL_IN_SCRIPT = re.compile(r"""tools\.(\w+)\((?:\s*\{\s*"?cmd"?:\s*["'`]([^"`]*))?""")
 _MCP_TOOL = re.compile(r"(?:mcp__)?(.+?)__|mcp_([^_]+)_")
 _PICTURE = re.compile(rb'\[?\{"type": ?"(?:input_)?image"')
 _LOOKED_AT = 400
@@ -64,6 +65,7 @@ class _Arguments(Struct, gc=False):
     file_path: Any = None
     path: Any = None
     camel_path: Any = msgspec.field(name="filePath", default=None)
+    files: Any = None
     name: Any = None
 
 
@@ -102,22 +104,32 @@ def size_of(content: Raw) -> int:
 
 def _label(tool: str, encoded: bytes | str | Raw) -> Label:
     kind = _class_of(tool)
-    if kind not in ("file_reads", "commands") and tool != "use":
+    if not encoded or (kind not in ("file_reads", "commands") and tool != "use"):
         return kind, ""
     try:
         arguments = _decode_arguments(encoded)
     except (ValueError, RecursionError):
-        return kind, ""
+        return _script_label(encoded) if isinstance(encoded, str) else (kind, "")
     if tool == "use":
         return _class_of(str(arguments.name)), ""
     if kind == "file_reads":
         path = arguments.file_path or arguments.path or arguments.camel_path
+        match arguments.files:
+            case [{"path": only}]:
+                path = only
         return kind, path[:_LOOKED_AT] if isinstance(path, str) else ""
     command = arguments.command or arguments.cmd or arguments.commands
     if isinstance(command, list):
         is_wrapped = len(command) == 3 and command[1] in ("-c", "-lc")
         command = command[2] if is_wrapped else " ".join(map(str, command))
     return _command_label(command[:_LOOKED_AT]) if isinstance(command, str) else (kind, "")
+
+
+def _script_label(script: str) -> Label:
+    """Codex can call its tools from JavaScript. A script is classed by the first that it calls."""
+    if not (match := _CALL_IN_SCRIPT.search(script[:_LOOKED_AT])):
+        return "commands", ""
+    return _command_label(match[2]) if match[2] else (_class_of(match[1]), "")
 
 
 @lru_cache(maxsize=1024)

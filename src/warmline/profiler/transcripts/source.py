@@ -33,6 +33,8 @@ MOST_BYTES = 256 * 2**20
 _CHUNK = 2**17
 _OPENING_BYTES = 4096
 LATEST_TIME = 7_258_118_400  # The year 2200.
+EPOCH = datetime.fromtimestamp(0, UTC)
+NAIVE_EPOCH = EPOCH.replace(tzinfo=None)
 _TITLE_LENGTH = 200
 # Nested objects may open as their record does, and each is tried in turn.
 _MOST_RESTARTS = 100
@@ -281,7 +283,7 @@ def seconds(stamp: str | float | None) -> float | None:
             moment = datetime.fromisoformat(stamp)
         except ValueError:
             return None
-        stamp = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+        stamp = (moment - (EPOCH if moment.tzinfo else NAIVE_EPOCH)).total_seconds()
     elif stamp and stamp > LATEST_TIME:
         stamp /= 1e3 if stamp < 1e14 else 1e6 if stamp < 1e17 else 1e9
     return stamp if stamp and 0 < stamp < LATEST_TIME else None

@@ -11,6 +11,7 @@ const dollars = (amount) => {
 };
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 }).format;
 const whole = new Intl.NumberFormat("en").format;
+const plural = (count, noun) => `${whole(count)} ${noun}${count === 1 ? "" : "s"}`;
 const span = (s) => (s < 60 ? `${s}s` : s < 3600 ? `${compact(s / 60)}m` : `${compact(s / 3600)}h`);
 // Times come already shifted to the zone that the page names.
 const clock = (s) => new Date(s * 1000).toISOString().slice(0, 16).replace("T", " ");
@@ -175,7 +176,7 @@ function listBreaks({ times, breaks }, chart) {
 function offerTimelines(timelines) {
   const select = document.getElementById("thread");
   for (const { session, project, role, times, breaks } of timelines) {
-    const names = [session, project, role, `${times.length} steps`, `${breaks.length} breaks`];
+    const names = [session, project, role, plural(times.length, "step"), plural(breaks.length, "break")];
     select.add(new Option(names.filter(Boolean).join(" · ")));
   }
   let chart;

@@ -1,7 +1,7 @@
 """Some rows of an export, whose columns are found by name however they are spelled or nested."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from functools import lru_cache, partial
 from itertools import compress, repeat
 from typing import Any, TypeAlias
@@ -49,6 +49,10 @@ class Batch:
                 return found
         return None
 
+    @property
+    def names(self) -> Set[str]:
+        return self._columns.keys()
+
     def keeping(self, wanted: Sequence[object]) -> "Batch":
         def column(name: str) -> Column:
             return list(compress(self._columns[name](), wanted))
@@ -60,7 +64,7 @@ class Batch:
         """Every column by its dotted name, looking so many levels into objects."""
         for name, make in self._columns.items():
             cells = make()
-            if depth and any(map(_is_object, cells)):
+            if depth and _is_object(next(filter(None, cells), None)):
                 inner = self._inside(plain(name)).leaves(depth - 1)
                 yield from ((f"{name}.{rest}", cells) for rest, cells in inner)
             else:

@@ -3,23 +3,23 @@
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from itertools import repeat
 from operator import sub
 from typing import Any, TypeVar
 
 from warmline.profiler.transcripts.exports.batch import Column
-from warmline.profiler.transcripts.source import LATEST_TIME, seconds
+from warmline.profiler.transcripts.source import EPOCH, LATEST_TIME, NAIVE_EPOCH, seconds
 
 _Value = TypeVar("_Value")
 
 _LARGEST = 10**15
 _MISSING = ("", "n/a", "na", "nan", "null", "none", "-")
+_UNNAMED = {*_MISSING, "None", "NULL", "N/A", "NaN"}
 _GROUPED = re.compile(r"[1-9]\d{0,2}([,' \xa0\u202f]\d{3})+(\.0+)?")
 _WHOLE = re.compile(r"\d+(\.0{1,2})?")
 _DECIMAL = re.compile(r"\d*[.,]?\d+([eE][-+]?\d+)?")
 _WITH_CENTS = re.compile(r"[1-9]\d{0,2}(,\d{3})+\.\d+")
-_EPOCH = datetime.fromtimestamp(0, UTC)
 
 
 class CellError(ValueError):
@@ -51,7 +51,7 @@ def amounts(cells: Column) -> Sequence[float | None]:
 def times(cells: Column) -> Sequence[float | None]:
     with suppress(ValueError, TypeError):
         moments = list(map(datetime.fromisoformat, cells))
-        epoch = _EPOCH if moments[0].tzinfo else _EPOCH.replace(tzinfo=None)
+        epoch = EPOCH if moments[0].tzinfo else NAIVE_EPOCH
         stamps = list(map(timedelta.total_seconds, map(sub, moments, repeat(epoch))))
         if min(stamps) > 0 and max(stamps) < LATEST_TIME:
             return stamps
@@ -59,10 +59,13 @@ def times(cells: Column) -> Sequence[float | None]:
 
 
 def names(cells: Column) -> Sequence[str | None]:
-    if set(map(type, cells)) == {str}:
-        text = "\0".join(cells)
-        if " " not in text and {*_MISSING, "None", "NULL", "N/A", "NaN"}.isdisjoint(cells):
+    with suppress(TypeError):
+        # Most columns of names have few distinct ones, and the others are ids, without spaces.
+        distinct = set(cells)
+        if _UNNAMED.isdisjoint(distinct) and " " not in "".join(distinct):
             return cells
+        if len(distinct) < len(cells):
+            return list(map({cell: text_of(cell) for cell in distinct}.__getitem__, cells))
     return [None if isinstance(cell, dict | list) else text_of(cell) for cell in cells]
 
 

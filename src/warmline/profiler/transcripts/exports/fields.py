@@ -29,6 +29,7 @@ class Fields:
     def __init__(self, batch: Batch, export: ExportFormat, unit: str) -> None:
         self._batch, self._export, self._unit = batch, export, unit
         self._parsed: dict[str, Column | None] = {}
+        self._complete: set[str] = set()
 
     def __len__(self) -> int:
         return len(self._batch.numbers)
@@ -38,18 +39,21 @@ class Fields:
         if field not in self._parsed:
             values: Column | None = None
             for name in self._export.columns.get(field, ()):
-                if values is not None and None not in values:
-                    break
                 if (other := self._sum(field, name)) is not None:
                     values = other if values is None else list(map(_first_known, values, other))
+                    if all(values) or None not in values:
+                        self._complete.add(field)
+                        break
             self._parsed[field] = values
         return self._parsed[field]
 
+    def has_all(self, field: str) -> bool:
+        return self.get(field) is not None and field in self._complete
+
     def filled(self, field: str, default: Any) -> Column:
-        values = self.get(field)
-        if values is None:
+        if (values := self.get(field)) is None:
             return [default] * len(self)
-        return [default if each is None else each for each in values] if None in values else values
+        return values if self.has_all(field) else [default if v is None else v for v in values]
 
     def calls_only(self) -> "Fields":
         """Without other events, and without the blank rows and totals of a spreadsheet."""
@@ -63,7 +67,7 @@ class Fields:
                     masks.append([each not in odd for each in texts])
         kept = self._keeping([*map(all, zip(*masks, strict=True))]) if masks else self
         try:
-            if not kept or None not in kept.filled("timestamp", None):
+            if not kept or kept.has_all("timestamp"):
                 return kept
         except InputError:
             pass
@@ -106,13 +110,13 @@ class Fields:
                 )
             ]
         stated = self.filled("uncached", None)
-        if None not in stated:
+        if self.has_all("uncached"):
             return stated
         values = [
             given if given is not None or prompt is None else prompt - part
             for given, prompt, part in zip(stated, self.filled("prompt", None), cached, strict=True)
         ]
-        if None in values:
+        if not self.has_all("prompt") and None in values:
             wanted = "give `prompt` (input with cached tokens) or `uncached` (input without them)"
             raise self.error(values.index(None), f"{wanted}, or map one with --column")
         if (least := min(values)) < 0:
@@ -121,7 +125,8 @@ class Fields:
         return values
 
     def required(self, field: str) -> Column:
-        if None in (values := self.filled(field, None)):
+        values = self.filled(field, None)
+        if not self.has_all(field):
             raise self.error(values.index(None), f"{field} is missing")
         return values
 

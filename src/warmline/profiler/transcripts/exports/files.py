@@ -3,7 +3,8 @@
 import csv
 import io
 from collections.abc import Callable, Iterable, Iterator
-from itertools import accumulate, islice
+from itertools import accumulate, chain, islice
+from functools import partial
 from typing import Any
 
 from warmline.errors import InputError
@@ -14,7 +15,7 @@ from warmline.wire.messages import Json
 from warmline.wire.parser import WRONG_SHAPE
 
 # Small enough for a batch to stay in the processor's cache.
-_ROWS_AT_A_TIME = 2000
+_ROWS_AT_A_TIME = 1000
 _DELIMITERS = ",;\t|"
 _MOST_TITLE_LINES = 20
 # The lists in which API pages, their buckets of time, and CloudWatch hold rows.
@@ -32,11 +33,15 @@ def csv_batches(source: Source, is_header: Callable[[Batch], bool]) -> Iterator[
     with source.open() as file:
         text = io.TextIOWrapper(file, encoding=ENCODING, newline="")
         try:
-            for above, line in enumerate(islice(text, _MOST_TITLE_LINES), start=1):
+            opening = list(islice(text, _MOST_TITLE_LINES + 1))
+            for above, line in enumerate(opening[:_MOST_TITLE_LINES], start=1):
                 for delimiter in filter(line.__contains__, _DELIMITERS):
-                    header = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-                    rows = csv.reader(text, delimiter=delimiter, skipinitialspace=True)
-                    if is_header(Batch.of_rows(header, [[""] * len(header)], [above])):
+                    reader = partial(csv.reader, delimiter=delimiter, skipinitialspace=True)
+                    # The row below shows the columns that are inside JSON cells.
+                    header, below = next(reader([line])), next(reader(opening[above:]), [])
+                    sample = (below + [""] * len(header))[: len(header)]
+                    if is_header(Batch.of_rows(header, [sample], [above + 1])):
+                        rows = reader(chain(opening[above:], text))
                         yield from _below_header(source, header, rows, above)
                         return
         except UnicodeDecodeError:
@@ -69,13 +74,15 @@ def _tidy(header: list[str], rows: list[list[str]], first: int) -> Iterator[tupl
 def json_batches(source: Source) -> Iterator[Batch]:
     records, number = source.objects(), 1
     while chunk := list(islice(records, _ROWS_AT_A_TIME)):
-        if not _WRAPPING.isdisjoint(set().union(*chunk)):
+        batch = Batch.of_records(chunk, range(number, number + len(chunk)))
+        if not _WRAPPING.isdisjoint(batch.names):
             try:
                 chunk = list(_unwrapped(source, chunk))
             except WRONG_SHAPE as error:
                 raise InputError("its pages or telemetry records have the wrong shape") from error
+            batch = Batch.of_records(chunk, range(number, number + len(chunk)))
         if chunk:
-            yield Batch.of_records(chunk, range(number, number + len(chunk)))
+            yield batch
         number += len(chunk)
 
 

@@ -11,7 +11,7 @@ from warmline.profiler.transcripts.exports.table import Table
 from warmline.profiler.transcripts.source import Source, UnknownFormatError
 
 # Telemetry can open with many events that are not calls.
-_BATCHES_TO_SNIFF = 10
+_BATCHES_TO_SNIFF = 20
 # Looking at every column takes as long as reading those that are needed, so it is done in samples.
 _BATCHES_A_SAMPLE = 50
 
@@ -33,6 +33,7 @@ def _load(source: Source, batches: Iterable[Batch], unit: str) -> Table:
     export: ExportFormat | None = None
     table: Table | None = None
     unused: dict[str, None] = {}
+    examined: set[str] = set()
     passed = 0
     for number, batch in enumerate(batches):
         export = export or format_of(batch, source.columns)
@@ -49,7 +50,8 @@ def _load(source: Source, batches: Iterable[Batch], unit: str) -> Table:
         source.skip("nothing billed", len(calls) - len(billed))
         passed = 0
         if billed:
-            if not table or number % _BATCHES_A_SAMPLE == 0:
+            if number % _BATCHES_A_SAMPLE == 0 or not batch.names <= examined:
+                examined |= batch.names
                 unused |= dict.fromkeys(billed.unused())
             table.add(billed)
     if table is None:

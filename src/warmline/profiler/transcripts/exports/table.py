@@ -4,7 +4,7 @@ from array import array
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
-from itertools import count, repeat
+from itertools import count, groupby, repeat
 from operator import add, itemgetter
 from typing import Any, TypeAlias
 
@@ -64,7 +64,7 @@ class Table:
         self._label_numbers: dict[tuple[Any, ...], int] = defaultdict(count().__next__)
         self._sessions = array("q")
         self._session_numbers: dict[str, int] = defaultdict(count(1).__next__, {"": 0})
-        self.has_writes = False
+        self._has_writes = False
 
     def __len__(self) -> int:
         return len(self._times)
@@ -73,26 +73,29 @@ class Table:
         if self._export.strict:
             rows.required("model")
         writes, reads = rows.writes(), rows.filled("cache_read", 0)
-        # Exports leave a zero out, so reads are unknown only where the writes are as well.
-        if self._export.strict or None in (stated := rows.filled("cache_read", None)):
-            stated = self._known_reads(rows)
+        stated = reads if rows.has_all("cache_read") else self._known_reads(rows)
         uncached = rows.uncached(list(map(add, writes, reads)))
         for field, (code, absent) in _OPTIONAL.items():
             if rows.get(field) and field not in self._optional:
                 self._optional[field] = array(code, [absent]) * len(self)
             if field in self._optional:
-                self._optional[field].extend(rows.filled(field, absent))
+                self._optional[field].fromlist(list(rows.filled(field, absent)))
         columns = (uncached, writes, stated, rows.filled("output", 0))
         for stored, values in zip(self._counts, columns, strict=True):
             stored.fromlist(list(values))
         self._times.fromlist(list(rows.required("timestamp")))
         self._ids += rows.filled("id", "")
-        labels = zip(*(rows.filled(name, None) for name in _Labels.__struct_fields__), strict=True)
-        self._labels.extend(map(self._label_numbers.__getitem__, labels))
-        self._sessions.extend(map(self._session_numbers.__getitem__, rows.filled("session", "")))
-        self.has_writes |= any(rows.get(field) for field in ("cache_write", *LONG_WRITES))
+        names = tuple(name for name in _Labels.__struct_fields__ if rows.get(name))
+        labels = zip(
+            repeat(names, len(rows)), *(rows.filled(name, None) for name in names), strict=True
+        )
+        self._labels.fromlist(list(map(self._label_numbers.__getitem__, labels)))
+        sessions = rows.filled("session", "")
+        self._sessions.fromlist(list(map(self._session_numbers.__getitem__, sessions)))
+        self._has_writes |= any(rows.get(field) for field in ("cache_write", *LONG_WRITES))
 
     def _known_reads(self, rows: Fields) -> Sequence[int]:
+        """Vendors leave a zero out, so their reads are unknown only where the writes are too."""
         reads = rows.filled("cache_read", _UNKNOWN)
         if self._export.strict:
             return reads
@@ -103,12 +106,12 @@ class Table:
         """Each session is whole in one part, and in order of time."""
         sessions = list(self._session_numbers)
         self._session_numbers.clear()
+        labels = [
+            _Labels(**dict(zip(names, cells, strict=True))) for names, *cells in self._label_numbers
+        ]
         units = self._units()
         order = sorted(range(len(self)), key=self._times.__getitem__)
         order.sort(key=units.__getitem__)
-        labels = [_Labels(*each) for each in self._label_numbers]
-        models = [resolve_model(each.model, each.provider) for each in labels]
-        tiers = [_tier(each) for each in labels]
         is_daily = self._export.sums and not any(at % _DAY for at in self._times)
         start = 0
         while start < len(order):
@@ -116,36 +119,34 @@ class Table:
             while end < len(order) and self._belong_together(units, order[end - 1], order[end]):
                 end += 1
             pick = _picker(order[start:end])
-            numbers, pairs = (
-                pick(self._labels),
-                list(zip(pick(units), pick(self._labels), strict=True)),
-            )
-            threads = {
-                (unit, n): self._thread(labels[n], sessions[max(unit, 0)], models[n])
-                for unit, n in set(pairs)
-            }
-            purposes: list[Purpose] = ["step" if unit > 0 else "side" for unit, _ in pairs]
-            calls = list(
-                map(
-                    BilledCall,
-                    pick(self._ids),
-                    pick(self._times),
-                    map(threads.__getitem__, pairs),
-                    map(models.__getitem__, numbers),
-                    self._usages(pick),
-                    purposes,
-                )
-            )
-            if any(tiers) or not self.has_writes:
-                for call, number in zip(calls, numbers, strict=True):
-                    call.tier, call.writes_reported = tiers[number], self.has_writes
+            calls = self._calls(pick, pick(units), sessions, labels)
             if self._export.sums or "requests" in self._optional:
-                requests = self._known(pick, "requests")
-                for call, number, summed in zip(calls, numbers, requests, strict=False):
-                    if self._export.sums or summed not in (None, 1):
-                        _make_sum(call, summed, labels[number], is_daily=is_daily)
+                rows = zip(calls, pick(self._labels), self._known(pick, "requests"), strict=False)
+                for call, number, requests in rows:
+                    if self._export.sums or requests not in (None, 1):
+                        _make_sum(call, requests, labels[number], is_daily=is_daily)
             yield calls
             start = end
+
+    def _calls(
+        self, pick: _Picker, units: Sequence[int], sessions: list[str], labels: list[_Labels]
+    ) -> list[BilledCall]:
+        calls: list[BilledCall] = []
+        ids, times, usages = iter(pick(self._ids)), iter(pick(self._times)), self._usages(pick)
+        for (unit, number), rows in groupby(zip(units, pick(self._labels), strict=True)):
+            own = labels[number]
+            model, tier = resolve_model(own.model, own.provider), _tier(own)
+            thread = self._thread(own, sessions[max(unit, 0)], model)
+            purpose: Purpose = "step" if unit > 0 else "side"
+            run = [
+                BilledCall(key, at, thread, model, usage, purpose)
+                for _, key, at, usage in zip(rows, ids, times, usages, strict=False)
+            ]
+            if tier or not self._has_writes:
+                for call in run:
+                    call.tier, call.writes_reported = tier, self._has_writes
+            calls += run
+        return calls
 
     def _units(self) -> Sequence[int]:
         """For each row its session's number or, below zero, that of its labels if it has none."""
@@ -182,7 +183,7 @@ class Table:
     def _usages(self, pick: _Picker) -> Iterator[Usage]:
         uncached, written, read, output = map(pick, self._counts)
         reported: Any = repeat(True)
-        if _UNKNOWN in read:
+        if min(read) == _UNKNOWN:
             read, reported = [max(each, 0) for each in read], [each >= 0 for each in read]
         by_ttl: Any = repeat(_NO_LIFETIMES)
         for field in LONG_WRITES.keys() & self._optional.keys():

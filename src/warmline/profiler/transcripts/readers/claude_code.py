@@ -1,6 +1,7 @@
 """Claude Code: a line for each content block, each repeating the call's usage."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 
 from msgspec import Raw, Struct, field
 from msgspec.structs import replace
@@ -255,7 +256,7 @@ class _Reader:
         self, key: str, record: Record, message: Message, counts: Counts, branch: _Branch
     ) -> BilledCall | None:
         usage = counts.usage()
-        if not usage.prompt:
+        if not (usage.cache_read or usage.prompt):
             self._source.skip("nothing billed")
             return None
         if (at := self._source.time(record.timestamp)) is None:
@@ -266,7 +267,7 @@ class _Reader:
             call.id = f"{key}@{at}"
         self.calls[call.id] = self._by_message[key] = call
         call.awaited, call.partial, call.request_id = branch.awaited, True, record.request_id
-        call.tier = tier_named(counts.speed) or tier_named(counts.service_tier)
+        call.tier = _tier(counts.speed, counts.service_tier)
         call.added, call.precursor = branch.additions.take(), branch.precursor
         if branch.process != (process := (record.version, record.session_id)):
             call.precursor, branch.process = "resume" if branch.process else call.precursor, process
@@ -291,6 +292,11 @@ class _Reader:
                 key = f"{call.id}/{number}"
                 model = resolve_model(each.model) if each.model else call.model
                 self.calls[key] = BilledCall(key, call.at, call.thread, model, each.usage(), "side")
+
+
+@lru_cache(maxsize=64)
+def _tier(speed: str | None, service_tier: str | None) -> str | None:
+    return tier_named(speed) or tier_named(service_tier)
 
 
 def _note_mode(branch: _Branch, record: Record) -> None:

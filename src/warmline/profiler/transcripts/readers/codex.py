@@ -188,7 +188,9 @@ class _Reader:
         if item.type in ("function_call_output", "custom_tool_call_output"):
             additions.result(item.call_id, size_of(item.output))
         elif item.type == "message" and item.role != "assistant":
-            additions.given.append((PROMPT, size_of(item.content)))
+            # The client's instructions before the first call are part of the head.
+            if item.role == "user" or self.calls:
+                additions.given.append((PROMPT, size_of(item.content)))
         elif item.type in ("message", "reasoning", "function_call", "custom_tool_call"):
             if self._before_reply is None and not self._counts_first:
                 self._before_reply = additions.take()

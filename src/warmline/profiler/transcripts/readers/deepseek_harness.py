@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from warmline.cache.model_names import resolve_model
 from warmline.cache.waits import WaitKind
 from warmline.profiler.transcripts.calls import BilledCall, Cause, Thread, awaited_tool
+from warmline.profiler.transcripts.content import PROMPT, REASONING, TEXT, Additions
 from warmline.profiler.transcripts.shapes import Shape, digests, first_change, named_digests
 from warmline.profiler.transcripts.source import Count, Source, seconds
 from warmline.wire.messages import Json
@@ -27,10 +28,12 @@ class _Counts(Struct, rename="camel"):
 class _Origin(Struct):
     provider: str | None = None
     model: str | None = None
+    call_id: Any = field(name="callId", default=None)
 
 
 class _Message(Struct):
     id: str | None = None
+    call_id: Any = field(name="toolCallId", default=None)
     content: Any = None
     source: _Origin = field(default_factory=_Origin)
 
@@ -46,6 +49,9 @@ class _Data(Struct):
     header: _Header | None = None
     name: Any = None
     title: Any = None
+    call_id: Any = field(name="callId", default=None)
+    arguments: Any = None
+    content: Any = None
 
 
 class _Event(Struct, rename="camel"):
@@ -71,6 +77,7 @@ def read(source: Source) -> Iterator[BilledCall]:
     sent: Shape | None = None
     change: Cause | None = None
     awaited: WaitKind | None = None
+    additions = Additions()
     for event in source.records(_Event):
         data = event.data
         message = data.message if isinstance(data.message, _Message) else _Message()
@@ -90,8 +97,14 @@ def read(source: Source) -> Iterator[BilledCall]:
                 awaited = "user"
             case "tool/call":
                 awaited = awaited_tool(str(data.name))
+                additions.call(str(data.call_id), data.name, str(data.arguments or ""))
+            case "user/message":
+                additions.given.append((PROMPT, len(str(data.content or ""))))
             case "tool/result" if event.surface_op not in (None, "append"):
                 change = change or Cause("result_pruned", "an old tool result was replaced")
+            case "tool/result":
+                key = str(message.call_id or message.source.call_id)
+                additions.result(key, len(str(message.content or "")))
             case "compaction/summary":
                 change = Cause("compaction", "compacted")
                 if call := _call(source, event, thread, model, None):
@@ -101,8 +114,17 @@ def read(source: Source) -> Iterator[BilledCall]:
                 model = resolve_model(message.source.model, message.source.provider)
                 if call := _call(source, event, thread, model, message.id):
                     call.awaited, call.change = awaited, change or first_change(sent, shape)
-                    sent, change = shape, None
+                    call.added, sent, change = additions.take(), shape, None
+                    _add_words(additions, message.content)
                     yield call
+
+
+def _add_words(additions: Additions, content: Any) -> None:
+    """A reply's calls to tools have events of their own."""
+    for block in content if isinstance(content, list) else ():
+        if isinstance(block, dict) and block.get("type") in ("text", "reasoning"):
+            label = TEXT if block["type"] == "text" else REASONING
+            additions.written.append((label, len(str(block.get("text")))))
 
 
 def _call(

@@ -1,22 +1,24 @@
 """OpenCode 1 and 2, and Kilo: a SQLite database or, in the oldest versions, a file a message."""
 
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
-from msgspec import Struct, field
+from msgspec import Raw, Struct, field, json
 
 from warmline.cache.model_names import resolve_model
 from warmline.cache.waits import WaitKind
 from warmline.profiler.transcripts.calls import BilledCall, Cause, Thread
+from warmline.profiler.transcripts.content import PROMPT, REASONING, TEXT, Additions
 from warmline.profiler.transcripts.source import Count, Source, UnknownFormatError
 from warmline.wire.usage import Usage
 
 # Version 1's tables freeze at an upgrade, and version 2's can be there and empty before it.
 _QUERIES = {
-    "session_message": "SELECT session_id, type, time_created, data FROM session_message",
-    "message": "SELECT session_id, NULL, time_created, data FROM message",
+    "session_message": "SELECT id, session_id, type, time_created, data FROM session_message",
+    "message": "SELECT id, session_id, NULL, time_created, data FROM message",
 }
+_PARTS = "SELECT data FROM part WHERE message_id = ? ORDER BY id"
 
 
 class _Cache(Struct):
@@ -53,6 +55,18 @@ class _Paths(Struct):
     cwd: str | None = None
 
 
+class _State(Struct):
+    input: Raw = Raw(b"")
+    output: Raw = Raw(b"")
+
+
+class _Part(Struct):
+    type: Any = None
+    text: Raw = Raw(b"")
+    tool: Any = None
+    state: _State | None = None
+
+
 class _Message(Struct):
     role: str | None = None
     session: str | None = field(name="sessionID", default=None)
@@ -73,6 +87,7 @@ class _Session(Struct):
     mode: str | None = None
     usage: Usage = field(default_factory=Usage)
     """Of its messages so far."""
+    additions: Additions = field(default_factory=Additions)
 
 
 def read_database(source: Source) -> Iterator[BilledCall]:
@@ -85,7 +100,8 @@ def read_database(source: Source) -> Iterator[BilledCall]:
         queries = [query for table, query in _QUERIES.items() if table in tables]
         rows = database.execute(f"{' UNION ALL '.join(queries)} ORDER BY time_created")
         sessions: dict[str, _Session] = {}
-        for name, role, created, data in rows:
+        has_parts = "part" in tables
+        for key, name, role, created, data in rows:
             if name not in sessions:
                 sessions[name] = _Session(threads.get(name) or Thread(agent, "", str(name)))
             content = data if isinstance(data, bytes) else str(data).encode()
@@ -94,7 +110,12 @@ def read_database(source: Source) -> Iterator[BilledCall]:
                 message.time.created = message.time.created or created
                 if call := _call(source, sessions[name], message):
                     sessions[name].usage += call.usage
+                    if has_parts and not role and call.purpose == "step":
+                        call.added = sessions[name].additions.take()
                     yield call
+                if has_parts and not role and message.summary is not True:
+                    parts = database.execute(_PARTS, (key,))
+                    _add_parts(sessions[name].additions, message, (data for (data,) in parts))
         for row in _rows(database, tables, "session_v2"):
             if row["id"] in sessions and (call := _unlisted(source, row, sessions[row["id"]])):
                 yield call
@@ -113,6 +134,22 @@ def read_messages(source: Source) -> Iterator[BilledCall]:
     for message in messages:
         if call := _call(source, session, message):
             yield call
+
+
+def _add_parts(additions: Additions, message: _Message, texts: Iterable[str]) -> None:
+    """Version 1 keeps a tool's call and its result in one part."""
+    for text in texts:
+        try:
+            part = json.decode(text, type=_Part)
+        except (ValueError, TypeError, RecursionError):
+            continue
+        if part.type == "tool" and part.state:
+            additions.call(None, part.tool, part.state.input)
+            additions.result(None, len(part.state.output))
+        elif part.type == "text" and message.role == "user":
+            additions.given.append((PROMPT, len(part.text)))
+        elif part.type in ("text", "reasoning"):
+            additions.written.append((TEXT if part.type == "text" else REASONING, len(part.text)))
 
 
 def _threads(
