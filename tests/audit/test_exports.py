@@ -265,7 +265,8 @@ def test_sums_give_spend_and_hit_rate_and_leave_waste_and_calls_unknown(tmp_path
     [
         ({"usage_input_tokens_no_cache": 1_000_020}, BILL + 3),
         ({"usage_input_tokens_cache_write_1h": 100_000}, BILL + 0.6),
-        ({"usage_type": "batch"}, BILL / 2),
+        ({"usage_type": "batch", "usage_date_utc": "2026-12-01"}, BILL / 2),
+        ({"usage_type": "batch"}, None),
         ({"context_window": "> 200k"}, 2 * BILL - 500 * 7.5e-6),
     ],
 )

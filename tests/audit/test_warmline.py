@@ -7,10 +7,11 @@ import pytest
 from tests.profiler.test_field_reports import BREAKS
 from tests.support.agents import call
 from tests.support.requests import wired
-from tests.support.transcripts import SONNET, START, Corpus, audit, write, causes, kinds, run
+from tests.support.transcripts import SONNET, START, Corpus, audit, causes, kinds, run
 from warmline.config.places import Home
 from warmline.lab.script import Answer
 from warmline.profiler.calls import ProxiedCall, Verdict
+from warmline.profiler.capture import CaptureWriter
 from warmline.session.store import list_logs
 from warmline.wire.usage import Usage
 
@@ -71,17 +72,27 @@ def test_captures_are_split_by_person_and_conversation_across_rotations(tmp_path
     def captured(number, person, verdict):
         usage = Usage(cache_write=9000)
         names = {"conversation": f"of-{person}", "person": person}
-        return ProxiedCall(number, START + number, "anthropic", f"anthropic/{SONNET}", verdict, 200, usage, **names)
+        return ProxiedCall(
+            number, START + number, "anthropic", f"anthropic/{SONNET}", verdict, 200, usage, **names
+        )
 
     people = [f"person-{number}" for number in range(8)]
     first = [captured(n, p, Verdict("first", kind="cold_start")) for n, p in enumerate(people, 1)]
     lost = {"kind": "system_text", "lost_tokens": 8000}
     later = [captured(n + 8, p, Verdict("breaks", n, **lost)) for n, p in enumerate(people, 1)]
     for name, calls in {"run.1.jsonl": first, "run.jsonl": later}.items():
-        write_capture(tmp_path / name, calls)
+        writer = CaptureWriter(tmp_path / name, hashes_only=True)
+        for each in calls:
+            writer.write(each, None, None)
+        writer.close()
     report = audit(tmp_path)
-    assert [(line["name"], line["calls"]) for line in report["by"]["user"]] == [(p, 2) for p in people]
-    assert {kind: loss["events"] for kind, loss in report["causes"].items()} == {"cold_start": 8, "system_text": 8}
+    assert [(line["name"], line["calls"]) for line in report["by"]["user"]] == [
+        (p, 2) for p in people
+    ]
+    assert {kind: loss["events"] for kind, loss in report["causes"].items()} == {
+        "cold_start": 8,
+        "system_text": 8,
+    }
     [role] = json.loads(run("tune", "--json", tmp_path).stdout)["roles"]
     assert (role["sessions"], role["verdict"]) == (8, "cheapest")
 

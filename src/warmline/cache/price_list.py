@@ -22,8 +22,8 @@ PRICE_PERIOD = 1800
 def tariff_for(model: str, rules: Rules, at: float, *, tier: str | None = None) -> Tariff | None:
     """The prices of `PROVIDER/NAME` at a time. None means unpriced, never free.
 
-    `tier` is such as fast, priority, flex or batch; one that the list lacks is unpriced. A user's
-    own prices hold in any.
+    `tier` is such as fast, priority, flex or batch; one that the list lacks on that day is unpriced.
+    A user's own prices hold in any.
     """
     if rules.prices:
         return Tariff(((0, _rates(rules.prices, rules, _MILLION)),))
@@ -95,10 +95,16 @@ def _listed(price_list: str, name: str, at: float, tier: str | None) -> dict[int
 
     if (model := _find(price_list, name)) is None:
         return {}
-    variant = next((v for v in model.price_variants or () if [*v.when.values()] == [tier]), None)
-    if tier and variant is None:
+    moment = datetime.fromtimestamp(at, UTC)
+    variants = [
+        each.when
+        for each in model.price_variants or ()
+        if [*each.when.values()] == [tier]
+        and (not each.constraint or each.constraint.active(moment))
+    ]
+    if tier and not variants:
         return {}
-    listed = model.get_prices(datetime.fromtimestamp(at, UTC), variant.when if variant else None)
+    listed = model.get_prices(moment, variants[0] if variants else None)
 
     def price(field: str, start: int) -> float | None:
         value = getattr(listed, f"{field}_mtok")
