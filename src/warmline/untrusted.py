@@ -78,12 +78,15 @@ def trusted_path(environ: Mapping[str, str], workspace: Path) -> str:
     above = {up for folder in (workspace, *started_in) for up in folder.parents if up != home}
     checkouts = [*started_in, *(up for up in above if (up / ".git").exists())]
     caches = [home / ".npm", home / ".cache", home / (environ.get("XDG_CACHE_HOME") or ".cache")]
-    planted = [_real(folder) for folder in (workspace, *checkouts, *caches)]
+    planted = {_real(folder) for folder in (workspace, *checkouts, *caches)}
 
     def is_trusted(folder: str) -> bool:
-        names = (Path(folder), Path(os.path.realpath(folder)))
-        is_planted = any(name.is_relative_to(top) for name in names for top in planted)
-        return folder in _SYSTEM_FOLDERS or (names[0].is_absolute() and not is_planted)
+        if folder in _SYSTEM_FOLDERS:
+            return True
+        path = Path(folder)
+        return path.is_absolute() and all(
+            planted.isdisjoint((name, *name.parents)) for name in {path, _real(path)}
+        )
 
     folders = filter(is_trusted, environ.get("PATH", os.defpath).split(os.pathsep))
     # An empty PATH would mean the current folder.
