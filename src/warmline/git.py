@@ -6,7 +6,6 @@ no program that a repository's settings name, and it never uses the network.
 
 import asyncio
 import os
-import re
 import subprocess
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -14,6 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from warmline.errors import WarmlineError
+from warmline.patterns import lazy_pattern
 from warmline.text import one_line
 from warmline.untrusted import find_program, trusted_path
 
@@ -52,7 +52,7 @@ _PROGRAM_KEYS = (
     r"|lfs\.(extension\..*\.(clean|smudge)|customtransfer\..*\.path))$"
 )
 _LIST_PROGRAMS = ("config", "--null", "--show-scope", "--get-regexp", _PROGRAM_KEYS)
-_LFS_FILTER = re.compile(r"git-lfs (clean|smudge|filter-process)( --skip)?( -- %f)?")
+_LFS_FILTER = lazy_pattern(r"git-lfs (clean|smudge|filter-process)( --skip)?( -- %f)?")
 _USUAL_SIGNERS = {"gpg.ssh.program": "ssh-keygen", "gpg.x509.program": "gpgsm"}
 # These start none of those programs, which saves the call that looks for them.
 _PLAIN_COMMANDS = frozenset(

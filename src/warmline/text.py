@@ -1,13 +1,14 @@
 """Turns bytes into text, and text and figures into what people are shown."""
 
 import codecs
-import re
+
+from warmline.patterns import lazy_pattern
 
 ENCODING = "utf-8-sig"
 """For reading: UTF-8, without the byte-order mark that Windows editors add."""
 
 # C0 and C1 controls other than tab and newline, and the marks that reorder a line.
-_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_UNPRINTABLE = lazy_pattern("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def decode_text(content: bytes) -> str:

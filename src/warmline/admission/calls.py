@@ -1,12 +1,12 @@
 """What admission needs to know of a call: its arguments, a title, and the kind of its output."""
 
-import re
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import Literal, TypeAlias
 
 import msgspec
 
+from warmline.patterns import lazy_pattern
 from warmline.text import one_line
 from warmline.wire.messages import Json, ToolCall
 
@@ -19,10 +19,10 @@ _SUBJECTS = ("command", "pattern", "path", "name", "query", "task")
 # Only at the start of a pipeline: after a `|`, these filter what another program said.
 _START = r"(?:^|&&|\|\||[;(\n])[ \t]{0,9}"
 _GIT = r"git (?:-C \S+ |--no-pager )*"
-_PRINTS_FILES = re.compile(
+_PRINTS_FILES = lazy_pattern(
     rf"{_START}(?:cat|sed|nl|head|tail|awk|jq|diff|gh pr diff|{_GIT}(?:diff|show|blame))\b"
 )
-_SEARCHES = re.compile(rf"{_START}(?:rg|e?grep|{_GIT}grep)\b")
+_SEARCHES = lazy_pattern(rf"{_START}(?:rg|e?grep|{_GIT}grep)\b")
 
 
 def arguments_of(call: ToolCall) -> Json:

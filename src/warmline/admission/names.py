@@ -3,9 +3,11 @@
 import re
 from functools import lru_cache
 
+from warmline.patterns import lazy_pattern
+
 _SUFFIXES = "c|cc|cpp|cs|css|go|h|html|java|json|jsx?|kt|mdx?|php|py|rb|rs|sh|sql|toml|tsx?|ya?ml"
-_WORD = re.compile(rf"\b(?:\w[\w-]{{0,60}}\.(?:{_SUFFIXES})|\w{{6,80}})\b", re.ASCII)
-_NOT_ENGLISH = re.compile(r"\.|[a-z][A-Z]|[^_]_+[^_]|[a-z]\d+[a-z]")
+_WORD = lazy_pattern(rf"\b(?:\w[\w-]{{0,60}}\.(?:{_SUFFIXES})|\w{{6,80}})\b", re.ASCII)
+_NOT_ENGLISH = lazy_pattern(r"\.|[a-z][A-Z]|[^_]_+[^_]|[a-z]\d+[a-z]")
 
 
 def names_in(text: str) -> list[str]:

@@ -1,10 +1,10 @@
 """Line numbers in results: those that `read` adds, and those that commands print."""
 
-import re
+from warmline.patterns import lazy_pattern
 
 # Numbering them all adds a tenth to a file, which is then read again at every later step.
 _NUMBER_EVERY = 10
-_PRINTED = re.compile(r" *(\d{1,7})[\t→]")
+_PRINTED = lazy_pattern(r" *(\d{1,7})[\t→]")
 
 
 def numbered(number: int, line: str) -> str:

@@ -1,6 +1,5 @@
 """Replaces runs of lines that the model can still see with pointers to them."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import islice, takewhile
@@ -9,12 +8,13 @@ from msgspec import Struct
 
 from warmline.admission.calls import output_kind, title, written_texts
 from warmline.admission.numbering import split_number, unnumbered
+from warmline.patterns import lazy_pattern
 from warmline.session.events import ToolFinished
 from warmline.session.history import Addition, History
 from warmline.text import one_line, plural
 from warmline.wire.messages import ToolCall
 
-POINTER = re.compile(
+POINTER = lazy_pattern(
     r"\[(?:Lines? (?:\d+-)?(?P<last>\d+)|[\d,]+ lines?), unchanged from .*, "
     r"(?:[\d,]+ steps? back|in this step)\]"
 )
@@ -25,7 +25,7 @@ _SHORTEST_RUN = 200
 # Lines such as `}` are everywhere, so a run is looked up by its longer ones, in their latest uses.
 _SHORTEST_KEY = 12
 _MOST_CANDIDATES = 8
-_HUNK = re.compile(r"@@ -[\d,]+ \+(?P<first>\d{1,9})(?:,(?P<count>\d{1,9}))? @@")
+_HUNK = lazy_pattern(r"@@ -[\d,]+ \+(?P<first>\d{1,9})(?:,(?P<count>\d{1,9}))? @@")
 
 
 class _Passage(Struct, frozen=True):

@@ -1,9 +1,9 @@
 """Plays a command's output as a terminal would, and keeps the text that would be left."""
 
-import re
+from warmline.patterns import lazy_pattern
 
-_COLOUR = re.compile(r"\x1b\[[0-9;:]*m")
-_CONTROL = re.compile(
+_COLOUR = lazy_pattern(r"\x1b\[[0-9;:]*m")
+_CONTROL = lazy_pattern(
     r"\x1b\[(?P<count>\d{0,6})[0-9;?]*[ -/]*(?P<command>[@-~])"
     r"|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)|\x1b[()][0-9A-B]|\x1b[78=>]|[\r\n\b]"
 )

@@ -6,9 +6,10 @@ from itertools import groupby
 
 from warmline.admission.calls import OutputKind
 from warmline.admission.screen import rendered, without_colours
+from warmline.patterns import lazy_pattern
 
 RELATIVE_PATHS = "[Paths are relative to the workspace.]"
-_MATCH = re.compile(r"([^\s:]{1,300}?\.\w{1,9}|[^\s:]{0,300}/[\w.]{1,80})[:-](?=\d+[:-])")
+_MATCH = lazy_pattern(r"([^\s:]{1,300}?\.\w{1,9}|[^\s:]{0,300}/[\w.]{1,80})[:-](?=\d+[:-])")
 _BETWEEN_CONTEXTS = "--"
 
 

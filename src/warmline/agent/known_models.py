@@ -8,10 +8,11 @@ from msgspec import Struct
 from warmline.cache.price_list import listed_names, listed_window, tariff_for
 from warmline.cache.rules import providers, rules_for
 from warmline.errors import InputError
+from warmline.patterns import lazy_pattern
 from warmline.transport.providers.registry import Endpoints
 
 _MILLION = 1_000_000
-_NOT_FOR_CHAT = re.compile(
+_NOT_FOR_CHAT = lazy_pattern(
     "audio|:batch|embed|image|live|moderation|realtime|search|transcribe|tts|whisper"
 )
 

@@ -14,13 +14,14 @@ from msgspec.structs import replace
 
 from warmline.cache.prices import Prices
 from warmline.errors import InputError
+from warmline.patterns import lazy_pattern
 from warmline.wire.messages import Json
 from warmline.wire.request import Capabilities, DialectName
 
 # A few closing tokens of a prompt are always read again.
 CLOSING_TOKENS = 64
 _UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600}
-_WILDCARDS = re.compile(r"\[.*?\]|[*?]")
+_WILDCARDS = lazy_pattern(r"\[.*?\]|[*?]")
 # As in us.anthropic.claude-opus-4-6-v1:0, vertex_ai/claude-haiku-4-5@20251001 or sonnet-5.
 _CLAUDE = (
     r"(?:claude[-_]?|(?<![^/])(?=(?:opus|sonnet|haiku)\b))(?!.*claude|.*distill)"

@@ -8,9 +8,10 @@ import msgspec
 from msgspec import Meta, Struct, field
 
 from warmline.errors import InputError
+from warmline.patterns import lazy_pattern
 
 _SHORTEST_SECRET = 8
-_VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
+_VARIABLE = lazy_pattern(r"\$\{(\w+)(?::-([^}]*))?\}")
 
 
 class CatalogSettings(Struct, frozen=True, forbid_unknown_fields=True):

@@ -3,7 +3,6 @@
 A log is scanned, not parsed, and only when it has changed: each folder keeps an index of its rows.
 """
 
-import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime
@@ -13,6 +12,7 @@ import msgspec
 from msgspec import Struct
 
 from warmline.errors import InputError
+from warmline.patterns import lazy_pattern
 from warmline.session.events import LoggedEvent, Replied, RouteChanged, Started, UserMessage
 from warmline.session.log import parse_log
 from warmline.session.transcript import user_text
@@ -22,7 +22,7 @@ from warmline.text import one_line
 _INDEX_FORMAT = 1
 _STARTED = b'{"type":"started",'
 _USER = b'\n{"type":"user",'
-_STEP_OR_ROUTE = re.compile(rb'\n\{"type":"r(?:eply","purpose":"step"|(oute",.*))')
+_STEP_OR_ROUTE = lazy_pattern(rb'\n\{"type":"r(?:eply","purpose":"step"|(oute",.*))')
 
 
 class SessionRow(Struct, frozen=True):

@@ -1,12 +1,12 @@
 """Reads a picture from the clipboard. A terminal pastes only text, so this asks the desktop."""
 
-import re
 import subprocess
 import sys
 from collections.abc import Mapping
 from pathlib import Path
 
 from warmline.errors import InputError
+from warmline.patterns import lazy_pattern
 from warmline.tools.base import ToolError
 from warmline.tools.images import as_image
 from warmline.untrusted import find_program
@@ -19,7 +19,7 @@ _LINUX_READERS = {
     "DISPLAY": ("xclip", "-selection", "clipboard", "-target", "image/png", "-out"),
 }
 _MAC_READER = ("osascript", "-e", "the clipboard as «class PNGf»")
-_MAC_DATA = re.compile(rb"data PNGf((?:[0-9A-F]{2})+)")
+_MAC_DATA = lazy_pattern(rb"data PNGf((?:[0-9A-F]{2})+)")
 
 
 def clipboard_picture(environ: Mapping[str, str], workspace: Path) -> Image:

@@ -11,10 +11,11 @@ from prompt_toolkit.document import Document
 
 from warmline.errors import WarmlineError
 from warmline.git import git_sync
+from warmline.patterns import lazy_pattern
 from warmline.text import one_line
 
 _MOST_SHOWN = 50
-_MENTION = re.compile(r"(?<!\S)@(\S*)\Z")
+_MENTION = lazy_pattern(r"(?<!\S)@(\S*)\Z")
 
 
 class InputCompleter(Completer):

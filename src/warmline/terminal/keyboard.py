@@ -11,16 +11,18 @@ from prompt_toolkit.input.vt100 import Vt100Input
 from prompt_toolkit.key_binding import KeyPress
 from prompt_toolkit.output.vt100 import Vt100_Output
 
+from warmline.patterns import lazy_pattern
+
 _KITTY_QUERY = "\x1b[?u"
-_KITTY_ANSWER = re.compile(r"\x1b\[\?\d*u")
+_KITTY_ANSWER = lazy_pattern(r"\x1b\[\?\d*u")
 # Flag 1 reports ambiguous keys. Flag 4 adds the Latin key, so that Ctrl-C works in any layout.
 _KITTY_ON, _KITTY_OFF = "\x1b[>5u", "\x1b[<u"
 _XTERM_ON, _XTERM_OFF = "\x1b[>4;1m", "\x1b[>4m"
 
-_KITTY_KEY = re.compile(r"\x1b\[(\d{1,7})(?::\d*(?::(\d{1,7}))?)?(?:;(\d{1,3})[\d:;]*)?u")
-_XTERM_KEY = re.compile(r"\x1b\[27;(\d{1,3});(\d{1,7})~")
-_CURSOR_KEY = re.compile(r"\x1b\[(\d+);(\d{1,3})([A-DFH~])")
-_UNFINISHED = re.compile(r"\x1b\[[\d:;?]{1,24}\Z")
+_KITTY_KEY = lazy_pattern(r"\x1b\[(\d{1,7})(?::\d*(?::(\d{1,7}))?)?(?:;(\d{1,3})[\d:;]*)?u")
+_XTERM_KEY = lazy_pattern(r"\x1b\[27;(\d{1,3});(\d{1,7})~")
+_CURSOR_KEY = lazy_pattern(r"\x1b\[(\d+);(\d{1,3})([A-DFH~])")
+_UNFINISHED = lazy_pattern(r"\x1b\[[\d:;?]{1,24}\Z")
 
 _SHIFT, _ALT, _CONTROL, _LOCKS = 1, 2, 4, 64 | 128
 # Kitty numbers its other keys in Unicode's private use area, from the keypad's 0 on.

@@ -1,8 +1,8 @@
 """Cuts streamed Markdown into finished blocks, so that each is rendered once and never again."""
 
-import re
+from warmline.patterns import lazy_pattern
 
-_FENCE = re.compile(r"\s*(`{3,}|~{3,})")
+_FENCE = lazy_pattern(r"\s*(`{3,}|~{3,})")
 
 
 class BlockStream:

@@ -1,16 +1,16 @@
 """Long pastes and pictures, which stand in the input line as short placeholders."""
 
 import os
-import re
 import shlex
 from urllib.parse import unquote
 
+from warmline.patterns import lazy_pattern
 from warmline.text import plural
 from warmline.wire.messages import Image
 
 _MOST_LINES = 8
 _MOST_CHARACTERS = 1000
-_PLACEHOLDER = re.compile(r"\[(?:Pasted text #\d+, [\d,]+ \w+|Picture #\d+)\]")
+_PLACEHOLDER = lazy_pattern(r"\[(?:Pasted text #\d+, [\d,]+ \w+|Picture #\d+)\]")
 
 
 class Pastes:

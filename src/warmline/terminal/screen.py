@@ -36,6 +36,7 @@ from prompt_toolkit.widgets import SearchToolbar
 from rich.console import Console, RenderableType
 from rich.theme import Theme
 
+from warmline.patterns import lazy_pattern
 from warmline.terminal.dialog import Dialog
 from warmline.terminal.keyboard import Keyboard, KeyboardOutput
 from warmline.terminal.pastes import Pastes, as_mentions, placeholder_ending
@@ -47,7 +48,7 @@ _STYLE = Style.from_dict({"accent": "ansicyan bold", "quiet": "dim", "alert": "a
 _THEME = Theme({"markdown.code": "cyan", "markdown.code_block": "none"})
 
 # Rich pads lines to the full width, and those would wrap when the window narrows.
-_PADDING = re.compile(r" +(?=(?:\x1b\[0m)?\n)")
+_PADDING = lazy_pattern(r" +(?=(?:\x1b\[0m)?\n)")
 # Short for the same reason: the piece that wrapped would be left behind in the scrollback.
 _RULE = "─" * 40
 _DIALOG_KEYS = {"up": "up", "down": "down", "c-m": "enter", "escape": "escape", "c-c": "escape"}

@@ -1,6 +1,5 @@
 """Turns the agent's events into scrollback, and into the lines that show what is under way."""
 
-import re
 import textwrap
 import time
 from collections import deque
@@ -10,6 +9,7 @@ from prompt_toolkit.formatted_text import StyleAndTextTuples
 from rich.text import Text
 
 from warmline.agent.notes.state import unwrapped
+from warmline.patterns import lazy_pattern
 from warmline.session import events
 from warmline.session.live import AnyEvent, Notice, Retrying, SubagentEvent, ToolOutput
 from warmline.session.transcript import typed_text
@@ -27,7 +27,7 @@ _RESERVED_ROWS = 12
 _OWN_OUTPUT_LINES = 200
 _MOST_EXPANDABLE = 30
 _RECAP_TURNS = 3
-_JOB_DETAIL = re.compile(r"(?<=\.) (?:New output|Its report):")
+_JOB_DETAIL = lazy_pattern(r"(?<=\.) (?:New output|Its report):")
 
 
 class View:

@@ -1,25 +1,25 @@
 """Chooses how much of a command an answer of "always" should cover."""
 
 import glob
-import re
 from collections.abc import Sequence
 
+from warmline.patterns import lazy_pattern
 from warmline.tools.shell_syntax import Command
 
 # What these do depends wholly on their arguments: they run, delete, move or send anything.
-_NO_PREFIX = re.compile(
+_NO_PREFIX = lazy_pattern(
     r"\.|awk|builtin|cat|cd|chmod|chown|command|cp|curl|dd|doas|env|eval|exec|export|find|grep|head"
     r"|kill|killall|ln|mv|nc|nice|nohup|pkill|rg|rm|rsync|scp|sed|sort|source|ssh|su|sudo|tail|tar"
     r"|tee|trap|watch|wget|xargs"
     r"|git (clean|config|push|reset|restore)|docker (exec|run)|gh api"
 )
-_INTERPRETER = re.compile(r"(python|pypy)[\d.]*|node|perl|php|ruby|(ba|da|z|fi)?sh")
+_INTERPRETER = lazy_pattern(r"(python|pypy)[\d.]*|node|perl|php|ruby|(ba|da|z|fi)?sh")
 # The command that follows these words is the real one.
-_RUNNER = re.compile(
+_RUNNER = lazy_pattern(
     r"npx|bunx|uvx|timeout \d+[smh]?|(uv|poetry|pipenv|pdm|hatch|pixi) run"
     r"|(bundle|npm|pnpm|yarn) exec|(python|pypy)[\d.]* -m"
 )
-_HAS_SUBCOMMANDS = re.compile(
+_HAS_SUBCOMMANDS = lazy_pattern(
     r"apt|apt-get|aws|az|brew|bun|bundle|cargo|composer|conda|deno|docker|dotnet|gcloud|gh|git|go"
     r"|gradlew?|hatch|helm|just|kubectl|make|mix|mvnw?|npm|pdm|pip3?|pipenv|pixi|pnpm|podman|poetry"
     r"|rake|ruff|swift|systemctl|terraform|uv|yarn"

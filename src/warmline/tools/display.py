@@ -4,11 +4,12 @@ import re
 
 import msgspec
 
+from warmline.patterns import lazy_pattern
 from warmline.tools.traits import TRAITS, traits_of
 from warmline.wire.messages import ToolCall
 
 # An error gives its cause in the first sentence, and then tells the model what to do about it.
-_ADVICE = re.compile(r"(?<=\.) [A-Z].*|\n.*", re.DOTALL)
+_ADVICE = lazy_pattern(r"(?<=\.) [A-Z].*|\n.*", re.DOTALL)
 # These go on with a person's or a hook's own words.
 _KEPT_WHOLE = ("The user refused", "Denied by a hook")
 _REWORDINGS = {

@@ -11,16 +11,17 @@ from typing import NamedTuple
 from warmline.config.places import repository_root
 from warmline.errors import WarmlineError
 from warmline.git import git, git_invocation, without_location
+from warmline.patterns import lazy_pattern
 from warmline.tools.base import ToolContext, ToolError
 from warmline.untrusted import find_program
 
 _MOST_OUTPUT_BYTES = 64_000_000
 _RIPGREP = ("--no-config", "--hidden", "--glob=!.git", "--null")
 _GIT_GREP = ("grep", "--no-index", "--null", "--no-color", "--no-full-name", "--no-textconv")
-_COUNT = re.compile(rb"([^\0]+)\0(\d+)\r?\n")
+_COUNT = lazy_pattern(rb"([^\0]+)\0(\d+)\r?\n")
 # Only a matching line has a column. Where ripgrep puts `:` or `-`, git puts a NUL.
-_LINE = re.compile(rb"(?:--\r?\n)?([^\0]+)\0(\d+)(?:[:\0](\d+)[:\0]|[-\0])([^\n]*)\n")
-_CLASS_OR_ESCAPE = re.compile(r"\[\^?\]?(?:\\.|[^\]\\])*\]|\\.")
+_LINE = lazy_pattern(rb"(?:--\r?\n)?([^\0]+)\0(\d+)(?:[:\0](\d+)[:\0]|[-\0])([^\n]*)\n")
+_CLASS_OR_ESCAPE = lazy_pattern(r"\[\^?\]?(?:\\.|[^\]\\])*\]|\\.")
 
 
 class Line(NamedTuple):

@@ -1,9 +1,9 @@
 """Explains an edit whose text did not match once, with the lines that the next try needs."""
 
-import re
 from pathlib import Path
 
 from warmline.diffs import lines_of
+from warmline.patterns import lazy_pattern
 from warmline.tools.base import ToolContext
 from warmline.tools.matching import MOST_LISTED
 from warmline.tools.pages import page_of, redacted_lines
@@ -16,7 +16,7 @@ _AROUND = 20
 _AROUND_EACH_MATCH = 2
 _COMPARED_CHARACTERS = 300
 _LEAST_SIMILARITY = 60
-_NUMBER = re.compile(r"\d+0\|")
+_NUMBER = lazy_pattern(r"\d+0\|")
 
 
 def no_match(path: Path, content: bytes, old: str, context: ToolContext) -> str:

@@ -17,6 +17,7 @@ from pathlib import Path
 from warmline.config.places import repository_root, verified_git_folders
 from warmline.errors import WarmlineError
 from warmline.git import configured_programs, git_sync
+from warmline.patterns import lazy_pattern
 from warmline.tools.base import Scrutiny, ToolContext
 from warmline.tools.looking_programs import PROGRAMS, Reads, what_it_reads
 from warmline.tools.paths import is_within_reach
@@ -31,7 +32,7 @@ _SECONDS = 3
 _BUILT_INS = ("echo", "false", "pwd", "true")
 # Each makes bash or a program do more than the command says.
 _SURPRISING_VARIABLES = ("BASHOPTS", "CDPATH", "GIT_DIR", "GIT_WORK_TREE", "GLOBIGNORE")
-_PATH_LIKE = re.compile(r"[\w./@+~-]{1,1000}")
+_PATH_LIKE = lazy_pattern(r"[\w./@+~-]{1,1000}")
 
 
 class _DoesMoreError(Exception):

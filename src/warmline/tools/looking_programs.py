@@ -11,6 +11,8 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
+from warmline.patterns import lazy_pattern
+
 
 class Reads(Struct, frozen=True):
     """What one command looks at."""
@@ -75,10 +77,10 @@ _SYNTAX = {
 }
 _TAKE_NO_FILES = ("basename", "dirname", "echo", "false", "pwd", "tr", "true", "uname", "which")
 PROGRAMS = frozenset({*_SYNTAX, *_TAKE_NO_FILES, "find", "git"})
-_RG_FILTER = re.compile(r"-[.dgtTu]|--(hidden|i?glob|max-depth|no-ignore|type|type-not)")
-_PRINT_LINES = re.compile(r"((\d+|\$)(,(\+?\d+|\$))?p;?)+")
-_FIND_FLAG = re.compile(r"[!()]|-(a|and|empty|false|not|o|or|print0?|prune|true)")
-_FIND_VALUED = re.compile(r"-(i?name|i?path|i?regex|(max|min)depth|[acm](min|time)|size|type)")
+_RG_FILTER = lazy_pattern(r"-[.dgtTu]|--(hidden|i?glob|max-depth|no-ignore|type|type-not)")
+_PRINT_LINES = lazy_pattern(r"((\d+|\$)(,(\+?\d+|\$))?p;?)+")
+_FIND_FLAG = lazy_pattern(r"[!()]|-(a|and|empty|false|not|o|or|print0?|prune|true)")
+_FIND_VALUED = lazy_pattern(r"-(i?name|i?path|i?regex|(max|min)depth|[acm](min|time)|size|type)")
 
 _GIT_DIFF = (
     r"-[bpsuwz]|-[UMC]\d*%?|-[SG].*|--(abbrev|cached|check|colou?r|color-words|diff-filter"
@@ -112,8 +114,8 @@ _GIT_OPTIONS = {
     "tag": rf"-l|-n\d*|{_GIT_LISTING}",
 }
 # Without one of these options, an operand of `branch`, `remote` or `tag` makes something.
-_GIT_LISTS = re.compile(r"-l|--(contains|list|merged|no-merged|points-at)")
-_GIT_PATCH = re.compile(r"-[pu]|-[USG].*|--(check|color-words|patch|unified|word-diff)")
+_GIT_LISTS = lazy_pattern(r"-l|--(contains|list|merged|no-merged|points-at)")
+_GIT_PATCH = lazy_pattern(r"-[pu]|-[USG].*|--(check|color-words|patch|unified|word-diff)")
 
 
 def what_it_reads(program: str, arguments: Sequence[str]) -> Reads | None:

@@ -7,6 +7,7 @@ from functools import cache
 
 from warmline.admission.repeats import FOR_FULL_TEXT, POINTER
 from warmline.admission.tidying import RELATIVE_PATHS
+from warmline.patterns import lazy_pattern
 from warmline.text import decode_text, one_line
 from warmline.tools.base import ToolError
 
@@ -16,8 +17,8 @@ _CUT_MARKS = (
     r"\[[\d,]+ more(?: lines of changes)?\. [^\]\n]{0,80}\]",
     r"\[Lines \d+-\d+ of \d+\.[^\]\n]{0,80}\]",
 )
-_NUMBERED = re.compile(r"[1-9]\d*0\|(.*)")
-_TABLE_ROW = re.compile(r"[^|\s]+\|")
+_NUMBERED = lazy_pattern(r"[1-9]\d*0\|(.*)")
+_TABLE_ROW = lazy_pattern(r"[^|\s]+\|")
 _IF_MEANT = "Nothing was changed. If the file should hold that very text, write it with shell."
 
 

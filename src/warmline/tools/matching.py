@@ -1,13 +1,13 @@
 """Finds and replaces text in a file's bytes, and leaves all other bytes as they are."""
 
 import codecs
-import re
 
 from warmline.diffs import differences
+from warmline.patterns import lazy_pattern
 from warmline.tools.base import ToolError
 
 MOST_LISTED = 10
-_LINE_END = re.compile(rb"\r?\n")
+_LINE_END = lazy_pattern(rb"\r?\n")
 
 
 def with_lf(content: bytes) -> bytes:

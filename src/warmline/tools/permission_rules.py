@@ -12,6 +12,7 @@ from msgspec import Struct
 
 from warmline.config.settings import PermissionRules
 from warmline.errors import InputError
+from warmline.patterns import lazy_pattern
 from warmline.tools.shell_syntax import Command, UnclearCommandError, parse_line
 from warmline.tools.traits import TRAITS, traits_of
 from warmline.untrusted import follows_planted_link
@@ -19,14 +20,14 @@ from warmline.untrusted import follows_planted_link
 OUTSIDE = "outside"
 """In place of a tool's name: a command that leaves the sandbox."""
 
-_RULE = re.compile(r"([\w*?.-]+)(?:\((.+)\))?", re.DOTALL)
-_SEPARATORS = re.compile(r"[;&|\n()`{}]")
+_RULE = lazy_pattern(r"([\w*?.-]+)(?:\((.+)\))?", re.DOTALL)
+_SEPARATORS = lazy_pattern(r"[;&|\n()`{}]")
 # What may stand before the program that matters.
-_WRAPPERS = re.compile(
+_WRAPPERS = lazy_pattern(
     r"(?:(?:\w+=\S*|!|if|then|elif|else|while|until|do|timeout \S+|(?:ba|da|z)?sh -\w*c"
     r"|(?:sudo|env|command|builtin|exec|eval|time|nice|nohup|xargs)(?: -\S+)*) )*(?:\S*/)?"
 )
-_GIT_OPTIONS = re.compile(r"^git(?: -[Cc] \S+| -\S+)+")
+_GIT_OPTIONS = lazy_pattern(r"^git(?: -[Cc] \S+| -\S+)+")
 
 
 class Rule(Struct, frozen=True):

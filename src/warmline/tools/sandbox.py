@@ -1,7 +1,6 @@
 """The bubblewrap sandbox: all is readable, and only what ordinary work needs is writable."""
 
 import os
-import re
 import shlex
 import shutil
 import subprocess
@@ -14,6 +13,7 @@ from pathlib import Path
 
 from warmline.config.places import git_folders, repository_root
 from warmline.config.settings import SandboxSettings
+from warmline.patterns import lazy_pattern
 from warmline.storage import make_private_folder, write_private
 from warmline.tools.base import ToolContext
 from warmline.tools.process import Confinement
@@ -35,11 +35,11 @@ _PACKAGE_CACHES = (
 )
 # A process namespace of its own also hides the agent's environment, and its keys, in /proc.
 _BASE = ("--dev", "/dev", "--proc", "/proc", "--unshare-pid", "--new-session")
-_REFUSED_WRITE = re.compile(
+_REFUSED_WRITE = lazy_pattern(
     r"(?i)read-only file system|\bEROFS\b|device or resource busy|was changed: in the sandbox"
     r"|could not (lock|write) config file|failed to sign the data|no new privileges"
 )
-_NO_NETWORK = re.compile(
+_NO_NETWORK = lazy_pattern(
     r"(?i)network is unreachable|could not resolve|name resolution|name or service not known"
     r"|connection refused|(failed|unable|couldn't) (to )?connect|EAI_AGAIN|ENOTFOUND|ECONNREFUSED"
 )

@@ -10,6 +10,7 @@ from typing import Annotated, TypeAlias
 
 from msgspec import Meta, Struct
 
+from warmline.patterns import lazy_pattern
 from warmline.text import plural, some_of
 from warmline.tools.arguments import parse_arguments
 from warmline.tools.base import Action, ToolContext, ToolError, ToolOutcome, tool_spec
@@ -30,7 +31,7 @@ _SAMPLE_BYTES = 64_000
 # Ignored folders such as node_modules are large, and looking there is only a courtesy.
 _IGNORED_SECONDS = 2
 # Each `*` in a name multiplies the time that a failing match takes.
-_TOO_MANY_STARS = re.compile(r"(?:\*+[^*/,]+){6}\*")
+_TOO_MANY_STARS = lazy_pattern(r"(?:\*+[^*/,]+){6}\*")
 
 
 class _GlobArguments(Struct, forbid_unknown_fields=True):

@@ -13,9 +13,10 @@ from collections.abc import Iterator
 from msgspec import Struct
 from msgspec.structs import replace
 
+from warmline.patterns import lazy_pattern
 from warmline.text import one_line
 
-_PIECE = re.compile(
+_PIECE = lazy_pattern(
     r"""(?P<single>'[^']*')
       | (?P<double>"(?:[^"\\$`]|\\[^\n]|\$(?=["|)?\\\ ]))*")
       | (?P<escaped>\\[^\n])
@@ -23,7 +24,7 @@ _PIECE = re.compile(
     re.VERBOSE,
 )
 _ENDS = r"(?=[ \t\n;&|)]|\Z)"
-_TOKEN = re.compile(
+_TOKEN = lazy_pattern(
     rf"""(?P<blank>[\ \t]+(?:\\\n)?|\#[^\n]*)
        | (?P<redirection>(?:[12]?>&[12]|[12&]?>>?\ ?/dev/null){_ENDS})
        | (?P<separator>&&|\|\||\|&|[;&|\n])
@@ -31,15 +32,15 @@ _TOKEN = re.compile(
        | (?P<close>\))""",
     re.VERBOSE,
 )
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f]")
-_ASSIGNMENT = re.compile(r"[A-Za-z_][A-Za-z0-9_]*\+?=")
+_CONTROL = lazy_pattern(r"[\x00-\x08\x0b-\x1f\x7f]")
+_ASSIGNMENT = lazy_pattern(r"[A-Za-z_][A-Za-z0-9_]*\+?=")
 # In a word whose quoted parts are blanked: brackets, braces with a list, a home folder or `$?`.
-_EXPANSION = re.compile(r"[\[$]|^[^{]*\{.*(?:,|\.\.)|(?:^|[=:])~")
-_KEYWORD = re.compile(
+_EXPANSION = lazy_pattern(r"[\[$]|^[^{]*\{.*(?:,|\.\.)|(?:^|[=:])~")
+_KEYWORD = lazy_pattern(
     r"[!{}]|]]|case|coproc|do|done|elif|else|esac|fi|for|function|if|in|select|then|time|until|while"
 )
 # These take a variable's name, and bash runs a substitution in `a[$(...)]` even when it is quoted.
-_TAKES_NAMES = re.compile(
+_TAKES_NAMES = lazy_pattern(
     r"declare|export|getopts|let|local|mapfile|read|readarray|readonly|test|typeset|unset|wait"
 )
 

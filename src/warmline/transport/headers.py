@@ -1,12 +1,12 @@
 """The extra headers that a user adds to a provider's requests."""
 
-import re
 from collections.abc import Iterable
 
 from warmline.errors import InputError
+from warmline.patterns import lazy_pattern
 
 # RFC 9110 5.1.
-_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
+_NAME = lazy_pattern(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 _FRAMING = ("content-length", "transfer-encoding")
 
 

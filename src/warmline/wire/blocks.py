@@ -3,12 +3,12 @@
 Session logs and captures hold the digests made here, so what goes into one must never change.
 """
 
-import re
 from collections.abc import Iterator
 from typing import Any
 
 import msgspec
 
+from warmline.patterns import lazy_pattern
 from warmline.wire.messages import Json
 from warmline.wire.prompt import IMAGE_SIZE, Block, BlockType, Section, digest
 
@@ -47,7 +47,7 @@ _BLOCK_TYPES: dict[str, BlockType] = {
 # The model is shown the JSON under these keys as it was written. The rest is an envelope, which
 # the server parses into fields.
 _VERBATIM = frozenset({"args", "arguments", "definition", "input", "json", "response", "tools"})
-_BASE64 = re.compile(rb'(?:"data":"|"bytes":"|;base64,)([A-Za-z0-9+/=]+)"')
+_BASE64 = lazy_pattern(rb'(?:"data":"|"bytes":"|;base64,)([A-Za-z0-9+/=]+)"')
 
 
 def tool(definition: Json, path: str, section: Section) -> Iterator[Block]:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from msgspec import Struct
 
 from warmline.agent.notes.mentions import without_attachment
+from warmline.patterns import lazy_pattern
 from warmline.session.events import (
     LoggedEvent,
     Note,
@@ -24,7 +25,7 @@ _MOST_USER_TEXT = 16_000
 _MOST_SUMMARY = 12_000
 _MOST_CALLS = 30
 _MOST_FILES = 60
-_QUOTE = re.compile(r"^[ \t]*(?:[-*] )?> ?(.*\S)[ \t]*$", re.MULTILINE)
+_QUOTE = lazy_pattern(r"^[ \t]*(?:[-*] )?> ?(.*\S)[ \t]*$", re.MULTILINE)
 _OPENING = (
     "This checkpoint stands in for the earlier conversation. "
     "Read files again before relying on them."

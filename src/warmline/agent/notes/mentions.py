@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from warmline.admission.bounding import LONGEST_LINE, MOST_CHARACTERS
 from warmline.diffs import lines_of
+from warmline.patterns import lazy_pattern
 from warmline.text import plural
 from warmline.tools.base import ToolError
 from warmline.tools.images import as_image
@@ -21,7 +22,7 @@ _MOST_ENTRIES = 300
 _PICTURE = r"(?:/|~/|file:///){}+?\.(?:png|jpe?g|gif|webp)"
 # A terminal types a dragged file's path in quotes, or with its spaces escaped.
 _BARE = r"(?:\\.|[^\s\\])"
-_MENTION = re.compile(
+_MENTION = lazy_pattern(
     rf"""(?<![^\s(])(?:
         @"(?P<quoted>[^"\n]+)"(?P<lines>[:\#]L?\d+(?:-L?\d+)?)?
       | @(?P<bare>(?:\\.|\S)*[^\s.,;:!?)]|\.(?!\S))
@@ -30,9 +31,9 @@ _MENTION = re.compile(
     )""",
     re.VERBOSE | re.IGNORECASE,
 )
-_RANGE = re.compile(r"(.+)[:#]L?(\d{1,9})(?:-L?(\d{1,9}))?")
-_LOOKS_LIKE_PATH = re.compile(r"/|\.[A-Za-z]\w{0,4}$")
-_ATTACHMENT = re.compile(r'<file path="([^\n]*)">\n.*\n</file>', re.DOTALL)
+_RANGE = lazy_pattern(r"(.+)[:#]L?(\d{1,9})(?:-L?(\d{1,9}))?")
+_LOOKS_LIKE_PATH = lazy_pattern(r"/|\.[A-Za-z]\w{0,4}$")
+_ATTACHMENT = lazy_pattern(r'<file path="([^\n]*)">\n.*\n</file>', re.DOTALL)
 
 
 class Mention(Struct, frozen=True):

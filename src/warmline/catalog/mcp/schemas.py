@@ -1,16 +1,16 @@
 """Checks on the JSON Schemas that MCP servers give. `jsonschema` is imported on first use."""
 
-import re
 from itertools import islice
 
+from warmline.patterns import lazy_pattern
 from warmline.text import one_line
 from warmline.wire.messages import Json
 from warmline.wire.request import ToolSpec
 
 _MOST_PROBLEMS = 5
 # Anthropic's patterns, which are the stricter.
-_TOOL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
-_PROPERTY_NAME = re.compile(r"[A-Za-z0-9_.-]{1,64}")
+_TOOL_NAME = lazy_pattern(r"[A-Za-z0-9_-]{1,64}")
+_PROPERTY_NAME = lazy_pattern(r"[A-Za-z0-9_.-]{1,64}")
 _REFUSED_AT_THE_TOP = {"allOf", "anyOf", "oneOf", "not", "enum", "$ref"}
 
 

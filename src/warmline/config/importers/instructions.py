@@ -13,6 +13,7 @@ from warmline.config.other_agents import (
     LOCAL_INSTRUCTIONS,
     SHARED_INSTRUCTIONS,
 )
+from warmline.patterns import lazy_pattern
 from warmline.text import decode_text
 from warmline.untrusted import RefusedFileError, read_untrusted
 
@@ -23,10 +24,12 @@ _MOST_DEPTH = 5
 _MOST_FILES = 100
 # Each word after `@` costs a look at the disk, before every step.
 _MOST_NAMES = 500
-_CODE = re.compile(r"^[ \t]*(```|~~~).*?(?:^[ \t]*\1|\Z)|`[^`\n]*`|<!--.*?(?:-->|\Z)", re.M | re.S)
-_IMPORT = re.compile(r"(?<![^\s(*])@((?:\\ |[^\s@])+)")
+_CODE = lazy_pattern(
+    r"^[ \t]*(```|~~~).*?(?:^[ \t]*\1|\Z)|`[^`\n]*`|<!--.*?(?:-->|\Z)", re.M | re.S
+)
+_IMPORT = lazy_pattern(r"(?<![^\s(*])@((?:\\ |[^\s@])+)")
 # What is surely meant as a file, unlike `@alice` or `@types/node`.
-_PATH = re.compile(r"(?:~|\.\.?)/.*|.*\.md")
+_PATH = lazy_pattern(r"(?:~|\.\.?)/.*|.*\.md")
 
 
 class InstructionFile(Struct, frozen=True):

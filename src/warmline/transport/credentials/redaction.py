@@ -8,6 +8,7 @@ from functools import cache
 from warmline.cache.rules import providers
 from warmline.config.settings import Settings
 from warmline.errors import InputError
+from warmline.patterns import lazy_pattern
 from warmline.transport.credentials.store import SecretStore
 from warmline.transport.headers import header_lines
 
@@ -24,7 +25,7 @@ _OTHER_KEYS = (
 )
 # Anything shorter is a placeholder, and may well be an ordinary word.
 _SHORTEST_SECRET = 12
-_SECRET_HEADER = re.compile("auth|cookie|credential|key|pass|secret|sign|token", re.IGNORECASE)
+_SECRET_HEADER = lazy_pattern("auth|cookie|credential|key|pass|secret|sign|token", re.IGNORECASE)
 
 
 @cache
