@@ -58,9 +58,10 @@ def selects_calls(command: Callable[..., None]) -> Callable[..., None]:
 
 
 class Progress:
-    """Shows the share that has been read: as a bar on a terminal, else now and then as a line."""
+    """Shows the share that is done: as a bar on a terminal, else now and then as a line."""
 
-    def __init__(self) -> None:
+    def __init__(self, doing: str = "Reading") -> None:
+        self._doing = doing
         self._is_terminal = sys.stderr.isatty()
         self._due = time.monotonic() + (0 if self._is_terminal else _QUIET_SECONDS)
 
@@ -72,9 +73,9 @@ class Progress:
             self._due = now + (0.1 if self._is_terminal else 2 * _QUIET_SECONDS)
             if self._is_terminal:
                 bar = f"{'█' * math.ceil(_BAR * share):░<{_BAR}}"
-                click.echo(f"\r\x1b[KReading {bar} {share:.0%}", nl=False, err=True)
+                click.echo(f"\r\x1b[K{self._doing} {bar} {share:.0%}", nl=False, err=True)
             else:
-                click.echo(f"Reading: {share:.0%}", err=True)
+                click.echo(f"{self._doing}: {share:.0%}", err=True)
 
 
 def nothing_matches() -> InputError:
