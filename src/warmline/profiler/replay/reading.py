@@ -1,7 +1,7 @@
-"""Reads timing streams from a trace file, or from the transcripts of any agent."""
+"""Reads what there is to replay: a timing trace, or the transcripts of any agent."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from itertools import zip_longest
 from pathlib import Path
 from typing import Annotated
@@ -11,11 +11,16 @@ from msgspec import Meta, Struct
 
 from warmline.cache.waits import WaitKind
 from warmline.errors import InputError
+from warmline.profiler.replay.content import neutral
+from warmline.profiler.replay.content.sessions import AGENTS, SessionFile
 from warmline.profiler.replay.streams import Step, Stream
 from warmline.profiler.transcripts.calls import BilledCall, Thread
+from warmline.profiler.transcripts.discovery import find_files
 from warmline.profiler.transcripts.formats import Transcript
 from warmline.profiler.transcripts.loading import load_transcripts
+from warmline.profiler.transcripts.problems import Problems
 from warmline.profiler.transcripts.readers import warmline_log
+from warmline.profiler.transcripts.source import AGENT_STORE
 from warmline.text import without_bom
 
 _Tokens = Annotated[int, Meta(ge=0, le=10**9)]
@@ -33,13 +38,75 @@ class _Row(Struct):
     stop: str | None = None
 
 
+class Corpus(Struct, frozen=True):
+    streams: list[Stream]
+    sessions: list[SessionFile] = []
+    """Those whose text can be replayed too."""
+    other_calls: list[BilledCall] = []
+
+
+def read_corpus(
+    paths: Sequence[Path],
+    warn: Callable[[str], None],
+    progress: Callable[[float], None] = lambda _: None,
+) -> Corpus:
+    """No paths means the folders where agents keep their sessions."""
+    candidates = (each for path in paths for each in (path, path / "requests.jsonl"))
+    if trace := next(filter(_is_trace, candidates), None):
+        if len(paths) > 1:
+            raise InputError(f"{trace} is a timing trace, which is replayed alone. Name only that.")
+        return Corpus(_read_trace(trace))
+    transcripts = _transcripts(paths, warn, progress)
+    corpus = Corpus(streams_of(transcripts))
+    if not corpus.streams:
+        raise InputError("Found model calls, but no steps of a conversation to replay.")
+    for transcript in transcripts:
+        main = []
+        for call in transcript.calls:
+            if _has_text(call.thread, transcript):
+                main.append(call)
+            elif not call.inherited:
+                corpus.other_calls.append(call)
+        if not all(call.inherited for call in main):
+            corpus.sessions.append(SessionFile(transcript.path, main))
+    return corpus
+
+
 def read_streams(path: Path, warn: Callable[[str], None]) -> list[Stream]:
-    for candidate in (path, path / "requests.jsonl"):
-        if _is_trace(candidate):
-            return _read_trace(candidate)
-    if streams := streams_of(load_transcripts([path], warn)):
-        return streams
-    raise InputError(f"{path} holds model calls, but no steps of a conversation to replay.")
+    return read_corpus([path], warn).streams
+
+
+def _transcripts(
+    paths: Sequence[Path], warn: Callable[[str], None], progress: Callable[[float], None]
+) -> list[Transcript]:
+    problems = Problems()
+    found = find_files(paths, problems) if paths else []
+    in_neutral = {p for p in (*found, *problems.passed_over) if p.name.endswith(neutral.SUFFIX)}
+    if not in_neutral:
+        return load_transcripts(paths, warn, progress=progress)
+    transcripts, errors = [], []
+    for number, path in enumerate(sorted(in_neutral), start=1):
+        try:
+            transcripts.append(Transcript(path, neutral.read_calls(path)))
+        except InputError as error:
+            errors.append(str(error))
+        progress(number / len(in_neutral))
+    if others := [path for path in found if path not in in_neutral]:
+        try:
+            transcripts += load_transcripts(others, warn, progress=progress)
+        except InputError as error:
+            errors.append(str(error))
+    if not any(transcript.calls for transcript in transcripts):
+        raise InputError("\n".join(errors) or "Found no model calls in those sessions.")
+    for message in (*problems.unreadable, *errors):
+        warn(message)
+    return transcripts
+
+
+def _has_text(thread: Thread, transcript: Transcript) -> bool:
+    """A capture or an export may name the same agents, and holds none of their text."""
+    is_store = transcript.origin == AGENT_STORE and thread.agent in AGENTS
+    return is_store and not _is_subagent(thread, transcript.path)
 
 
 def streams_of(transcripts: Iterable[Transcript]) -> list[Stream]:

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from msgspec import Struct
-from rich import box
+from msgspec import UNSET, Struct, UnsetType
 from rich.console import RenderableType
 from rich.table import Table
 
@@ -13,9 +12,14 @@ from warmline.cache.prices import Rates
 from warmline.cache.rules import Rules
 from warmline.profiler.replay.billing import CAUSES, HEAD_TOKENS, RESTART_TOKENS
 from warmline.profiler.replay.compare import SPLITS, ReplayOutcome, reference_model, replay
+from warmline.profiler.replay.content.compare import ContentOutcome
+from warmline.profiler.replay.content.report import render_savings, savings_assumptions
+from warmline.profiler.replay.content.savings import Coverage, Savings
 from warmline.profiler.replay.streams import Stream
+from warmline.profiler.replay.tables import bullets, figure_table, token_cost
 from warmline.text import plural
 
+_USUAL_READ_MULTIPLIER = 0.1
 _BY_CAUSE = ("5m", "1h", "lossless", "checkpoint")
 _DESCRIPTIONS = {
     "foresight": "knows the future",
@@ -38,9 +42,16 @@ class Report(Group, frozen=True):
     assumptions: list[str]
     basis: str = "simulated"
     unit: str = "input_tokens"
+    content: dict[str, ContentOutcome] | UnsetType = UNSET
+    content_coverage: Coverage | UnsetType = UNSET
+    content_assumptions: list[str] | UnsetType = UNSET
 
 
-def simulate(streams: Sequence[Stream], read_multiplier: float) -> Report:
+def simulate(
+    streams: Sequence[Stream], read_multiplier: float | None, savings: Savings | None = None
+) -> Report:
+    if read_multiplier is None:
+        read_multiplier = _USUAL_READ_MULTIPLIER
     rules, rates = reference_model(read_multiplier)
     main = [stream for stream in streams if not stream.subagent]
     subagents = [stream for stream in streams if stream.subagent]
@@ -56,6 +67,9 @@ def simulate(streams: Sequence[Stream], read_multiplier: float) -> Report:
         subagents=rest[0] if rest else None,
         read_multiplier=read_multiplier,
         assumptions=_assumptions(rules, rates),
+        content=savings.outcomes if savings else UNSET,
+        content_coverage=savings.coverage if savings else UNSET,
+        content_assumptions=savings_assumptions(savings.coverage) if savings else UNSET,
     )
 
 
@@ -81,21 +95,22 @@ def render(report: Report) -> Iterator[RenderableType]:
     yield _cause_table(report)
     if report.subagents:
         yield _policy_table(report.subagents, "subagent")
-    notes = Table.grid(padding=(0, 1))
-    for assumption in report.assumptions:
-        notes.add_row("-", assumption)
     yield "Assumptions"
-    yield notes
+    yield bullets(report.assumptions)
+    # Last, so that the dollars are what stays on the screen.
+    if report.content and report.content_coverage:
+        yield ""
+        yield from render_savings(report.content, report.content_coverage)
 
 
 def _policy_table(group: Group, noun: str) -> Table:
     title = f"Simulated: {plural(group.streams, noun)}, {plural(group.requests, 'request')}"
-    table = _table(title, "Policy", ["Cost", "Change", "Dearer", "Pings", "Handoffs"])
+    table = figure_table(title, "Policy", ["Cost", "Change", "Dearer", "Pings", "Handoffs"])
     table.add_column()
     for name, outcome in group.policies.items():
         table.add_row(
             name,
-            f"{outcome.cost / 1e6:,.1f}M" if outcome.cost >= 1e7 else f"{outcome.cost:,.0f}",
+            token_cost(outcome.cost),
             f"{outcome.change:+.1%}",
             f"{outcome.made_dearer:.0%}",
             f"{outcome.pings:,}",
@@ -106,18 +121,9 @@ def _policy_table(group: Group, noun: str) -> Table:
 
 
 def _cause_table(group: Group) -> Table:
-    table = _table("Cost by cause, as a share of the total under 5m", "Cause", _BY_CAUSE)
+    table = figure_table("Cost by cause, as a share of the total under 5m", "Cause", _BY_CAUSE)
     whole = group.policies["5m"].cost or 1
     for cause in CAUSES:
         shares = (group.policies[name].causes[cause] / whole for name in _BY_CAUSE)
         table.add_row(cause, *(f"{share:.1%}" for share in shares))
-    return table
-
-
-def _table(title: str, first: str, figures: Sequence[str]) -> Table:
-    table = Table(
-        first, title=title, title_justify="left", box=box.SIMPLE_HEAD, padding=(0, 1, 0, 0)
-    )
-    for heading in figures:
-        table.add_column(heading, justify="right", no_wrap=True)
     return table

@@ -1,9 +1,10 @@
 """Bills one recording under one policy, in tokens of uncached input."""
 
 import math
+import operator
 
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from warmline.cache.folding import FoldSetting, folds_when_expired, folds_while_warm
 from warmline.cache.policy import Situation
@@ -32,15 +33,23 @@ class Bill(Struct):
     folds: int = 0
     pings: int = 0
 
+    def __add__(self, other: "Bill") -> "Bill":
+        return Bill(*map(operator.add, astuple(self), astuple(other)))
+
 
 def bill(recording: Recording, script: list[ScriptStep], policy: Policy) -> tuple[Bill, list[Wait]]:
     """With the waits as the keeper would have learned them."""
     meter = _Meter(recording, policy)
     for step, following in zip(script, [*script[1:], None], strict=True):
+        before = replace(meter.bill)
         meter.take(step)
         seconds = following.recorded.at - step.recorded.at if following else math.inf
         # A recording that ends on a call was interrupted, so there too a person was awaited.
         meter.wait("tool" if step.calls and following else "user", max(seconds, 0))
+        if not step.recorded.is_charged:
+            # It has still shaped the history and the cache.
+            meter.bill = before
+            meter.waits.pop()
     return meter.bill, meter.waits
 
 

@@ -2,33 +2,44 @@
 
 import lzma
 import re
+import time
 from collections import Counter
 from pathlib import Path
+from typing import Annotated
 
 import msgspec
-from msgspec import Struct
+from msgspec import Meta, Struct
 
+from warmline.cache.model_names import resolve_model
+from warmline.cache.waits import WaitKind
 from warmline.errors import InputError
 from warmline.profiler.replay.content.recording import Input, RecordedCall, RecordedStep, Recording
+from warmline.profiler.transcripts.calls import BilledCall, Cause, Thread, awaited_tool
+from warmline.profiler.transcripts.source import MOST_BYTES
 from warmline.text import without_bom
 from warmline.wire.messages import Json
+from warmline.wire.usage import Usage
 
+AGENT = "neutral"
 SUFFIX = ".jsonl.xz"
 # The format does not name the workspace. It is taken to lie at most three folders below a home.
 _PROJECT_FOLDER = re.compile(r"/(?:Users|home)/[^/]+(?:/[^/.][^/]*(?=/)){1,3}")
+_DAY = 86_400
+
+_Size = Annotated[int, Meta(ge=0, le=10**8)]
 
 
 class _Event(Struct):
     type: str
-    t: float = 0
+    t: Annotated[float, Meta(ge=-1e10, le=1e10)] = 0
     id: int | str = ""
     text: str = ""
-    chars: int = 0
-    images: int = 0
+    chars: _Size = 0
+    images: Annotated[int, Meta(ge=0, le=10_000)] = 0
     model: str | None = None
     reasoning: str = ""
     reasoning_hidden: bool = False
-    usage: dict[str, int] = {}
+    usage: dict[str, _Size] = {}
     tool: str = ""
     args: Json = {}
     error: bool = False
@@ -40,10 +51,52 @@ _decode = msgspec.json.Decoder(_Event, strict=False).decode_lines
 
 def read_recording(path: Path) -> Recording:
     try:
-        steps = _steps(_decode(without_bom(lzma.decompress(path.read_bytes()))))
-    except (lzma.LZMAError, msgspec.DecodeError, LookupError) as error:
-        raise InputError(f"{path} is not a session in the neutral format ({error!r}).") from error
+        steps = _steps(_events(path))
+    except LookupError as error:
+        raise _not_a_session(path, "a tool's call or result belongs to no reply") from error
     return Recording(path.name.removesuffix(SUFFIX), _workspace(steps), steps)
+
+
+def read_calls(path: Path) -> list[BilledCall]:
+    """The format has no dates, so each session starts today, and has today's prices."""
+    thread = Thread(AGENT, "", path.name.removesuffix(SUFFIX))
+    today = time.time() // _DAY * _DAY
+    calls = []
+    awaited: WaitKind | None = None
+    change = None
+    for event in _events(path):
+        match event.type:
+            case "user":
+                awaited = "user"
+            case "tool_call":
+                awaited = awaited_tool(event.tool)
+            case "compaction":
+                change = Cause("compaction", "compacted")
+            case "assistant":
+                parts = ("input", "cache_write", "cache_read", "output")
+                uncached, written, read, output = (event.usage.get(part, 0) for part in parts)
+                usage, model = Usage(uncached, written, read, output), resolve_model(event.model)
+                calls.append(BilledCall("", today + event.t, thread, model, usage))
+                calls[-1].awaited, calls[-1].change = awaited, change
+                awaited = change = None
+    return calls
+
+
+def _events(path: Path) -> list[_Event]:
+    try:
+        with lzma.open(path) as file:
+            content = file.read(MOST_BYTES + 1)
+        if len(content) > MOST_BYTES:
+            raise InputError(f"{path} holds more than {MOST_BYTES >> 20} MB.")
+        return _decode(without_bom(content))
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}") from error
+    except (lzma.LZMAError, EOFError, ValueError, RecursionError) as error:
+        raise _not_a_session(path, str(error)) from error
+
+
+def _not_a_session(path: Path, reason: str) -> InputError:
+    return InputError(f"{path} is not a session in the neutral format: {reason}.")
 
 
 def _steps(events: list[_Event]) -> list[RecordedStep]:

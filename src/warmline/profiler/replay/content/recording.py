@@ -48,6 +48,8 @@ class RecordedStep(Struct, kw_only=True):
     calls: list[RecordedCall] = field(default_factory=list)
     billed_prompt: int = 0
     billed_output: int = 0
+    is_charged: bool = True
+    """False for a step that is only history here, as when a fork has copied it."""
 
 
 class TokenRates(Struct, frozen=True):
@@ -65,7 +67,8 @@ class Recording(Struct, dict=True):
 
     @cached_property
     def model(self) -> str:
-        return Counter(step.model for step in self.steps).most_common(1)[0][0]
+        models = Counter(step.model for step in self.steps if step.model)
+        return max(models, key=models.__getitem__, default="")
 
     @cached_property
     def rates(self) -> TokenRates:

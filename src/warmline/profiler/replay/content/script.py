@@ -36,14 +36,15 @@ class ScriptStep(Struct, frozen=True):
     uses: frozenset[str]
 
 
-def script_of(recording: Recording) -> list[ScriptStep]:
-    uses = [frozenset(clues_used(step)) for step in recording.steps]
+def script_of(recording: Recording, *, with_clues: bool = True) -> list[ScriptStep]:
+    """Clues are slow to find, and only a policy that folds needs them."""
+    uses = [frozenset(clues_used(step) if with_clues else ()) for step in recording.steps]
     ever_used = frozenset().union(*uses)
     rates = recording.rates
     first_bill = next((step.billed_prompt for step in recording.steps if step.billed_prompt), 0)
 
     def piece(text: str) -> Piece:
-        return Piece(text, ever_used.intersection(clues_in(text)))
+        return Piece(text, ever_used and ever_used.intersection(clues_in(text)))
 
     script = []
     for step, used in zip(recording.steps, uses, strict=True):
