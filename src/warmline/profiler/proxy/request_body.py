@@ -4,7 +4,7 @@ An item is one tool, system part or message.
 """
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable
 from weakref import WeakValueDictionary
 
 import msgspec
@@ -23,24 +23,25 @@ MOST_CONVERSATIONS = 10_000
 MOST_HELD_BYTES = 500_000_000
 # What Python needs to hold a block and its item, beyond their text.
 _BYTES_PER_BLOCK = 900
+_SHORT_BYTES = 2_000
+# Lists of tools, system parts or messages. Each keeps its whole body in memory.
+_MOST_RECENT = 12
 
 
 class Item(Struct, eq=False, weakref=True):
     field: str
     """The list of the body that holds it, such as `messages`."""
     blocks: list[Block]
-    compressed: bytes
-    """Its JSON as the client wrote it. Kept only for repairs, which may send it again."""
+    stored: bytes
+    """Its JSON as the client wrote it, compressed if long. Kept only for repairs to send again."""
+    memory: int
     anchor: int | None = None
     """Filled in by the repairs, on first use."""
 
     @property
     def source(self) -> bytes:
-        return zstandard.decompress(self.compressed)
-
-    @property
-    def memory(self) -> int:
-        return len(self.compressed) + sum(len(b.content) + _BYTES_PER_BLOCK for b in self.blocks)
+        is_compressed = self.stored.startswith(zstandard.FRAME_HEADER)
+        return zstandard.decompress(self.stored) if is_compressed else self.stored
 
 
 class RequestBody(Struct, frozen=True):
@@ -56,39 +57,59 @@ class ItemCache:
     def __init__(self, *, keeps_sources: bool) -> None:
         self._keeps_sources = keeps_sources
         self._items: WeakValueDictionary[int, Item] = WeakValueDictionary()
+        self._recent: dict[Item, list[tuple[Raw, Item]]] = {}
 
     def read(self, dialect: str, body: bytes, model: str = "") -> RequestBody:
         """Raises `UnreadableError`."""
         reader = _CachingReader(dialect, self)
         return RequestBody(read_prompt(reader, body, model), reader.fields, reader.items)
 
+    def items(self, dialect: str, field: str, sources: list[Raw]) -> list[Item]:
+        """Bytes are compared with a recent list that began alike, which is faster than hashing."""
+        if not sources:
+            return []
+        first = self.item(dialect, field, 0, bytes(sources[0]))
+        recent = self._recent.pop(first, ())
+        items = [
+            known if raw == known_raw else self.item(dialect, field, index, bytes(raw))
+            for index, (raw, (known_raw, known)) in enumerate(zip(sources, recent, strict=False))
+        ]
+        for index in range(len(items), len(sources)):
+            items.append(self.item(dialect, field, index, bytes(sources[index])))
+        self._recent[first] = list(zip(sources, items, strict=True))
+        for oldest in list(self._recent)[:-_MOST_RECENT]:
+            self._recent.pop(oldest, None)
+        return items
+
     def item(self, dialect: str, field: str, index: int, source: bytes) -> Item:
         # 64 bits of a hash whose key is secret and new in each process.
         key = hash((dialect, field, index, source))
         if (item := self._items.get(key)) is None:
-            compressed = zstandard.compress(source, 1) if self._keeps_sources else b""
-            # A copy, since the compressor's result keeps the room that the worst case needs.
-            exact = bytes(memoryview(compressed))
-            item = self._items[key] = Item(field, _blocks(dialect, field, index, source), exact)
+            blocks = _blocks(dialect, field, index, source)
+            stored = _compressed(source) if self._keeps_sources else b""
+            memory = len(stored) + sum(len(block.content) + _BYTES_PER_BLOCK for block in blocks)
+            item = self._items[key] = Item(field, blocks, stored, memory)
         return item
 
 
 class MemoryCount:
-    """The bytes that a set of requests holds, with each shared item counted once."""
+    """The bytes that some requests hold, with each shared item counted once."""
 
     def __init__(self) -> None:
         self.size = 0
         self._holders: Counter[Item] = Counter()
 
-    def add(self, items: Sequence[Item]) -> None:
+    def add(self, items: Collection[Item]) -> None:
         self.size += sum(item.memory for item in set(items).difference(self._holders))
         self._holders.update(items)
 
     def remove(self, items: Iterable[Item]) -> None:
+        holders = self._holders
         for item in items:
-            self._holders[item] -= 1
-            if not self._holders[item]:
-                del self._holders[item]
+            if count := holders[item] - 1:
+                holders[item] = count
+            else:
+                holders.pop(item)
                 self.size -= item.memory
 
 
@@ -109,8 +130,7 @@ class _CachingReader(PromptReader):
         is_text = is_string(field)
         sources = [field] if is_text else decode_items(field) or []
         assert isinstance(sources, list)
-        dialect, find = self._dialect.name, self._cache.item
-        items = [find(dialect, name, index, bytes(raw)) for index, raw in enumerate(sources)]
+        items = self._cache.items(self._dialect.name, name, sources)
         if not is_text and any(item.blocks and item.blocks[0].path == name for item in items[:1]):
             raise TypeError("a list of items holds a string")
         self.items.update(zip(items, sources, strict=True))
@@ -120,6 +140,13 @@ class _CachingReader(PromptReader):
 def is_string(value: Raw) -> bool:
     """A system prompt may be one string in place of a list."""
     return memoryview(value)[0] == ord('"')
+
+
+def _compressed(source: bytes) -> bytes:
+    if len(source) < _SHORT_BYTES:
+        return source
+    # A copy, since the compressor's result keeps the room that the worst case needs.
+    return bytes(memoryview(zstandard.compress(source, 1)))
 
 
 def _blocks(dialect: str, field: str, index: int, source: bytes) -> list[Block]:

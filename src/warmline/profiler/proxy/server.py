@@ -202,7 +202,7 @@ class Proxy:
                 return relay.closing(relay.refusal(dialect, 503, "shutting down. Try again."))
             if endpoint is None:
                 return await relay.relay_unrecorded(request, self.upstream, target)
-            await self._queue.wait_for_room()
+            await self._queue.admit()
             return await self._relay(request, self._begin(*endpoint, target, request.headers))
         finally:
             self._count_in_flight(-1)

@@ -4,6 +4,7 @@ import re
 from collections import Counter, OrderedDict
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from itertools import repeat
 
 from warmline.profiler.proxy.analysis.parsed_request import ParsedRequest
 from warmline.profiler.proxy.request_body import MOST_CONVERSATIONS, MOST_HELD_BYTES, MemoryCount
@@ -146,7 +147,7 @@ def _keys(request: ParsedRequest, contents: Iterable[object]) -> Iterator[int]:
         (caller.scope, caller.session),
     ]
     owner = hash((request.prompt.dialect, caller.is_named and caller.person))
-    return (hash((owner, each)) for each in (*contents, *traits))
+    return map(hash, zip(repeat(owner), (*contents, *traits)))
 
 
 def _head_key(request: ParsedRequest) -> int:

@@ -66,7 +66,7 @@ def _may_precede(old: ParsedRequest, new: ParsedRequest) -> bool:
     before, now = old.caller, new.caller
     if old.restored and not before.person:
         return True  # Captures of the first release name nobody.
-    if (before.is_named or now.is_named) and before.person != now.person:
+    if before.is_named and now.is_named and before.person != now.person:
         return False
     if before.person != now.person or (now.session and before.session not in ("", now.session)):
         opens_alike = old.opening_key == new.opening_key

@@ -49,7 +49,9 @@ class ParsedRequest(Struct, dict=True, eq=False):
     def prefix_keys(self) -> list[int]:
         """For each block, a hash of the prompt up to it."""
         start = hash(self.prompt.dialect)
-        return list(accumulate(self.digests, _chained, initial=start))[1:]
+        keys = list(accumulate(self.digests, _chained, initial=start))[1:]
+        self.prompt_key = keys[-1]
+        return keys
 
     @cached_property
     def prompt_key(self) -> int:

@@ -16,6 +16,9 @@ _MOST_WAITING_BYTES = 512_000_000
 _LONGEST_DELAY = 10
 # What an exchange holds besides its bodies, which also bounds a backlog of small ones.
 _BYTES_PER_EXCHANGE = 16_000
+# Analysis and relay share one interpreter, so a burst of requests is relayed first, for a while.
+_QUIET_SECONDS = 0.015
+_LONGEST_DEFERRAL = 0.5
 
 
 class AnalysisQueue:
@@ -24,9 +27,13 @@ class AnalysisQueue:
         self._analyse = analyse
         self._thread = ThreadPoolExecutor(1, "warmline-analysis")
         self._lock = threading.Lock()
+        self._last_traffic = 0.0
+        self._awaited = threading.Event()
 
-    async def wait_for_room(self) -> None:
-        deadline = time.monotonic() + _LONGEST_DELAY
+    async def admit(self) -> None:
+        """Take note of a new request, and hold it back while the backlog is long."""
+        self._last_traffic = time.monotonic()
+        deadline = self._last_traffic + _LONGEST_DELAY
         while self.waiting_bytes > _SLOW_DOWN_BYTES and time.monotonic() < deadline:
             await asyncio.sleep(0.02)
 
@@ -36,22 +43,31 @@ class AnalysisQueue:
                 exchange.drop_bodies("requests came faster than they could be analysed")
             size = exchange.size + _BYTES_PER_EXCHANGE
             self.waiting_bytes += size
-        return self._thread.submit(self._run, exchange, size)
+        self._last_traffic = now = time.monotonic()
+        return self._thread.submit(self._run, exchange, size, now + _LONGEST_DEFERRAL)
 
     def run(self, work: Callable[[], object]) -> None:
         """Queue other work that must not run beside an analysis."""
         self._thread.submit(work)
 
     def wait_until_empty(self) -> None:
+        self._awaited.set()
         with suppress(RuntimeError):  # After `close` there is nothing left to wait for.
-            self._thread.submit(lambda: None).result()
+            self._thread.submit(self._awaited.clear).result()
 
     def close(self) -> None:
         self._thread.shutdown()
 
-    def _run(self, exchange: Exchange, size: int) -> ProxiedCall:
+    def _run(self, exchange: Exchange, size: int, latest_start: float) -> ProxiedCall:
+        self._wait_for_quiet(latest_start)
         try:
             return self._analyse(exchange)
         finally:
             with self._lock:
                 self.waiting_bytes -= size
+
+    def _wait_for_quiet(self, deadline: float) -> None:
+        while self.waiting_bytes < _SLOW_DOWN_BYTES / 2:
+            pause = min(self._last_traffic + _QUIET_SECONDS, deadline) - time.monotonic()
+            if pause <= 0 or self._awaited.wait(pause):
+                return

@@ -53,10 +53,10 @@ class Step(Struct, eq=False, weakref=True):
     server_errors: int = 0
 
     @property
-    def items(self) -> list[Item]:
+    def items(self) -> set[Item]:
         sent = self.sent
         kept = (item for turn in sent.turns.values() for item in turn)
-        return [*sent.own.items(), *sent.tools, *sent.system, *kept]
+        return {*sent.own.items(), *sent.tools, *sent.system, *kept}
 
     def touch(self, at: float) -> None:
         """Take note of a keep-alive, which renews the entries that this request wrote."""
@@ -79,7 +79,7 @@ class Mender:
     def __init__(self, enabled: Collection[RepairName], cache: ItemCache) -> None:
         self._enabled = enabled
         self._cache = cache
-        self._steps: dict[Step, list[Item]] = {}
+        self._steps: dict[Step, set[Item]] = {}
         """Oldest first, each with the items that it holds."""
         self._by_key: dict[int, list[Step]] = {}
         self._held = MemoryCount()
@@ -116,13 +116,17 @@ class Mender:
         return Mended(None if parts == own else parts.encode(body), repairs, step, previous)
 
     def accepted(self, mended: Mended) -> None:
-        if mended.previous:
-            self._forget(mended.previous)
-        step = mended.step
+        step, previous = mended.step, mended.previous
         if not step.key:
             return
+        # The step takes over what the previous one held, so that only the difference is counted.
         self._steps[step] = items = step.items
-        self._held.add(items)
+        inherited: set[Item] = set()
+        if previous and previous in self._steps:
+            inherited = self._steps[previous] & items
+            self._steps[previous] -= inherited
+            self._forget(previous)
+        self._held.add(items - inherited)
         alike = self._by_key.setdefault(step.key, [])
         alike.append(step)
         if len(alike) > _MOST_ALIKE:

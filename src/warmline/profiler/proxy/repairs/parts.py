@@ -1,7 +1,8 @@
 """A request taken apart into tools, system prompt and turns, and put together again."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import accumulate
+from itertools import accumulate, chain, groupby
+from operator import attrgetter
 from typing import TypeAlias
 
 import msgspec
@@ -38,7 +39,7 @@ class Parts(Struct, frozen=True):
                 section = _opening_section(item)
             if section != "messages":
                 head[section].append(item)
-            elif anchor(item):
+            elif item.anchor or anchor(item):
                 turns.append((*leading, item))
                 leading = ()
             elif turns:
@@ -48,18 +49,20 @@ class Parts(Struct, frozen=True):
         return cls(tuple(head["tools"]), tuple(head["system"]), (*turns, *filter(None, [leading])))
 
     def items(self) -> list[Item]:
-        return [*self.tools, *self.system, *(item for turn in self.turns for item in turn)]
+        return [*self.tools, *self.system, *chain.from_iterable(self.turns)]
 
     def turn_keys(self, scope: int) -> list[int]:
         """For each turn, a hash of the history up to it that no mendable edit changes."""
-        anchors = filter(None, (item.anchor for turn in self.turns for item in turn))
+        anchors = filter(None, map(attrgetter("anchor"), chain.from_iterable(self.turns)))
         return list(accumulate(anchors, lambda key, each: hash((key, each)), initial=scope))[1:]
 
     def encode(self, body: RequestBody) -> bytes:
         """`body` with these parts. Whatever they share with it keeps its very bytes."""
         lists: dict[str, list[Raw]] = {item.field: [] for item in body.items}
-        for item in self.items():
-            lists.setdefault(item.field, []).append(body.items.get(item) or Raw(item.source))
+        own = body.items
+        for name, items in groupby(self.items(), attrgetter("field")):
+            sources = [own[item] if item in own else Raw(item.source) for item in items]
+            lists.setdefault(name, []).extend(sources)
         fields: dict[str, object] = dict(body.fields)
         for name, members in lists.items():
             is_text = len(members) == 1 and is_string(members[0])
