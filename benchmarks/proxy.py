@@ -1,10 +1,12 @@
-"""What `warmline proxy` adds to 800 KB requests, against a bare relay on the same library.
+"""What `warmline proxy` adds to a request, and how it bears a team's load, mending or not.
 
-The upstream, the bare relay and the proxy each run in a process of their own. Linux only, for
-/proc.
+Prints the tables of benchmarks/results/proxy.md. `latency` or `load` as an argument runs one part.
+The upstream, a bare relay on the same library and each proxy run in processes of their own. Linux
+only, for /proc.
 """
 
 import asyncio
+import io
 import json
 import os
 import random
@@ -16,7 +18,7 @@ import tempfile
 import time
 import zlib
 from contextlib import ExitStack, contextmanager
-from itertools import count
+from itertools import count, islice, product
 from pathlib import Path
 
 import aiohttp
@@ -24,8 +26,10 @@ from aiohttp import web
 
 BODY_BYTES = 800_000
 TIMED_REQUESTS = 200
-STREAMS = 50
-SOAK_REQUESTS = 10_000
+CODE = 'def parse(text):\n    return [word for word in text.split(" ") if word]\n' * 53
+# Conversations, the size of each, requests in each, and how many are sent at once.
+LOADS = ((2_000, 100_000, 4, 16), (50, 5_000_000, 6, 50))
+REPAIRS = {"proxy": (), "mending": ("--repair", "all")}
 # An agent's next request waits for a tool at the least.
 PAUSES = {"50 ms apart": 0.05, "back to back": 0}
 
@@ -94,40 +98,60 @@ async def serve(upstream=None):
         await asyncio.Event().wait()
 
 
-def bodies():
-    """Conversations of about 400 blocks, each of which grows for 100 steps and then ends."""
-    code = 'def parse(text):\n    return [word for word in text.split(" ") if word]\n' * 53
+def step(name, output):
+    call = {"type": "tool_use", "id": name, "name": "read", "input": {"path": name}}
+    result = {"type": "tool_result", "tool_use_id": name, "content": f"{name}\n{output}"}
+    pair = [{"role": "assistant", "content": [call]}, {"role": "user", "content": [result]}]
+    return ", " + json.dumps(pair)[1:-1]
 
-    def step(name, output):
-        call = {"type": "tool_use", "id": name, "name": "read", "input": {"path": name}}
-        result = {"type": "tool_result", "tool_use_id": name, "content": output}
-        pair = [{"role": "assistant", "content": [call]}, {"role": "user", "content": [result]}]
-        return ", " + json.dumps(pair)[1:-1]
 
-    for number in count():
+def conversation(number, size, breaks_every=None):
+    """Bodies that grow from `size`, in results of 4 KB, with a clock in the system prompt."""
+    opening = json.dumps({"role": "user", "content": f"Task {number}"})
+    old = step("NAME", CODE)
+    for steps in count(1):
+        minute = steps // breaks_every if breaks_every else 0
         head = {
             "model": "claude-sonnet-4-6",
-            "system": "Be exact.",
+            "system": f"Be exact. It is {minute // 60}:{minute % 60:02}.",
             "cache_control": {"type": "ephemeral"},
         }
-        text = json.dumps(head | {"messages": [{"role": "user", "content": f"Task {number}"}]})[:-2]
-        while len(text) < BODY_BYTES:
-            text += step(f"old-{number}-{len(text)}", code)
-        for index in range(100):
-            text += step(f"new-{number}-{index}", "ok")
-            yield f"{text}]}}".encode()
+        # Built anew each time, so that 2,000 of them need not be held.
+        yield "".join(
+            [
+                f'{json.dumps(head)[:-1]}, "messages": [{opening}',
+                *(old.replace("NAME", f"old-{number}-{n}") for n in range(size // len(old))),
+                *(step(f"new-{number}-{n}", "ok") for n in range(steps)),
+                "]}",
+            ]
+        ).encode()
+
+
+def bodies(first, breaks_every):
+    """Conversations of about 400 blocks, each of which grows for 100 steps and then ends."""
+    for number in count(first):
+        yield from islice(conversation(number, BODY_BYTES, breaks_every), 100)
 
 
 class Server:
-    def __init__(self, process, url):
-        self.url, self._proc = url, Path(f"/proc/{process.pid}")
+    def __init__(self, process, url, log):
+        self.url, self._log, self._proc = url, log, Path(f"/proc/{process.pid}")
 
     def cpu_seconds(self):
         fields = (self._proc / "stat").read_text().rpartition(")")[2].split()
         return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
-    def megabytes(self):
-        return int(re.search(r"VmRSS:\s+(\d+)", (self._proc / "status").read_text())[1]) / 1024
+    async def idle(self):
+        spent = None
+        while spent != (spent := self.cpu_seconds()):
+            await asyncio.sleep(0.1)
+
+    def peak_megabytes(self):
+        return int(re.search(r"VmHWM:\s+(\d+)", (self._proc / "status").read_text())[1]) / 1024
+
+    def lines(self):
+        """A proxy prints one for each request that it has analysed."""
+        return re.findall(r"(?m)^#\d.*", self._log.read_text())
 
 
 @contextmanager
@@ -143,23 +167,25 @@ def started(folder, *arguments):
             ):
                 assert process.poll() is None, Path(log.name).read_text()
                 time.sleep(0.05)
-            yield Server(process, url[0])
+            yield Server(process, url[0], Path(log.name))
         finally:
             process.terminate()
             process.wait()
 
 
 async def exchange(session, server, body, query=""):
-    """Seconds to the first byte of the reply's body, and whether all of it was right."""
+    """Seconds to the first byte of the reply's body, and whether the request arrived unchanged."""
     began = time.perf_counter()
-    async with session.post(f"{server.url}/v1/messages{query}", data=body) as response:
+    async with session.post(f"{server.url}/v1/messages{query}", data=io.BytesIO(body)) as response:
         first = await response.content.readany()
         seconds = time.perf_counter() - began
-        return seconds, first + await response.read() == b"".join([b": ping\n\n", *reply_to(body)])
+        reply = first + await response.read()
+    assert reply.endswith(reply_to(b"")[-1])
+    return seconds, reply == b"".join([b": ping\n\n", *reply_to(body)])
 
 
 async def latency(session, servers, source, pause):
-    """Runs of ten, in shuffled order, so that all three feel the same load."""
+    """Runs of ten, in shuffled order, so that all feel the same load."""
     times = {name: [] for name in servers}
     cpu = {name: -server.cpu_seconds() for name, server in servers.items()}
     order = random.Random(0)
@@ -169,61 +195,107 @@ async def latency(session, servers, source, pause):
             for body in run:
                 times[name].append((await exchange(session, servers[name], body))[0] * 1000)
                 await asyncio.sleep(pause)
-            await asyncio.sleep(0.1)  # The proxy's analysis must not slow the next server's turn.
-    added = {
-        name: statistics.median(times[name]) - statistics.median(times["direct"])
-        for name in servers
-    }
-    for name, server in servers.items():
-        spent = (cpu[name] + server.cpu_seconds()) / TIMED_REQUESTS * 1000
-        p95 = statistics.quantiles(times[name], n=20)[-1]
-        extra = (
-            "" if name == "direct" else f", adds {added[name]:.2f} ms, CPU {spent:.1f} ms a request"
-        )
-        print(
-            f"  {name:<7} median {statistics.median(times[name]):.2f} ms, p95 {p95:.2f} ms{extra}"
-        )
-    print(f"  added time, proxy / bare: {added['proxy'] / added['bare']:.2f}x")
+            await servers[name].idle()  # Its analysis must not slow the next server's turn.
+    medians = {name: statistics.median(each) for name, each in times.items()}
+    added = {name: medians[name] - medians["direct"] for name in servers}
+    spent = [(cpu[n] + s.cpu_seconds()) / TIMED_REQUESTS * 1000 for n, s in servers.items()]
+    return [
+        f"{medians['direct']:.1f} ms",
+        f"{added['bare']:.1f} ms",
+        *(f"{added[name]:.1f} ms, {added[name] / added['bare']:.2f}x" for name in REPAIRS),
+        " / ".join(f"{each:.1f}" for each in spent[1:]) + " ms",
+    ]
 
 
-async def measure(servers, soak):
-    proxy, source = servers["proxy"], bodies()
+async def measure_latency(servers):
+    print_header(
+        *("Client", "Requests", "Direct, first byte", "Bare relay adds", "Proxy adds"),
+        *("Mending adds", "CPU a request: bare / proxy / mending"),
+    )
     async with aiohttp.ClientSession() as session:
         for server in servers.values():
-            await exchange(session, server, next(source))
+            await exchange(session, server, next(bodies(0, None)))
         await asyncio.sleep(5)  # The first analysis loads the price list.
-        for label, pause in PAUSES.items():
-            print(f"Time to first byte, {label}:")
-            await latency(session, servers, source, pause)
-        streams = [exchange(session, proxy, next(source), "?slowly") for _ in range(STREAMS)]
-        intact = sum(right for _, right in await asyncio.gather(*streams))
-        print(f"Concurrent streams intact: {intact} of {STREAMS}")
-        for number in range(1, soak + 1):
-            assert (await exchange(session, proxy, next(source)))[1]
-            if number % (soak // 10) == 0:
-                print(
-                    f"Resident memory after {number:>6,} requests: {proxy.megabytes():.0f} MB",
-                    flush=True,
-                )
+        cases = product({"appends": None, "breaks every time": 1}.items(), PAUSES.items())
+        for number, ((client, breaks_every), (pace, pause)) in enumerate(cases, 1):
+            source = bodies(10 * number, breaks_every)
+            print_row(client, pace, *await latency(session, servers, source, pause))
 
 
-def main(soak=SOAK_REQUESTS):
-    with ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        capture = folder / "capture.jsonl"
-        direct = stack.enter_context(started(folder, "benchmarks.proxy", "serve"))
-        bare = stack.enter_context(started(folder, "benchmarks.proxy", "serve", direct.url))
-        with started(
-            folder, "warmline", "proxy", "--upstream", direct.url, "--capture", capture
-        ) as proxy:
-            asyncio.run(measure({"direct": direct, "bare": bare, "proxy": proxy}, soak))
-        size, load = capture.stat().st_size / 1e6, os.getloadavg()[0]
-        print(f"Capture: {size:.0f} MB. Load average: {load:.1f}", flush=True)
-        subprocess.run([sys.executable, "-m", "warmline", "check", capture], check=True)
+async def measure_load(name, proxy, conversations, size, requests, at_once):
+    """Every request but a conversation's first breaks its cache. None waits for the analysis."""
+    sources = [conversation(number, size, breaks_every=1) for number in range(conversations)]
+    total, room = conversations * requests, asyncio.Semaphore(at_once)
+
+    async def send(source):
+        async with room:
+            query = "?slowly" if at_once == conversations else ""
+            return (await exchange(session, proxy, next(source), query))[1]
+
+    async with aiohttp.ClientSession() as session:
+        began, cpu, unchanged = time.perf_counter(), proxy.cpu_seconds(), 0
+        for _ in range(requests):
+            unchanged += sum(await asyncio.gather(*map(send, sources)))
+        ended = time.perf_counter()
+    while len(lines := proxy.lines()) < total:
+        await asyncio.sleep(0.05)
+    behind = time.perf_counter() - ended
+    found = sum(bool(re.search(r"BREAKS #\d+: system_text", line)) for line in lines)
+    mended = sum("extends" in line and "system_text mended" in line for line in lines)
+    assert unchanged == total - mended
+    print_row(
+        f"{conversations:,} of {size / 1e6:g} MB",
+        name,
+        f"{total:,} in {ended - began:.0f} s",
+        *(f"{each:,}" for each in (total - conversations, found, mended)),
+        f"{sum('not analysed' in line for line in lines):,}",
+        f"{(proxy.cpu_seconds() - cpu) / total * 1000:.1f} ms",
+        f"{behind:.1f} s",
+        f"{proxy.peak_megabytes():.0f} MB",
+    )
+
+
+def print_header(*titles):
+    print()
+    print_row(*titles)
+    print_row("---", "---", *["--:"] * (len(titles) - 2))
+
+
+def print_row(*cells):
+    print(f"| {' | '.join(cells)} |", flush=True)
+
+
+@contextmanager
+def started_proxy(upstream, name):
+    with tempfile.TemporaryDirectory() as folder:
+        options = ("--upstream", upstream.url, "--capture", f"{folder}/run.jsonl", *REPAIRS[name])
+        with started(folder, "warmline", "proxy", *options) as proxy:
+            yield proxy
+
+
+def main(parts):
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        started(folder, "benchmarks.proxy", "serve") as direct,
+    ):
+        if "latency" in parts:
+            with ExitStack() as stack:
+                bare = stack.enter_context(started(folder, "benchmarks.proxy", "serve", direct.url))
+                proxies = {n: stack.enter_context(started_proxy(direct, n)) for n in REPAIRS}
+                asyncio.run(measure_latency({"direct": direct, "bare": bare} | proxies))
+        if "load" in parts:
+            print_header(
+                *("Conversations", "Run", "Requests", "Breaks made", "Found", "Mended"),
+                *("Not analysed", "CPU a request", "Analysis ends after", "Peak memory"),
+            )
+            for load, name in product(LOADS, REPAIRS):
+                with started_proxy(direct, name) as proxy:
+                    asyncio.run(measure_load(name, proxy, *load))
+    print(f"\nLoad average: {os.getloadavg()[0]:.1f}")
 
 
 if __name__ == "__main__":
     if sys.argv[1:2] == ["serve"]:
         asyncio.run(serve(*sys.argv[2:]))
     else:
-        main(*map(int, sys.argv[1:]))
+        main(sys.argv[1:] or ["latency", "load"])

@@ -5,6 +5,7 @@ import pytest
 from tests.support.peers import run_peer
 from warmline.lab.peers.driver import drivers
 from warmline.lab.peers.scorecard import score
+from warmline.profiler.calls import REPAIRS
 
 pytestmark = [pytest.mark.peers, pytest.mark.timeout(600)]
 
@@ -55,3 +56,25 @@ def test_each_driver_works_its_harness_s_tools(peer, tmp_path):
     assert [call.usage.prompt for call in run.calls] == [
         each.usage.prompt for each in run.exchanges
     ]
+
+
+@pytest.mark.parametrize(
+    ("peer", "scenario", "kind"),
+    [
+        ("cline", "plain", "no_marker"),
+        ("kilo", "midnight", "system_text"),
+        ("omp", "agents-md", "system_text"),
+        ("omp", "midnight", "reminder_moved"),
+        ("omp", "read-again", "result_pruned"),
+        ("opencode-1", "midnight", "system_text"),
+        ("pi", "agents-md", "system_text"),
+    ],
+)
+def test_a_repair_saves_nine_tenths_of_what_the_break_cost(peer, scenario, kind, tmp_path):
+    control = run_peer(peer, scenario, tmp_path / "a")
+    mended = run_peer(peer, scenario, tmp_path / "b", REPAIRS)
+    assert (set(control.breaks), mended.breaks) == ({kind}, [])
+    lost = sum(call.verdict.lost_dollars for call in control.calls if call.verdict.kind == kind)
+    assert score(control).dollars - score(mended).dollars >= 0.9 * lost
+    # A remark would say that the new date or rule never reached the model.
+    assert score(mended).remarks == []

@@ -1,9 +1,12 @@
-"""The proxy's verdicts against a real KV cache. Run with -s to see the table in docs/proxy.md."""
+"""The proxy's verdicts against a real KV cache. Run with -s to see their counts."""
+
+from itertools import pairwise
 
 import httpx2
 import pytest
 
 from tests.support.llama import llama_server
+from warmline.profiler.calls import REPAIRS
 from warmline.profiler.proxy import Recording
 
 pytestmark = [pytest.mark.live, pytest.mark.timeout(1200)]
@@ -71,3 +74,19 @@ def test_verdicts_agree_with_the_servers_cached_tokens():
     assert edit.usage.cache_read / edit.usage.prompt == pytest.approx(
         edit.verdict.broke.position, abs=0.05
     )
+
+
+def test_a_mended_date_keeps_the_servers_cache():
+    counts = {}
+    with llama_server("135M") as upstream:
+        for run, repairs in {"unmended": (), "mended": REPAIRS}.items():
+            with Recording(upstream, provider="llamacpp", repairs=repairs) as proxy:
+                for turns, day in ((2, 25), (3, 26), (4, 26)):
+                    request = body(date=f"2026-12-{day}", turns=turns)
+                    url = f"{proxy.url}/v1/chat/completions"
+                    httpx2.post(url, json=request, timeout=600, trust_env=False).raise_for_status()
+                counts[run] = [(call.usage.prompt, call.usage.cache_read) for call in proxy.calls()]
+    print(f"Prompt and cached tokens of each request: {counts}")
+    assert counts["unmended"][1][1] < 20
+    for (prompt, _), (_, cached) in pairwise(counts["mended"]):
+        assert cached >= prompt

@@ -560,7 +560,7 @@ DIALECTS = {
 
 
 def careless_client(seed):
-    """Yields what a client sends that does everything mendable, at random, and the time it states."""
+    """Yields the requests of a client that does everything mendable, and the time in each."""
     dice, steps, minute, tools = random.Random(seed), [], 0, ["edit", "read", "search"]
     for number in range(8):
         minute += dice.random() < 0.5

@@ -38,7 +38,7 @@ def get(url, **options):
 
 
 async def interleave(client, proxy, conversations):
-    """Each conversation has a clock in its system prompt, and differs from the rest in one number."""
+    """Each has a clock in its system prompt, and differs from the rest in one number."""
     for turn in range(3):
         for number in range(conversations):
             messages = [user(f"Task {number}"), *[assistant("Ok."), user("Go on.")] * turn]
