@@ -315,6 +315,21 @@ def test_columns_that_look_like_usage_and_were_not_used_are_named(tmp_path):
     assert "were not used: cost_eur, audio_tokens. See --column" in shown.stderr
 
 
+def test_rows_that_lack_a_count_or_have_damaged_json_are_named(tmp_path):
+    rows = each(litellm)
+    rows[0]["completion_tokens"], rows[1]["metadata"] = "n/a", '{"usage_object": {"cache_re'
+    notes = " ".join(audit(as_csv(tmp_path, rows))["notes"])
+    assert "output is missing, and counts as 0, in 1 line" in notes
+    assert "a cell of JSON is damaged in 1 line" in notes
+
+
+def test_numbers_and_dates_as_a_spreadsheet_saves_them_again(tmp_path):
+    resaved = console(usage_date_utc="1 Jun 2026", usage_output_tokens="5.00E+02")
+    assert audit(as_csv(tmp_path, [resaved]))["dollars"] == approx(BILL)
+    with pytest.raises(InputError):
+        audit(as_csv(tmp_path, [console(usage_output_tokens="1.2E+08")]))
+
+
 def test_any_other_table_is_read_through_a_mapping(tmp_path):
     names = {"timestamp": "When", "uncached": "Fresh", "output": "Out", "user": "Employee ID"}
     path = as_csv(tmp_path, [{names.get(k, k): v for k, v in row.items()} for row in each(own)])

@@ -22,7 +22,7 @@ PRICE_PERIOD = 1800
 def tariff_for(model: str, rules: Rules, at: float, *, tier: str | None = None) -> Tariff | None:
     """The prices of `PROVIDER/NAME` at a time. None means unpriced, never free.
 
-    `tier` is such as fast, priority, flex or batch; one that the list lacks on that day is unpriced.
+    `tier` is such as fast, priority or batch; one that the list lacks on that day is unpriced.
     A user's own prices hold in any.
     """
     if rules.prices:

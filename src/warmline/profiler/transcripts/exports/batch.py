@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set
+from contextlib import suppress
 from functools import lru_cache, partial
 from itertools import compress, repeat
+from operator import is_
 from typing import Any, TypeAlias
 
 import msgspec
@@ -15,6 +17,7 @@ Column: TypeAlias = Sequence[Any]
 # Objects whose fields count as the row's own.
 _WRAPPERS = ("", "usage.", "attributes.")
 _NOTHING: Json = {}
+_DAMAGED: Json = {}
 _decode_objects = msgspec.json.Decoder(Json).decode_lines
 
 
@@ -22,6 +25,8 @@ class Batch:
     def __init__(self, columns: Mapping[str, Callable[[], Column]], numbers: Sequence[int]) -> None:
         """A column is made only when it is asked for. `numbers` say where each row is."""
         self.numbers = numbers
+        self.damaged_cells = 0
+        """Those that were looked into, and that open like JSON but are not."""
         self._columns = columns
         self._names: dict[str, list[str]] = {}
         for name in columns:
@@ -87,7 +92,9 @@ class Batch:
 
     def _inside(self, name: str) -> "Batch":
         if name not in self._nested:
-            self._nested[name] = Batch.of_records(_objects(self._own(name)), self.numbers)
+            objects = _objects(self._own(name))
+            self.damaged_cells += sum(map(is_, objects, repeat(_DAMAGED)))
+            self._nested[name] = Batch.of_records(objects, self.numbers)
         return self._nested[name]
 
 
@@ -111,11 +118,9 @@ def _objects(cells: Column) -> Sequence[Json]:
     if types == {dict}:
         return cells
     if types == {str}:
-        try:
+        with suppress(ValueError, RecursionError):
             if len(decoded := _decode_objects("\n".join(cells))) == len(cells):
                 return decoded
-        except (ValueError, RecursionError):
-            pass
     return [_object(cell) if _is_object(cell) else _NOTHING for cell in cells]
 
 
@@ -123,4 +128,4 @@ def _object(cell: Json | str) -> Json:
     try:
         return cell if isinstance(cell, dict) else msgspec.json.decode(cell, type=Json)
     except (ValueError, RecursionError):
-        return _NOTHING
+        return _DAMAGED

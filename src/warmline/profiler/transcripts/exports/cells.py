@@ -19,6 +19,9 @@ _UNNAMED = {*_MISSING, "None", "NULL", "N/A", "NaN"}
 _GROUPED = re.compile(r"[1-9]\d{0,2}([,' \xa0\u202f]\d{3})+(\.0+)?")
 _WHOLE = re.compile(r"\d+(\.0{1,2})?")
 _DECIMAL = re.compile(r"\d*[.,]?\d+([eE][-+]?\d+)?")
+_EXPONENT = re.compile(r"\d(?:\.(\d{1,14}))?[eE]\+?(\d\d?)")
+_NAMED_MONTH = re.compile(r"(\d\d?)[ -]([A-Za-z]{3})[a-z]*[ -](\d{4})(.*)")
+_MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _WITH_CENTS = re.compile(r"[1-9]\d{0,2}(,\d{3})+\.\d+")
 
 
@@ -86,6 +89,9 @@ def _each(cells: Column, parse: Callable[[str], _Value | None], wanted: str) -> 
 def _count(text: str) -> int | None:
     if len(text) < 16 and (_WHOLE.fullmatch(text) or _GROUPED.fullmatch(text)):
         return int(re.sub(r"\D", "", text.partition(".")[0]))
+    # A spreadsheet's exponent is exact only if every digit is there.
+    if (match := _EXPONENT.fullmatch(text)) and len(match[1] or "") >= int(match[2]):
+        return int(float(text)) if float(text).is_integer() else None
     return None
 
 
@@ -103,4 +109,6 @@ def _amount(text: str) -> float | None:
 def _time(text: str) -> float | None:
     if re.fullmatch(r"\d{9,19}(\.\d+)?", text):
         return seconds(float(text))
+    if (match := _NAMED_MONTH.fullmatch(text)) and match[2].lower() in _MONTHS:
+        text = f"{match[3]}-{_MONTHS.index(match[2].lower()) + 1:02}-{match[1]:0>2}{match[4]}"
     return seconds(re.sub(r"^(\d{4})/(\d\d)/", r"\1-\2-", text.removesuffix(" UTC")))

@@ -130,6 +130,14 @@ class Fields:
             raise self.error(values.index(None), f"{field} is missing")
         return values
 
+    def gaps(self) -> dict[str, int]:
+        """How many rows lack something that a vendor always writes, by what they lack."""
+        gaps = {"a cell of JSON is damaged": self._batch.damaged_cells}
+        for field in ("uncached", "prompt", "output"):
+            if not self._export.strict and self.get(field) and not self.has_all(field):
+                gaps[f"{field} is missing, and counts as 0,"] = self.filled(field, None).count(None)
+        return gaps
+
     def unused(self) -> Iterator[str]:
         """The columns that look like tokens or money, hold some, and that no field reads."""
         read = [name for names in self._export.columns.values() for name in names]

@@ -3,8 +3,8 @@
 import csv
 import io
 from collections.abc import Callable, Iterable, Iterator
-from itertools import accumulate, chain, islice
 from functools import partial
+from itertools import accumulate, chain, islice
 from typing import Any
 
 from warmline.errors import InputError
@@ -117,4 +117,8 @@ def _telemetry(resources: list[Json], scopes: str, items: str) -> Iterator[Json]
 def _attributes(holder: Json) -> Json:
     """A value is an object with one key, which names its type."""
     pairs = holder.get("attributes") or ()
-    return {pair["key"]: value for pair in pairs for value in (pair.get("value") or {}).values()}
+    return {
+        str(pair.get("key")): value
+        for pair in pairs
+        for value in (pair.get("value") or {}).values()
+    }

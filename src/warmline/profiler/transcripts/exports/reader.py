@@ -1,5 +1,6 @@
 """Reads a usage export of any format in `formats.toml`."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from warmline.profiler.transcripts.calls import BilledCall
@@ -9,6 +10,7 @@ from warmline.profiler.transcripts.exports.files import csv_batches, json_batche
 from warmline.profiler.transcripts.exports.formats import ExportFormat, format_of
 from warmline.profiler.transcripts.exports.table import Table
 from warmline.profiler.transcripts.source import Source, UnknownFormatError
+from warmline.text import plural
 
 # Telemetry can open with many events that are not calls.
 _BATCHES_TO_SNIFF = 20
@@ -34,6 +36,7 @@ def _load(source: Source, batches: Iterable[Batch], unit: str) -> Table:
     table: Table | None = None
     unused: dict[str, None] = {}
     examined: set[str] = set()
+    gaps: Counter[str] = Counter()
     passed = 0
     for number, batch in enumerate(batches):
         export = export or format_of(batch, source.columns)
@@ -50,12 +53,15 @@ def _load(source: Source, batches: Iterable[Batch], unit: str) -> Table:
         source.skip("nothing billed", len(calls) - len(billed))
         passed = 0
         if billed:
+            table.add(billed)
+            gaps.update(billed.gaps())
             if number % _BATCHES_A_SAMPLE == 0 or not batch.names <= examined:
                 examined |= batch.names
                 unused |= dict.fromkeys(billed.unused())
-            table.add(billed)
     if table is None:
         raise UnknownFormatError
+    for gap, count in (+gaps).items():
+        source.note(f"{gap} in {plural(count, unit)}")
     if unused:
         names = ", ".join(unused)
         source.note(f"columns that look like tokens or money were not used: {names}. See --column")

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from itertools import count, groupby, repeat
 from operator import add, itemgetter
 from typing import Any, TypeAlias
+from unicodedata import normalize
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -167,7 +168,7 @@ class Table:
 
     def _thread(self, labels: _Labels, session: str, model: str) -> Thread:
         role = labels.role or "main"
-        user = labels.user or ""
+        user = normalize("NFC", labels.user or "")
         return Thread(
             labels.agent or self._export.agent,
             labels.project or "",
