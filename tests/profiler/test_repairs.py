@@ -426,8 +426,12 @@ def test_a_server_that_keeps_failing_on_a_repair_gets_the_clients_own_text():
     assert tries == [500, 500, 200]
 
 
-def test_where_reasoning_is_bound_to_its_prefix_only_markers_apply(wire):
-    model = {"model": "claude-sonnet-5-5", "marked": False}
+@pytest.mark.parametrize(
+    "model",
+    [{"model": "claude-sonnet-5-5"}, {"model": "our-gateway", "thinking": {"type": "adaptive"}}],
+)
+def test_where_reasoning_may_be_bound_to_its_prefix_only_markers_apply(wire, model):
+    model = model | {"marked": False}
     wire.send(dated(25, *HISTORY, **model))
     wire.send(dated(26, *pruned("[pruned]"), *NEXT, tools=["read", "edit"], **model))
     assert actions(wire) == [("markers", "mended")]

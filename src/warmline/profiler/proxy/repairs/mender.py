@@ -100,7 +100,7 @@ class Mender:
         entries: dict[int, float] = {}
         if previous and (reason := _why_cold(previous, step)):
             repairs = [Repair(name, "passed", reason) for name in sorted(previous.sent.in_force)]
-        elif previous and not _binds_reasoning(body, target):
+        elif previous and not _binds_reasoning(body, target, now):
             entries = {at: t for at, t in previous.entries.items() if previous.is_live(t, now)}
             conditions = Conditions(self._enabled, editor, target, now, _max_output(body), entries)
             step.sent, repairs = mend(own, previous.sent, conditions)
@@ -175,12 +175,17 @@ def _why_cold(previous: Step, step: Step) -> str:
     return "" if previous.is_live(previous.at, step.at) else "the cache has expired"
 
 
-def _binds_reasoning(body: RequestBody, target: Target) -> bool:
+def _binds_reasoning(body: RequestBody, target: Target, now: float) -> bool:
     """Such reasoning would be valid only after the mended prefix, which a restart forgets."""
-    if not target.rules.binds_reasoning:
+    rules, thinking = target.rules, body.prompt.parameters.get("thinking")
+    is_off = thinking == {"type": "disabled"}
+    if not rules.binds_reasoning and rules.markers != "cache_control":
         return False
-    is_off = body.prompt.parameters.get("thinking") == {"type": "disabled"}
-    return not is_off or any(block.type == "reasoning" for block in body.prompt.blocks)
+    has_reasoned = any(block.type == "reasoning" for block in body.prompt.blocks)
+    if rules.binds_reasoning:
+        return has_reasoned or not is_off
+    # A model that the price list does not know may be a newer one, or a gateway's name for one.
+    return (has_reasoned or bool(thinking and not is_off)) and target.rates(0, now) is None
 
 
 def _max_output(body: RequestBody) -> int:
