@@ -1,4 +1,5 @@
 """What the agent adds to a bare HTTP client: at start-up, at each step, and on resuming.
+Also how a step, a list of sessions and an edit grow with their size.
 
 Each pair is measured in turns, in one run, against a server that does no work.
 """
@@ -6,13 +7,15 @@ Each pair is measured in turns, in one run, against a server that does no work.
 import asyncio
 import os
 import re
+import resource
+import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx2
@@ -22,6 +25,9 @@ from warmline.agent.agent import Agent
 from warmline.agent.factory import open_agent
 from warmline.agent.options import Options, Services
 from warmline.session import events
+from warmline.session.listing import index_path
+from warmline.tools.base import ToolError
+from warmline.tools.edit import Edit
 from warmline.wire.messages import Text, ToolCall, ToolResult
 
 MODEL = "anthropic/claude-sonnet-5-5"
@@ -152,6 +158,82 @@ async def resume(choices, services: Services) -> None:
         )
 
 
+async def step_growth(options: Options, services: Services) -> None:
+    """The bare client posts the finished bytes, which no agent can avoid."""
+    for count in (200, 2_000):
+        async with (
+            open_agent(options, lambda _: None, services) as agent,
+            httpx2.AsyncClient() as client,
+        ):
+            agent.parts.recorder.record(events.UserMessage((Text("Read everything."),)))
+            add_steps(agent, count, 400)
+            await agent.turn()
+            bare, ours = [], []
+            for _ in range(30):
+                started = time.process_time()
+                await agent.turn(Text("Go on."))
+                ours.append(time.process_time() - started)
+                body = agent.parts.client.prepare().body
+                started = time.process_time()
+                await client.post(options.base_url, content=body)
+                bare.append(time.process_time() - started)
+        ours_ms, bare_ms = statistics.median(ours) * 1e3, statistics.median(bare) * 1e3
+        print(
+            f"CPU of a step after {count:>5,} steps, {len(body) / 1e6:.2f} MB: "
+            f"{ours_ms:.1f} ms, posting the bytes alone {bare_ms:.1f} ms"
+        )
+
+
+async def listing(options: Options, services: Services, environ) -> None:
+    async with open_agent(options, lambda _: None, services) as agent:
+        agent.parts.recorder.record(events.UserMessage((Text("Read everything."),)))
+        add_steps(agent, 200, 2_000)
+        log = agent.parts.recorder.log.path
+    content = log.read_bytes()
+    shutil.rmtree(log.parent)
+    log.parent.mkdir()
+
+    def cpu(*, indexed: bool) -> float:
+        if not indexed:
+            index_path(log.parent).unlink(missing_ok=True)
+        command = [Path(sys.executable).with_name("warmline"), "sessions"]
+        before = resource.getrusage(resource.RUSAGE_CHILDREN)
+        subprocess.run(command, cwd=options.workspace, env=environ, capture_output=True, check=True)
+        after = resource.getrusage(resource.RUSAGE_CHILDREN)
+        return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+
+    times = {}
+    for count in (100, 1_000):
+        for number in range(count):
+            log.with_stem(f"{number:010x}").write_bytes(content)
+        for indexed in (False, True):
+            times[indexed, count] = statistics.median(cpu(indexed=indexed) for _ in range(5))
+    for indexed, name in ((True, "indexed"), (False, "first time")):
+        few, many = times[indexed, 100], times[indexed, 1_000]
+        print(
+            f"CPU to list sessions of {len(content) / 1e6:.1f} MB, {name}: "
+            f"100 in {few:.2f} s, 1,000 in {many:.2f} s: {many / few:.2f}x"
+        )
+
+
+async def edits(options: Options, services: Services) -> None:
+    entry = '"p{0}": {{\n"version": "1",\n"url": "https://old/{0}",\n"dev": true\n}},\n'
+    cases = {"every fifth line": "//old", "no match": '"url": "https://older/77",'}
+    async with open_agent(options, lambda _: None, services) as agent:
+        context = agent.parts.tool_context()
+        for name, old in cases.items():
+            times = []
+            for lines in (10_000, 100_000):
+                text = "".join(map(entry.format, range(lines // 5)))
+                (options.workspace / "lock").write_text(text)
+                arguments = {"path": "lock", "old": old, "new": "//new", "all": True}
+                started = time.process_time()
+                with suppress(ToolError):
+                    await Edit().prepare(arguments, context).run()
+                times.append(f"{lines:,} lines in {time.process_time() - started:.2f} s")
+            print(f"CPU of an edit, {name}: {', '.join(times)}")
+
+
 def main() -> None:
     with tempfile.TemporaryDirectory() as scratch, idle_server() as (server, url):
         workspace = Path(scratch, "repository")
@@ -164,6 +246,9 @@ def main() -> None:
         services = Services(environ=environ)
         asyncio.run(step(Options(**choices), services))
         asyncio.run(resume(choices, services))
+        asyncio.run(step_growth(Options(**choices), services))
+        asyncio.run(edits(Options(**choices), services))
+        asyncio.run(listing(Options(**choices), services, environ))
 
 
 if __name__ == "__main__":

@@ -37,10 +37,10 @@ class Tree:
 
     def user(self, command):
         """What the user does, long before the next turn."""
-        started = time.time() - 1
+        times = {path.lstat().st_mtime_ns for path in self.paths()}
         self.run(command)
         for path in self.paths():
-            if path.lstat().st_mtime > started:
+            if path.lstat().st_mtime_ns not in times:
                 os.utime(path, ns=(0, time.time_ns() - 10**10), follow_symlinks=False)
 
     def run(self, command):

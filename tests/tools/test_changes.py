@@ -86,6 +86,7 @@ async def test_a_line_that_read_could_not_show_survives_a_write(masked, hidden):
         "[Lines 5-40, unchanged from line 5 of `read f`, 2 steps back]",
         "[Repeat the call for its full text.]",
         "10|x = 1",
+        "caf\ufffd",
     ],
 )
 async def test_a_mark_reaches_no_file_but_one_that_has_it_can_be_changed(masked, mark):
@@ -99,6 +100,13 @@ async def test_a_mark_reaches_no_file_but_one_that_has_it_can_be_changed(masked,
             await attempt
     masked.put("f", text)
     await masked.call("edit", path="f", old="two", new="three")
+
+
+async def test_a_line_copied_from_grep_with_its_number_is_refused(bench):
+    bench.put("my-file.py", "one\ntwo\n")
+    for copied in ("2:two", "my-file.py:2:two", "my-file.py-1-one"):
+        with pytest.raises(ToolError, match="line number"):
+            await bench.call("edit", path="my-file.py", old="two", new=f"{copied}\nthree")
 
 
 async def test_text_that_only_resembles_a_mark_is_written(masked):

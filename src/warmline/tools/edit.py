@@ -6,7 +6,7 @@ from typing import Annotated
 from msgspec import Meta, Struct, to_builtins
 from msgspec.structs import replace
 
-from warmline.diffs import differences, lines_of
+from warmline.diffs import lines_of
 from warmline.session.events import FileView
 from warmline.tools.arguments import parse_arguments
 from warmline.tools.base import Action, ToolContext, ToolError, tool_spec
@@ -162,9 +162,5 @@ class _EditedFile:
         visible = {"", *shown_lines, *(line for e in self._edits for line in e.old.splitlines())}
         for view in self._context.seen.visible_views(str(self._path)):
             visible.update(view.lines, (view.text or "").split("\n"))
-        old, new = lines_of(self._before), lines_of(after)
-        known = []
-        for removed, added in differences(old, new):
-            was_visible = all(old[index] in visible for index in removed)
-            known += [new[index] for index in added if was_visible or new[index] in written]
-        return list(dict.fromkeys(known))
+        old, new = set(lines_of(self._before)), set(lines_of(after))
+        return sorted((new & written) | (new - old if old - new <= visible else set()))

@@ -7,8 +7,9 @@ from functools import cache
 
 from warmline.admission.repeats import FOR_FULL_TEXT, POINTER
 from warmline.admission.tidying import RELATIVE_PATHS
+from warmline.diffs import lines_of
 from warmline.patterns import lazy_pattern
-from warmline.text import decode_text, one_line
+from warmline.text import one_line
 from warmline.tools.base import ToolError
 
 _CUT_MARKS = (
@@ -19,12 +20,15 @@ _CUT_MARKS = (
 )
 _NUMBERED = lazy_pattern(r"[1-9]\d*0\|(.*)")
 _TABLE_ROW = lazy_pattern(r"[^|\s]+\|")
+_FROM_GREP = lazy_pattern(r"(?:[^\s:]{1,300}?[:-])?(\d{1,9})[:-](.+)")
 _IF_MEANT = "Nothing was changed. If the file should hold that very text, write it with shell."
 
 
 def require_no_marks(name: str, before: bytes, after: bytes, masks: Collection[str]) -> None:
     """Refuse a change that adds a mark. Those that the file had already are its own text."""
-    old, new = decode_text(before), decode_text(after)
+    old_lines, new_lines = lines_of(before), lines_of(after)
+    changed = set(old_lines) ^ set(new_lines)
+    old, new = ("\n".join(filter(changed.__contains__, each)) for each in (old_lines, new_lines))
     for pattern, meaning in _patterns(tuple(masks)):
         added = _count(pattern, new) - _count(pattern, old)
         if added:
@@ -32,16 +36,18 @@ def require_no_marks(name: str, before: bytes, after: bytes, masks: Collection[s
                 f"The new text of {name} holds `{one_line(next(iter(added)))}`, which is "
                 f"{meaning}. Use edit, on lines that leave it out. {_IF_MEANT}"
             )
-    if line := _numbered_line(old.splitlines(), new.splitlines()):
+    if line := _numbered_line(old_lines, new_lines):
         raise ToolError(
-            f"The new text of {name} holds a line number that read added: `{one_line(line)}`. "
-            f"Leave out the number and the bar. {_IF_MEANT}"
+            f"The new text of {name} holds a line number from a result: `{one_line(line)}`. "
+            f"Leave the number out. {_IF_MEANT}"
         )
 
 
 @cache
 def _patterns(masks: tuple[str, ...]) -> list[tuple[re.Pattern[str], str]]:
-    notices = (POINTER.pattern, re.escape(FOR_FULL_TEXT), re.escape(RELATIVE_PATHS))
+    # Unbounded, the search would take quadratic time on a long line.
+    pointer = POINTER.pattern.replace(".*", ".{0,200}")
+    notices = (pointer, re.escape(FOR_FULL_TEXT), re.escape(RELATIVE_PATHS))
     # After a name, as in `env[API_KEY]`, it is an index. `[secret]` is the repository map's mask.
     hidden = [rf"{re.escape(mask)}(?<![\w\])]{re.escape(mask)})" for mask in masks]
     hidden.append(r"""\[secret\](?<=["'=]\[secret\])""")
@@ -49,6 +55,7 @@ def _patterns(masks: tuple[str, ...]) -> list[tuple[re.Pattern[str], str]]:
         (re.compile("|".join(hidden)), "Warmline's mask for a secret"),
         (re.compile("|".join(_CUT_MARKS)), "Warmline's mark for text that it cut"),
         (re.compile("|".join(notices)), "Warmline's note in a shortened result"),
+        (re.compile("\ufffd"), "Warmline's stand-in for a byte that is not UTF-8"),
     ]
 
 
@@ -57,14 +64,22 @@ def _count(pattern: re.Pattern[str], text: str) -> Counter[str]:
 
 
 def _numbered_line(before: list[str], after: list[str]) -> str | None:
-    """A new line such as `20|text`, unless it is a row of a table that has bars of its own."""
+    """A new line such as `20|text` or `20:text`, unless it is a row of a table with bars."""
     known = set(before)
     is_table = any(map(_NUMBERED.match, before))
     for index, line in enumerate(after):
-        if line in known or not (match := _NUMBERED.match(line)):
+        if line in known:
+            continue
+        if (found := _FROM_GREP.match(line)) and _is_line(before, int(found[1]), found[2]):
+            return line
+        if not (match := _NUMBERED.match(line)):
             continue
         neighbours = after[max(index - 1, 0) : index] + after[index + 1 : index + 2]
         stands_out = neighbours and not is_table and not any(map(_TABLE_ROW.match, neighbours))
         if stands_out or (match[1] and match[1] in known) or line.startswith(2 * f"{index + 1}|"):
             return line
     return None
+
+
+def _is_line(lines: list[str], number: int, text: str) -> bool:
+    return lines[number - 1 : number] == [text]

@@ -9,7 +9,7 @@ from pathlib import Path
 from warmline.text import decode_text, one_line
 
 # A larger file is generated, and Python's parser cannot be interrupted.
-_MOST_BYTES = 500_000
+_MOST_BYTES = 300_000
 
 
 def syntax_note(path: Path, name: str, before: bytes | None, after: bytes) -> str | None:

@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from contextlib import suppress
 from hashlib import sha1
 from pathlib import Path
@@ -116,18 +116,21 @@ class _Planner:
             del targets[path]
             self._not_restored[path] = _IN_THE_WAY
             self._lost_original = True
-        returning = {
-            entry.blob
-            for path, entry in self._target.entries.items()
-            if path not in self._by_user and path not in self._not_restored
-        }
-        risks = {path: self._risk(path, returning) for path in targets}
-        return FileRewind(
-            targets,
-            {path: stamp_of(self._root / path) for path in targets},
-            {path: reason for path, reason in risks.items() if reason},
-            self._not_restored,
-        )
+        risks: dict[str, str] = {}
+        # A file that is spared may keep another from coming back, whose copies then matter too.
+        while more := self._risks(targets.keys() - risks.keys(), spared=risks.keys()):
+            risks |= more
+        stamps = {path: stamp_of(self._root / path) for path in targets}
+        return FileRewind(targets, stamps, risks, self._not_restored)
+
+    def _risks(self, paths: Set[str], spared: Set[str]) -> dict[str, str]:
+        held_back = {*spared, *(up for path in spared for up in folders_above(path))}
+        held_back |= self._by_user | self._not_restored.keys()
+        returns: dict[str, bool] = {}
+        for path, entry in self._target.entries.items():
+            is_free = path not in held_back and spared.isdisjoint(folders_above(path))
+            returns[entry.blob] = is_free or returns.get(entry.blob, False)
+        return {path: reason for path in sorted(paths) if (reason := self._risk(path, returns))}
 
     def _lost(self, path: str, before: TreeState) -> bool:
         """Whether a turn removed or cut short a file that the rewind will not bring back."""
@@ -180,7 +183,8 @@ class _Planner:
             for inner in (self._root / path).rglob("*")
         )
 
-    def _risk(self, path: str, returning: set[str]) -> str | None:
+    def _risk(self, path: str, returns: Mapping[str, bool]) -> str | None:
+        """`returns` says of each blob from before the turns whether it will be in its place."""
         found = self.now.entries.get(path)
         if found is None:
             file = self._root / path
@@ -192,8 +196,8 @@ class _Planner:
             return _USER_EDITED
         if (left := self._edited.get(path)) and left != digest(self._content(path) or b""):
             return _CHANGED_SINCE
-        if found.blob in returning:
-            return None
+        if found.blob in returns:
+            return None if returns[found.blob] else _ORIGINAL_GONE
         if self._is_older(path, self._by_agent[path]):
             return _OLDER
         # Even what `write` made may be a copy of what the model read, and then deleted.

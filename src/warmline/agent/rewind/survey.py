@@ -48,7 +48,7 @@ class Survey(Struct, frozen=True):
 
 
 def stamp_of(path: Path) -> str | None:
-    """A file's size and time, which tell that it changed. None if there is no such file."""
+    """A file's size, time and mode, which tell that it changed. None if it does not exist."""
     try:
         return _stamp(path.lstat())
     except OSError:
@@ -97,7 +97,7 @@ async def _list_repository(
 
 
 def _stamp(status: os.stat_result) -> str:
-    return f"{status.st_size} {status.st_mtime_ns}"
+    return f"{status.st_size} {status.st_mtime_ns} {status.st_mode:o}"
 
 
 class _Walk:
