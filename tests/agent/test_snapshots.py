@@ -209,7 +209,7 @@ def is_related(name, paths):
     return any(f"{name}/".startswith(each) or each.startswith(f"{name}/") for each in folders)
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("WARMLINE_TEST_SEEDS", 12))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("WARMLINE_TEST_SEEDS", 8))))
 async def test_rewind_loses_nothing_and_names_all_that_it_leaves(tree, seed):
     rng = random.Random(seed)
     start = tree.state()

@@ -20,7 +20,7 @@ from warmline.wire.prompt import digest
 
 _USER_EDITED = "You also edited"
 _CHANGED_SINCE = "Changed after the last edit, by you or a hook"
-_OLDER = "Moved here, maybe as the only copy"
+_MOVED = "Moved here, maybe as the only copy"
 _ORIGINAL_GONE = "May hold what is left of files that cannot be restored"
 _NOT_STORED = "Ignored or too large, so in no snapshot"
 _IN_THE_WAY = "Other files are in the way"
@@ -82,6 +82,8 @@ class _Planner:
         self._edited: dict[str, str] = {}
         """The digests that `edit` and `write` left, where no program has run on the file since."""
         self._not_restored: dict[str, str] = {}
+        self._gone: set[str] = set()
+        """The stamps of unstored files that a turn removed or shortened. A move keeps a stamp."""
         self._lost_original = not target.manifest.format
 
     def add(
@@ -97,7 +99,7 @@ class _Planner:
         folders = {folder for path in written for folder in folders_above(path)}
         by_agent = changed if ran_programs else changed & {*written, *folders}
         for path in by_agent:
-            self._lost_original |= self._lost(path, before)
+            self._note_loss(path, before)
         self._by_agent |= dict.fromkeys([*by_agent, *written], earlier.at)
         self._edited = {path: left for path, left in self._edited.items() if path not in by_agent}
         self._edited |= {} if ran_programs else written
@@ -116,6 +118,8 @@ class _Planner:
             del targets[path]
             self._not_restored[path] = _IN_THE_WAY
             self._lost_original = True
+        present = {stamp_of(self._root / path) for path in self._by_agent}
+        self._lost_original |= not self._gone <= present
         risks: dict[str, str] = {}
         # A file that is spared may keep another from coming back, whose copies then matter too.
         while more := self._risks(targets.keys() - risks.keys(), spared=risks.keys()):
@@ -132,12 +136,14 @@ class _Planner:
             returns[entry.blob] = is_free or returns.get(entry.blob, False)
         return {path: reason for path in sorted(paths) if (reason := self._risk(path, returns))}
 
-    def _lost(self, path: str, before: TreeState) -> bool:
-        """Whether a turn removed or cut short a file that the rewind will not bring back."""
-        stamp = stamp_of(self._root / path)
+    def _note_loss(self, path: str, before: TreeState) -> None:
+        """Note if a turn removed or shortened a file that the rewind will not bring back."""
         if earlier := before.manifest.skipped.get(path):
-            return stamp is None or int(stamp.split()[0]) < int(earlier.split()[0])
-        return path in self._by_user and path in before.entries and path not in self.now.entries
+            stamp = stamp_of(self._root / path)
+            if stamp is None or int(stamp.split()[0]) < int(earlier.split()[0]):
+                self._gone.add(earlier)
+        elif path in self._by_user and path in before.entries and path not in self.now.entries:
+            self._lost_original = True
 
     def _targets(self) -> Iterator[tuple[str, Entry | None]]:
         for path, began in self._by_agent.items():
@@ -196,10 +202,12 @@ class _Planner:
             return _USER_EDITED
         if (left := self._edited.get(path)) and left != digest(self._content(path) or b""):
             return _CHANGED_SINCE
+        if stamp_of(self._root / path) in self._gone:
+            return _MOVED
         if found.blob in returns:
             return None if returns[found.blob] else _ORIGINAL_GONE
         if self._is_older(path, self._by_agent[path]):
-            return _OLDER
+            return _MOVED
         # Even what `write` made may be a copy of what the model read, and then deleted.
         return _ORIGINAL_GONE if self._lost_original else None
 
