@@ -27,6 +27,7 @@ ROUNDS = 5
 # With this, a call takes about 10 kB of transcript, as in public sessions.
 RESULT_BYTES = 3500
 EXPORT_ROWS = 1_000_000
+EXPORT_ROUNDS = 3
 # Each decodes every row of sys.argv[1] into Python objects, with the standard library.
 DECODERS = {
     "usage.csv": "for row in csv.DictReader(file): pass",
@@ -181,7 +182,7 @@ def compare_export(path: Path) -> None:
     script = f"import csv, json, sys\nfile = open(sys.argv[1], newline='')\n{DECODERS[path.name]}"
     commands = [[sys.executable, "-c", script, str(path)], [WARMLINE, "audit", str(path)]]
     rounds = []
-    for _ in range(3):
+    for _ in range(EXPORT_ROUNDS):
         with tempfile.TemporaryDirectory() as home:
             rounds.append([measure(each, Path(home), path, watched=True)[0] for each in commands])
     decoding, audit = (

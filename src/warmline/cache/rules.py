@@ -1,7 +1,6 @@
 """Looks up provider facts in the dated table, `rules.toml`."""
 
 import pkgutil
-import re
 import tomllib
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
@@ -13,6 +12,7 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from warmline.cache.prices import Prices
+from warmline.cache.spellings import claude_name, is_self_hosted
 from warmline.errors import InputError
 from warmline.patterns import lazy_pattern
 from warmline.wire.messages import Json
@@ -22,15 +22,6 @@ from warmline.wire.request import Capabilities, DialectName
 CLOSING_TOKENS = 64
 _UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600}
 _WILDCARDS = lazy_pattern(r"\[.*?\]|[*?]")
-# As in us.anthropic.claude-opus-4-6-v1:0, vertex_ai/claude-haiku-4-5@20251001 or sonnet-5.
-_CLAUDE = (
-    r"(?:claude[-_]?|(?<![^/])(?=(?:opus|sonnet|haiku)\b))(?!.*claude|.*distill)"
-    r"(?P<rest>.*?)(?:-v\d+(?::\d+)?|@\w+)?$"
-)
-# Servers that people run themselves. They answer to any name, and charge no list price.
-SELF_HOSTED = (
-    r"lm[-_ ]?studio|ollama|llama[-_.]?(cpp|server|swap|file)|vllm|sglang|mlx|kobold|local|^jan$"
-)
 _Count = Annotated[int, Meta(gt=0)]
 _Lifetime = Annotated[str, Meta(pattern=r"^[1-9]\d*[smh]$")]
 
@@ -234,11 +225,8 @@ def standard_name(model: str) -> str:
         return f"{provider}/{name.removeprefix('~')}"
     resells = provider in providers() and providers()[provider].serves
     may_be_claude = resells or provider in ("anthropic", "openai", "chat")
-    is_own_server = re.search(SELF_HOSTED, name.rpartition("/")[0])
-    if may_be_claude and not is_own_server and (claude := re.search(_CLAUDE, name)):
-        name = "claude-" + claude["rest"].replace(".", "-")
-        # Some gateways put the version first, as the vendor did up to Claude 3.7.
-        name = re.sub(r"^claude-([4-9](?:-\d)?)-([a-z]+)", r"claude-\2-\1", name)
+    if may_be_claude and not is_self_hosted(name.rpartition("/")[0]):
+        name = claude_name(name) or name
     return f"{provider}/{name}"
 
 
