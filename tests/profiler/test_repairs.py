@@ -377,8 +377,16 @@ def test_an_added_marker_respects_the_order_of_lifetimes(wire):
     [
         request(*HISTORY, marked=False) | {"system": [text(prose(n)) | MARK for n in "wxyz"]},
         request(user(prose("talk")), system=["Write a title."], tools=[], marked=False),
+        request(
+            user(text("Rules") | MARK, text("Files") | MARK),
+            *turn("x")[:1],
+            user("A"),
+            assistant("B"),
+            user("C"),
+            marked=False,
+        ),
     ],
-    ids=["four already", "a call for a title"],
+    ids=["four already", "a call for a title", "a short tail left on purpose"],
 )
 def test_no_marker_is_added_past_the_limit_or_where_it_would_never_be_read(wire, body):
     wire.send(body)

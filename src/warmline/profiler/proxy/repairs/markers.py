@@ -15,7 +15,7 @@ from warmline.profiler.proxy.repairs.parts import (
 )
 
 _MOST_MARKERS = 4
-# A client that moves its markers may leave a short tail unmarked on purpose.
+# A client that moves its markers, or places several, leaves a short tail unmarked on purpose.
 _SHORT_TAIL_TOKENS = 1024
 _ONE_OFF = re.compile(rb"\b(?:title|summary|summari[sz](?:e|ation))\b", re.IGNORECASE)
 
@@ -30,12 +30,11 @@ def add_markers(parts: Parts, editor: Editor, automatic: str | None) -> Parts:
         return parts
     head, turns = (*parts.tools, *parts.system), list(parts.turns)
     last, previous = len(turns) - 1, _previous_end(parts.turns)
-    recent = [at for at in range(max(previous, 0), len(turns)) if markers_of(turns[at])]
-    recent += [last] if automatic is not None else []
-    wanted = []
-    uncovered = sum(map(tokens_in, turns[recent[-1] + 1 :])) if recent else 0
-    if not recent or uncovered >= _SHORT_TAIL_TOKENS:
-        wanted.append(last)
+    marked = _marked_turns(turns) + ([] if automatic is None else [last])
+    recent = [at for at in marked if at >= previous]
+    is_deliberate = recent or len(marked) > 1
+    uncovered = sum(map(tokens_in, turns[marked[-1] + 1 :])) if marked else 0
+    wanted = [] if is_deliberate and uncovered < _SHORT_TAIL_TOKENS else [last]
     reach = sum(
         1 for turn in turns[previous + 1 : min([*recent, last]) + 1] for _ in blocks_of(turn)
     )
@@ -51,6 +50,16 @@ def add_markers(parts: Parts, editor: Editor, automatic: str | None) -> Parts:
         # It costs nothing under a later marker, and lets conversations share their head.
         system = editor.with_marker(system, _lifetime(turns, automatic))
     return replace(parts, system=system, turns=tuple(turns))
+
+
+def _marked_turns(turns: list[Items]) -> list[int]:
+    return [
+        at
+        for at, turn in enumerate(turns)
+        for item in turn
+        for block in item.blocks
+        if block.marker is not None
+    ]
 
 
 def _previous_end(turns: tuple[Items, ...]) -> int:
