@@ -1,7 +1,5 @@
 """Reads files down to their rows, on several cores where there is enough to read."""
 
-import os
-import signal
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from operator import attrgetter
@@ -11,7 +9,6 @@ from msgspec import Struct, msgpack
 
 from warmline.cache.price_list import load_price_list
 from warmline.cache.rules import providers
-from warmline.errors import WarmlineError
 from warmline.profiler.audit.index import Signature, Summary
 from warmline.profiler.audit.pricing import DayPrices, Pricing
 from warmline.profiler.audit.summing import rows_of
@@ -19,16 +16,13 @@ from warmline.profiler.transcripts.calls import BilledCall
 from warmline.profiler.transcripts.copies import CallList, Copies, mark_copies
 from warmline.profiler.transcripts.formats import read_in_parts
 from warmline.profiler.transcripts.source import Source
+from warmline.profiler.workers import in_workers, worker_count
 
 # Below this, starting workers takes longer than it saves.
 _BYTES_FOR_WORKERS = 30_000_000
 # A file this large takes seconds, and a worker cannot show its progress.
 _BYTES_TO_READ_HERE = 50_000_000
-# Each costs about 25 MB, and past this many the disk is the limit.
-_MOST_WORKERS = 6
 _FILES_AT_A_TIME = 8
-
-_inherited_pricing: Pricing
 
 
 class Job(Struct, frozen=True):
@@ -45,9 +39,9 @@ def summarise_all(
     summaries: dict[Path, Summary] = {}
     done, total = 0, sum(job.signature.size for job in jobs) or 1
     shared = [job for job in jobs if job.signature.size < _BYTES_TO_READ_HERE]
-    workers = min(os.cpu_count() or 1, _MOST_WORKERS, len(shared))
+    workers = worker_count(len(shared))
     if workers > 1 and sum(job.signature.size for job in shared) >= _BYTES_FOR_WORKERS:
-        for job, summary in zip(shared, _in_workers(shared, pricing, workers), strict=True):
+        for job, summary in zip(shared, _in_workers(shared, pricing), strict=True):
             summaries[job.path] = summary
             done += job.signature.size
             progress(done / total)
@@ -65,37 +59,22 @@ def summarise_all(
     return summaries
 
 
-def _in_workers(jobs: Sequence[Job], pricing: Pricing, workers: int) -> Iterator[Summary]:
+def _in_workers(jobs: Sequence[Job], pricing: Pricing) -> Iterator[Summary]:
     """In the order of `jobs`."""
-    from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
-    from multiprocessing import get_context
-
     # Loaded before forking, so that workers share one copy.
     providers()
     load_price_list()
     unpack = msgpack.Decoder(tuple[Summary, DayPrices]).decode
-    pool = ProcessPoolExecutor(workers, get_context("fork"), _start_worker, (pricing,))
-    try:
-        for packed in pool.map(_work, jobs, chunksize=_FILES_AT_A_TIME):
-            summary, learned = unpack(packed)
-            pricing.remember(learned)
-            yield summary
-    except BrokenProcessPool as error:
-        raise WarmlineError("A process that was reading transcripts was killed.") from error
-    finally:
-        pool.shutdown(cancel_futures=True)
+    for packed in in_workers(partial(_work, pricing), jobs, _FILES_AT_A_TIME):
+        summary, learned = unpack(packed)
+        pricing.remember(learned)
+        yield summary
 
 
-def _start_worker(pricing: Pricing) -> None:
-    global _inherited_pricing
-    _inherited_pricing = pricing
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-
-
-def _work(job: Job) -> bytes:
+def _work(pricing: Pricing, job: Job) -> bytes:
     """Packed here, since pickling structs takes several times as long."""
-    _inherited_pricing.learned = {}
-    return msgpack.encode((_summarise(job, _inherited_pricing, None), _inherited_pricing.learned))
+    pricing.learned = {}
+    return msgpack.encode((_summarise(job, pricing, None), pricing.learned))
 
 
 def _summarise(job: Job, pricing: Pricing, progress: Callable[[float], None] | None) -> Summary:
