@@ -1,10 +1,12 @@
 """What each setting would have saved on a user's sessions, replayed one at a time."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import accumulate
+from typing import TypeVar
 
 from msgspec import Struct
 
+from warmline.cache.waits import Wait
 from warmline.errors import InputError
 from warmline.profiler.audit.pricing import Pricing
 from warmline.profiler.replay.compare import reference_model
@@ -19,9 +21,14 @@ from warmline.profiler.replay.content.pricing import Billed, billed_for, input_p
 from warmline.profiler.replay.content.recording import Recording
 from warmline.profiler.replay.content.sessions import SessionFile
 from warmline.profiler.transcripts.calls import BilledCall
+from warmline.profiler.workers import in_workers, worker_count
+
+_Result = TypeVar("_Result")
 
 # Of the time. The second pass replays four policies, and looks for misses.
 _FIRST_PASS = 0.15
+# Below this, starting workers takes longer than it saves.
+_CALLS_FOR_WORKERS = 500
 _LEAST_ALIKE = 10
 _SHORTEST_FILLER = 40
 
@@ -53,6 +60,14 @@ class Savings(Struct, frozen=True):
     coverage: Coverage
 
 
+class _Survey(Struct, frozen=True):
+    """What the first pass learns of a session."""
+
+    waits: list[Wait]
+    has_results: bool
+    is_scrubbed: bool
+
+
 def replay_sessions(
     sessions: Sequence[SessionFile],
     other_calls: Sequence[BilledCall],
@@ -65,63 +80,75 @@ def replay_sessions(
 
     Each session's policy learns from the others' waits, so every file is read twice.
     """
-    waits, readable, scrubbed, has_results = [], [], [], False
-    for session, branches in _read(sessions, warn, lambda share: progress(share * _FIRST_PASS)):
-        readable.append(session)
-        waits.append(waits_of(branches))
-        results = [call.result for each in branches for step in each.steps for call in step.calls]
-        has_results |= any(results)
-        if _are_scrubbed(results):
-            scrubbed.append(session.name)
-    if not has_results:
+    surveys = _for_each(sessions, _survey, warn, lambda share: progress(share * _FIRST_PASS))
+    if not any(survey.has_results for survey in surveys.values()):
         return None
-
-    def second_pass(share: float) -> None:
-        progress(_FIRST_PASS + share * (1 - _FIRST_PASS))
-
-    histories = dict(zip((each.path for each in readable), histories_for(waits), strict=True))
-    reference = None if read_multiplier is None else reference_model(read_multiplier)
-    replayed, bills = [], []
-    for session, branches in _read(readable, warn, second_pass):
-        rules, rates = reference or own_cache(session.own_calls, pricing)
-        replayed.append(session)
-        bills.append(bill_session(branches, rules, rates, histories[session.path]))
+    learned = histories_for([survey.waits for survey in surveys.values()])
+    histories = dict(zip(surveys, learned, strict=True))
+    caches = {
+        session: own_cache(session.own_calls, pricing)
+        if read_multiplier is None
+        else reference_model(read_multiplier)
+        for session in surveys
+    }
+    bills = _for_each(
+        list(surveys),
+        lambda session, branches: bill_session(branches, *caches[session], histories[session]),
+        warn,
+        lambda share: progress(_FIRST_PASS + share * (1 - _FIRST_PASS)),
+    )
     if not bills:
         return None
-
-    prices = [input_price(session.own_calls, pricing) for session in replayed]
-    priced = [each for each, price in zip(replayed, prices, strict=True) if price is not None]
-    unpriced = [each for each, price in zip(replayed, prices, strict=True) if price is None]
-    paths = {session.path for session in replayed}
-    left_out = [*other_calls, *_own_calls(each for each in sessions if each.path not in paths)]
+    prices = {session: input_price(session.own_calls, pricing) for session in bills}
+    unpriced = [session for session in bills if prices[session] is None]
+    left_out = [*other_calls, *_own_calls(each for each in sessions if each not in bills)]
     coverage = Coverage(
-        sessions=len(replayed),
-        steps=sum(each["baseline"].steps for each in bills),
+        sessions=len(bills),
+        steps=sum(each["baseline"].steps for each in bills.values()),
         read_multiplier=read_multiplier,
-        billed=billed_for(_own_calls(priced), pricing),
+        billed=billed_for(_own_calls(each for each in bills if prices[each] is not None), pricing),
         unpriced=[Unpriced(each.name, _unpriced_models(each, pricing)) for each in unpriced],
-        scrubbed=scrubbed,
+        scrubbed=[session.name for session in bills if surveys[session].is_scrubbed],
         calls_left_out=len(left_out),
         billed_left_out=billed_for(left_out, pricing),
     )
-    return Savings(outcomes(bills, prices), coverage)
+    return Savings(outcomes(list(bills.values()), list(prices.values())), coverage)
 
 
-def _read(
-    sessions: Sequence[SessionFile], warn: Callable[[str], None], progress: Callable[[float], None]
-) -> Iterator[tuple[SessionFile, list[Recording]]]:
-    """A file may have been damaged or removed since its bills were read."""
-    total = sum(len(session.calls) for session in sessions)
-    done = accumulate(len(session.calls) for session in sessions)
-    for session, calls in zip(sessions, done, strict=True):
+def _for_each(
+    sessions: Sequence[SessionFile],
+    work: Callable[[SessionFile, list[Recording]], _Result],
+    warn: Callable[[str], None],
+    progress: Callable[[float], None],
+) -> dict[SessionFile, _Result]:
+    """A process holds one session's text at a time. One that cannot be read is left out."""
+
+    def attempt(session: SessionFile) -> _Result | InputError | None:
         try:
             branches = session.recordings()
+            return work(session, branches) if branches else None
         except InputError as error:
-            warn(str(error))
-        else:
-            if branches:
-                yield session, branches
+            return error
+        except RecursionError:
+            return InputError(f"Cannot replay {session.path}: a call is nested too deeply.")
+
+    total = sum(len(session.calls) for session in sessions)
+    done = accumulate(len(session.calls) for session in sessions)
+    is_shared = total >= _CALLS_FOR_WORKERS and worker_count(len(sessions)) > 1
+    attempts = in_workers(attempt, sessions) if is_shared else map(attempt, sessions)
+    results: dict[SessionFile, _Result] = {}
+    for session, calls, result in zip(sessions, done, attempts, strict=True):
+        if isinstance(result, InputError):
+            warn(str(result))
+        elif result is not None:
+            results[session] = result
         progress(calls / total)
+    return results
+
+
+def _survey(_: SessionFile, branches: list[Recording]) -> _Survey:
+    results = [call.result for each in branches for step in each.steps for call in step.calls]
+    return _Survey(waits_of(branches), any(results), _are_scrubbed(results))
 
 
 def _own_calls(sessions: Iterable[SessionFile]) -> list[BilledCall]:

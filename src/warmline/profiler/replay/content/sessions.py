@@ -23,7 +23,7 @@ AGENTS = (*_READERS, neutral.AGENT)
 """Those whose text can be read."""
 
 
-class SessionFile(Struct, frozen=True):
+class SessionFile(Struct, eq=False):
     path: Path
     calls: list[BilledCall]
     """Those of its main thread, with any that it copied from another file."""
