@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from warmline.admission.calls import output_kind
 from warmline.admission.pipeline import Admission
 from warmline.agent.execution.authorising import Authoriser
+from warmline.agent.execution.threads import in_daemon_thread
 from warmline.agent.runtime import Runtime
 from warmline.cache.waits import WaitKind
 from warmline.errors import WarmlineError
@@ -120,7 +121,7 @@ class Executor:
     async def _carry_out(self, call: ToolCall, context: ToolContext, cut_off: bool) -> ToolOutcome:
         if traits_of(call.name).kind == "edit":
             # Matching and diffing a large file takes a moment, during which Ctrl-C must work.
-            action = await asyncio.to_thread(self._prepare, call, context, cut_off)
+            action = await in_daemon_thread(partial(self._prepare, call, context, cut_off))
         else:
             action = self._prepare(call, context, cut_off)
         # First, so that nobody is asked to approve what would then not be run.
