@@ -7,6 +7,7 @@ import gc
 import importlib
 import pkgutil
 import sys
+from functools import cache
 
 import click
 
@@ -15,11 +16,16 @@ from warmline.errors import WarmlineError
 from warmline.text import printable
 
 
+@cache
+def _command_names() -> list[str]:
+    return [module.name for module in pkgutil.iter_modules(commands.__path__)]
+
+
 class _Commands(click.Group):
     """A subcommand is the `command` of a module in `commands`, imported only when it is run."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return [module.name for module in pkgutil.iter_modules(commands.__path__)]
+        return _command_names()
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in self.list_commands(ctx):

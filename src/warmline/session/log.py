@@ -4,6 +4,7 @@ import errno
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import IO
 
@@ -15,7 +16,12 @@ from warmline.storage import check_format, try_lock, write_private
 from warmline.text import without_bom
 
 _encode_lines = msgspec.json.Encoder().encode_lines
-_decode_event = msgspec.json.Decoder(LoggedEvent).decode
+
+
+@cache
+def _event_decoder() -> msgspec.json.Decoder[LoggedEvent]:
+    """Made at first use, since that is slow and a new session reads no log."""
+    return msgspec.json.Decoder(LoggedEvent)
 
 
 class LogWriteError(WarmlineError):
@@ -112,7 +118,7 @@ def _parse(content: bytes, path: Path) -> tuple[Header, list[LoggedEvent], int]:
     for number, line in enumerate(lines, start=2):
         try:
             if line.strip():
-                events.append(_decode_event(line))
+                events.append(_event_decoder().decode(line))
         except msgspec.ValidationError as error:
             raise InputError(
                 f"{path}, line {number}: an event that this Warmline does not know ({error}). "
