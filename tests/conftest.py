@@ -20,6 +20,7 @@ def scratch_home(tmp_path_factory, monkeypatch):
     home = tmp_path_factory.mktemp("home")
     monkeypatch.setenv("HOME", str(home))
     monkeypatch.setenv("WARMLINE_HOME", str(home / "warmline"))
+    monkeypatch.setenv("CLAUDE_CODE_MANAGED_SETTINGS_PATH", str(home / "managed"))
     monkeypatch.setenv("WARMLINE_STRICT_CACHE", "1")
     # No cloud's library may ask a metadata server for credentials, nor a test use a real keyring.
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")

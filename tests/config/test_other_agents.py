@@ -104,6 +104,55 @@ async def test_a_deny_rule_holds_without_trust_wherever_the_session_starts(bench
     assert b"sesame" not in bench.last.body
 
 
+def managed(name="managed-settings.json", **settings):
+    return put(Path(os.environ["CLAUDE_CODE_MANAGED_SETTINGS_PATH"]), name, json.dumps(settings))
+
+
+@pytest.mark.parametrize("rule", ["Read(./api/.env)", "Read(/api/**)", "Read(/{root}/api/.env)"])
+async def test_an_administrators_deny_rule_beats_the_users_allow_rule(bench, rule):
+    secret = put(bench.workspace, "api/.env", "sesame")
+    managed(permissions={"deny": [rule.format(root=bench.workspace)]})
+    bench.settings('[permissions]\nallow = ["read"]')
+    await bench.turn("go", [call("read", path=str(secret))], workspace=bench.workspace / "api")
+    assert results(bench)[0].startswith("Denied")
+    assert b"sesame" not in bench.last.body
+
+
+def test_managed_files_only_restrict_and_doctor_lists_the_rest(repo):
+    rules = {"deny": ["WebFetch"], "allow": ["Bash"], "defaultMode": "acceptEdits"}
+    main = managed(permissions=rules, hooks=HOOKS, allowManagedPermissionRulesOnly=True)
+    drop_in = managed("managed-settings.d/10-web.json", permissions={"ask": ["WebSearch"]})
+    for ignored in (".hidden.json", "old.json.bak"):
+        managed(f"managed-settings.d/{ignored}", permissions={"deny": ["Read"]})
+    servers = managed("managed-mcp.json", mcpServers={})
+    run(trust, "--user")
+    settings, warnings = load(repo)
+    assert settings.permissions.deny == ("web_fetch",)
+    assert settings.permissions.ask == ("web_search",)
+    assert not (settings.permissions.allow or settings.permissions.accept_edits)
+    assert not (settings.hooks or warnings)
+    report = run(doctor)
+    for expected in (
+        f"{main}: 1 deny rule",
+        f"{drop_in}: 1 ask rule",
+        f"{main}: permissions.allow, permissions.defaultMode",
+        f"{main}: hooks, allowManagedPermissionRulesOnly",
+        f"{servers}: the whole file",
+    ):
+        assert expected in report
+
+
+def test_managed_rules_are_never_lost_in_silence(repo):
+    path = managed()
+    drop_ins = path.with_name("managed-settings.d")
+    drop_ins.symlink_to(drop_ins)
+    [warning] = load(repo)[1]
+    assert f"In {drop_ins}, the file is ignored" in warning
+    path.write_text('{"permissions": {"deny": ["Bash"],}}')
+    with pytest.raises(InputError, match=r"managed-settings\.json has deny rules"):
+        load(repo)
+
+
 def test_grants_wait_for_trust_and_older_trust_is_none(repo):
     claude(repo, permissions={"allow": ["Bash(make:*)"], "ask": ["Bash(make deploy)"]}, hooks=HOOKS)
     set_trust(Home.find(), repo, trusted=True)

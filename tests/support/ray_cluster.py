@@ -32,6 +32,7 @@ class Node:
             "PATH": os.environ["PATH"],
             "HOME": str(folder),
             "WARMLINE_HOME": str(self.home),
+            "CLAUDE_CODE_MANAGED_SETTINGS_PATH": str(folder / "managed"),
             "WARMLINE_STRICT_CACHE": "1",
             "ANTHROPIC_API_KEY": KEY,
             "PYTHONUNBUFFERED": "1",

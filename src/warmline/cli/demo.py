@@ -13,6 +13,7 @@ from warmline.agent.options import Options, Services
 from warmline.agent.questions import Answer, Question
 from warmline.cli.headless import run_headless
 from warmline.cli.progress import JsonLines, Progress
+from warmline.config.other_agents import MANAGED_FOLDER_VARIABLE
 from warmline.lab import demo
 from warmline.lab.clock import ManualClock
 from warmline.lab.provider import LabProvider
@@ -72,6 +73,7 @@ def _environment(scratch: str) -> dict[str, str]:
         "LANG": os.environ.get("LANG", "C"),
         "HOME": scratch,
         "WARMLINE_HOME": f"{scratch}/home",
+        MANAGED_FOLDER_VARIABLE: f"{scratch}/managed",
         "ANTHROPIC_API_KEY": "demo",
     }
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -31,6 +32,12 @@ CODEX_HOOKS = "hooks.json"
 CODEX_RULES = "rules/*.rules"
 CODEX_PROMPTS = "prompts"
 
+# Inside the folder in which an administrator sets Claude Code up for every user.
+MANAGED_SETTINGS = "managed-settings.json"
+MANAGED_DROP_INS = "managed-settings.d"
+MANAGED_SERVERS = "managed-mcp.json"
+MANAGED_FOLDER_VARIABLE = "CLAUDE_CODE_MANAGED_SETTINGS_PATH"
+
 
 class UserFolders:
     """The user's own folders and files, which each agent lets a variable move."""
@@ -52,6 +59,13 @@ class UserFolders:
         """The file that holds the servers added with `claude mcp add`."""
         moved = self._environ.get("CLAUDE_CONFIG_DIR")
         return (self.claude if moved else self.home) / ".claude.json"
+
+    @property
+    def claude_managed(self) -> Path:
+        """The administrator's folder, whose settings hold for every user of the machine."""
+        on_macos = sys.platform == "darwin"
+        usual = "/Library/Application Support/ClaudeCode" if on_macos else "/etc/claude-code"
+        return Path(self._environ.get(MANAGED_FOLDER_VARIABLE) or usual)
 
     def claude_memory(self, root: Path) -> Path:
         """The notes that Claude Code has written for itself about a repository."""
@@ -120,7 +134,7 @@ def has_settings(home: Home, workspace: Path, environ: Mapping[str, str]) -> boo
     """Whether Claude Code or Codex has or had settings here. If not, no reader need load."""
     user, folders = UserFolders(environ, home.config), (repository_root(workspace), workspace)
     paths = [folder / name for folder in folders for name in (CLAUDE, CODEX, MCP_SERVERS)]
-    paths += [user.claude, user.claude_state, user.codex, home.consent_file]
+    paths += [user.claude, user.claude_state, user.claude_managed, user.codex, home.consent_file]
     return any(map(os.path.lexists, paths))
 
 

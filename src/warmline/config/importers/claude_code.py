@@ -1,4 +1,4 @@
-"""Reads Claude Code's `settings.json` files, and the servers in `~/.claude.json`."""
+"""Reads Claude Code's settings files, and the servers in `~/.claude.json`."""
 
 from pathlib import Path
 from typing import Any
@@ -45,6 +45,15 @@ def read_settings(source: Source, content: bytes, anchors: Anchors) -> None:
     source.leave(table)
 
 
+def read_managed_settings(source: Source, content: bytes, anchors: Anchors) -> None:
+    """Read only the deny and ask rules, since the grants were made to Claude Code alone."""
+    table = msgspec.json.decode(content, type=_Table)
+    permissions = source.take(table, "permissions", _Table)
+    _read_rules(source, permissions, anchors, ("deny", "ask"))
+    source.leave(permissions, "permissions.")
+    source.leave(table)
+
+
 def read_state(source: Source, content: bytes, root: Path) -> None:
     """Read the servers added with `claude mcp add`, for every project and for this one."""
     state = msgspec.json.decode(content, type=_State)
@@ -54,7 +63,19 @@ def read_state(source: Source, content: bytes, root: Path) -> None:
 
 
 def _read_permissions(source: Source, table: _Table, anchors: Anchors) -> None:
-    for kind in ("deny", "ask", "allow"):
+    _read_rules(source, table, anchors, ("deny", "ask", "allow"))
+    if table.get("defaultMode") == ACCEPT_EDITS:
+        source.grants.append(Grant("mode", table.pop("defaultMode")))
+    for name in source.take(table, "additionalDirectories", list[str]):
+        if folder := anchors.folder(name):
+            source.grants.append(Grant("folder", str(folder)))
+        else:
+            source.unused.append(f"the additional directory {name}: it is not a folder")
+    source.leave(table, "permissions.")
+
+
+def _read_rules(source: Source, table: _Table, anchors: Anchors, kinds: tuple[str, ...]) -> None:
+    for kind in kinds:
         # A lone rule without its brackets has only one possible meaning.
         if isinstance(table.get(kind), str):
             table[kind] = [table[kind]]
@@ -71,11 +92,3 @@ def _read_permissions(source: Source, table: _Table, anchors: Anchors) -> None:
                 source.grants.append(Grant("allow", rule, tuple(rules)))
             else:
                 source.restrictions.append(Restriction(kind, rule, tuple(rules)))
-    if table.get("defaultMode") == ACCEPT_EDITS:
-        source.grants.append(Grant("mode", table.pop("defaultMode")))
-    for name in source.take(table, "additionalDirectories", list[str]):
-        if folder := anchors.folder(name):
-            source.grants.append(Grant("folder", str(folder)))
-        else:
-            source.unused.append(f"the additional directory {name}: it is not a folder")
-    source.leave(table, "permissions.")

@@ -53,6 +53,23 @@ def _candidates(
         yield from ((folder / name, folder, reader) for name in other_agents.CLAUDE_SETTINGS)
     if workspace != root:
         yield workspace / other_agents.MCP_SERVERS, workspace, read_servers_file
+    managed = _managed_files(user.claude_managed, Anchors(workspace, root, user.home))
+    yield from ((path, None, reader) for path, reader in managed)
+
+
+def _managed_files(folder: Path, anchors: Anchors) -> Iterator[tuple[Path, _Reader]]:
+    reader = partial(claude_code.read_managed_settings, anchors=anchors)
+    yield folder / other_agents.MANAGED_SETTINGS, reader
+    drop_ins = folder / other_agents.MANAGED_DROP_INS
+    try:
+        paths = sorted(drop_ins.iterdir())
+    except OSError:
+        # Read as a file, it is passed over if missing, and otherwise warned of.
+        yield drop_ins, reader
+    else:
+        yield from ((path, reader) for path in paths if path.match("[!.]*.json"))
+    for name in (other_agents.MANAGED_SERVERS, other_agents.CLAUDE_INSTRUCTIONS):
+        yield folder / name, lambda source, _: source.unused.append("the whole file")
 
 
 def _codex_files(folder: Path) -> Iterator[tuple[Path, _Reader]]:
