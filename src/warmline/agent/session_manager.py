@@ -131,7 +131,8 @@ class SessionManager:
             replace(
                 self._carried_options,
                 model=route.model,
-                base_url=route.base_url,
+                # Passed as a flag, a repository's URL would outlast its trust.
+                base_url=None if route.url_source == "repository" else route.base_url,
                 effort=conversation.effort,
             )
         )

@@ -103,6 +103,18 @@ def reads_other_agents(home: Home) -> bool:
     return bool(user.get("other_agents", True))
 
 
+def own_base_url(home: Home) -> str | None:
+    """The `base_url` in the user's own settings, whatever a repository's say."""
+    return _parse(read_untrusted(home.settings_file), home.settings_file).get("base_url")
+
+
+def repository_base_urls(home: Home, root: Path) -> set[str]:
+    """Each `base_url` that a repository is known to have set: now, or when it was last trusted."""
+    path = root / PROJECT_SETTINGS
+    contents = [read_untrusted(path), *last_trusted_settings(home, root).values()]
+    return {url for content in contents if (url := _parse(content, path).get("base_url"))}
+
+
 def _split_guarded(project: Json, user: Json) -> tuple[Json, list[str]]:
     """What an untrusted repository may set, and the names of all else."""
     harmless = deepcopy({key: value for key, value in project.items() if key in _HARMLESS})

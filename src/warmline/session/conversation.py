@@ -205,7 +205,7 @@ class Conversation:
             # No other model has answered since, as after a typo: all is as it was, cache included.
             self.history.restore(left.turns)
             self.base_effort, self.cached, self._left = left.base_effort, left.cached, None
-            route = replace(left.route, base_url=route.base_url)
+            route = replace(left.route, base_url=route.base_url, url_source=route.url_source)
             if self.effort != left.effort:
                 self._restate_effort()
         elif route.model != self.route.model:

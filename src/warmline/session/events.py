@@ -28,6 +28,9 @@ class Header(Struct, frozen=True, tag="session", tag_field="type"):
     """How many of the events were copied from the parent, and so were paid for there."""
 
 
+UrlSource: TypeAlias = Literal["user", "repository"]
+
+
 class Route(Struct, frozen=True):
     """Where requests go and what shapes them. Never holds a key."""
 
@@ -41,6 +44,8 @@ class Route(Struct, frozen=True):
     """Lifetimes of the history and of the two tiers. None is the provider's default."""
     key_suffix: str = ""
     """Ends the cache key, where a fleet spreads its requests over a few."""
+    url_source: UrlSource | None = None
+    """Who chose `base_url`. A default counts as the user's. None in logs of the first release."""
 
 
 class FileView(Struct, frozen=True, omit_defaults=True):

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from warmline.agent.execution.background import Background
 from warmline.agent.model.lifetimes import longest_ttl, role_ttl
-from warmline.agent.model.routes import new_route
+from warmline.agent.model.routes import new_route, same_server_route
 from warmline.agent.result import Ending
 from warmline.agent.runtime import Runtime
 from warmline.agent.scope import AgentScope, Siblings
@@ -164,11 +164,12 @@ class Subagents:
                 return current
             endpoint = runtime.endpoints.of(model)
             endpoint.check()
-            url = None
             if endpoint is runtime.endpoints.of(current.model):
                 model = endpoint.in_region_of(model, current.model)
-                url = endpoint.url_after_switch(model, current.base_url)
-            return replace(new_route(runtime, model, url, defined.name, "subagent"), head_ttl=None)
+                route = same_server_route(runtime, current, model, defined.name, "subagent")
+            else:
+                route = new_route(runtime, model, None, defined.name, "subagent")
+            return replace(route, head_ttl=None)
         except InputError as error:
             self._recorder.warn(
                 f"The agent {defined.name} runs on {current.model}, not {defined.agent.model}: "

@@ -1,6 +1,9 @@
 """Builds a session's route from a model's name, and explains failures on it."""
 
+from msgspec.structs import replace
+
 from warmline.agent.model.lifetimes import head_ttl, role_ttl
+from warmline.agent.model.url_trust import url_source
 from warmline.agent.runtime import Runtime
 from warmline.cache.rules import Rules
 from warmline.config.places import Home
@@ -20,7 +23,7 @@ def required_model(model: str | None, home: Home) -> str:
 
 
 def new_route(runtime: Runtime, model: str, base_url: str | None, role: str, kind: str) -> Route:
-    """`base_url` is the flag's, or that of the session so far."""
+    """`base_url` is the flag's."""
     endpoint = runtime.endpoints.of(model)
     url = endpoint.chosen_url(model, base_url) or endpoint.default_url(model)
     rules = runtime.rules(model)
@@ -32,7 +35,14 @@ def new_route(runtime: Runtime, model: str, base_url: str | None, role: str, kin
         capabilities=rules.session_capabilities(watched=kind == "interactive"),
         ttl=ttl,
         head_ttl=head_ttl(runtime, model, ttl),
+        url_source=url_source(runtime, model, base_url),
     )
+
+
+def same_server_route(runtime: Runtime, current: Route, model: str, role: str, kind: str) -> Route:
+    """A route to another model of the same provider, on the server that `current` uses."""
+    url = runtime.endpoints.of(model).url_after_switch(model, current.base_url)
+    return replace(new_route(runtime, model, url, role, kind), url_source=current.url_source)
 
 
 def check_effort(rules: Rules, model: str, effort: str | None) -> None:

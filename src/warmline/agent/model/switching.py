@@ -1,14 +1,17 @@
 """Switches of effort and model. Each is appended where it can be, and else priced and declared."""
 
+from pathlib import Path
+
 from msgspec.structs import replace
 
 from warmline.agent.model.client import ModelClient
-from warmline.agent.model.routes import check_effort, new_route
+from warmline.agent.model.routes import check_effort, new_route, same_server_route
+from warmline.agent.model.url_trust import require_trusted_url, url_source
 from warmline.agent.questions import WORTH_ASKING
 from warmline.agent.runtime import Runtime
 from warmline.agent.scope import AgentScope
 from warmline.session.conversation import Conversation
-from warmline.session.events import EffortChanged, RouteChanged
+from warmline.session.events import EffortChanged, RouteChanged, UrlSource
 from warmline.session.live import Notice
 from warmline.session.recorder import Recorder
 from warmline.text import dollars
@@ -65,14 +68,18 @@ def switch_route(
     endpoint = runtime.endpoints.of(model)
     endpoint.check()
     same_provider = endpoint is runtime.endpoints.of(current.model)
-    kept_url = endpoint.url_after_switch(model, current.base_url) if same_provider else None
     chosen = endpoint.chosen_url(model, base_url)
+    keeps_url = same_provider and not chosen
+    if keeps_url:
+        require_trusted_url(runtime, current, Path(recorder.log.header.workspace))
     if model == current.model:
-        if chosen and chosen != current.base_url:
-            recorder.record(RouteChanged(replace(current, base_url=chosen)))
-            recorder.show(Notice(f"Now using {chosen}, not {current.base_url}.", "info"))
+        if chosen:
+            _switch_url(recorder, chosen, url_source(runtime, model, base_url))
         return
-    route = new_route(runtime, model, chosen or kept_url, scope.role, scope.kind)
+    if keeps_url:
+        route = same_server_route(runtime, current, model, scope.role, scope.kind)
+    else:
+        route = new_route(runtime, model, base_url, scope.role, scope.kind)
     if conversation.ancestor is not None:
         reason = f"the model went from {current.model} to {model}"
         client.declare_break("model", reason, client.prepare().tokens, model)
@@ -80,3 +87,13 @@ def switch_route(
     if conversation.effort and conversation.effort not in client.rules.efforts:
         usual = client.rules.default_effort or "medium"
         recorder.record(EffortChanged(usual if usual in client.rules.efforts else "", False))
+
+
+def _switch_url(recorder: Recorder, url: str, source: UrlSource) -> None:
+    current = recorder.conversation.route
+    moved = url != current.base_url
+    # A URL that the user has once chosen stays theirs, though a repository names it too.
+    if moved or current.url_source not in ("user", source):
+        recorder.record(RouteChanged(replace(current, base_url=url, url_source=source)))
+    if moved:
+        recorder.show(Notice(f"Now using {url}, not {current.base_url}.", "info"))
