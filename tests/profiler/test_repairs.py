@@ -379,7 +379,7 @@ def test_an_added_marker_respects_the_order_of_lifetimes(wire):
         request(user(prose("talk")), system=["Write a title."], tools=[], marked=False),
         request(
             user(text("Rules") | MARK, text("Files") | MARK),
-            *turn("x")[:1],
+            assistant("Ok."),
             user("A"),
             assistant("B"),
             user("C"),
