@@ -102,6 +102,8 @@ def test_every_bad_line_is_named_and_nothing_is_spent(fleet):
         (["--policy", "both:ttl=5m,ttl=1h"], "a key is given twice"),
         (["--policy", "default", "--policy", "odd:ttl=2h"], "does not sell"),
         (["--policy", "odd:checkpoint=maybe"], "`checkpoint`"),
+        (["--policy", "odd:fold=on"], "`fold`"),
+        (["--policy", "bare:fold=auto,context=shell"], "cannot fold"),
         (["--policy", "default", "--policy", "gpt:model=openai/gpt-6"], "two providers"),
         (["--briefing", "nowhere.md"], "Cannot read nowhere.md"),
         (["--name", "../up"], "cannot name a branch"),

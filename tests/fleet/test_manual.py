@@ -34,4 +34,4 @@ def test_the_commands_work(fleet, tmp_path, monkeypatch):
 
     assert done.returncode == 0, done.stderr
     assert "+++ b/invoice.py" in done.stdout
-    assert "long against default, on 2 tasks: 2 accepted against 2" in done.stdout
+    assert "folded against whole, on 2 tasks: 2 accepted against 2" in done.stdout

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from warmline.fleet.coordinator.intervals import FEWEST_TASKS, Estimate
 from warmline.fleet.coordinator.report import Comparison, Report, Tally
 from warmline.fleet.results import Cost, TaskResult
 from warmline.terminal.ledger import aligned, provenance
@@ -21,7 +22,7 @@ def format_report(report: Report) -> str:
     parts = [
         _troubles(report),
         aligned(rows),
-        map(_verdict, report.comparisons),
+        *map(_compared, report.comparisons),
         _remarks(report),
     ]
     return printable("\n\n".join(filter(None, map("\n".join, parts))))
@@ -42,12 +43,49 @@ def _troubles(report: Report) -> Iterator[str]:
 
 
 def _row(name: str, tally: Tally) -> tuple[str, ...]:
-    each = "-" if tally.dollars_per_accepted is None else dollars(tally.dollars_per_accepted)
-    return (name, f"{tally.tasks:,}", f"{tally.accepted:,}", *_cells(tally.cost), each)
+    counts = (f"{tally.tasks:,}", f"{tally.accepted:,}")
+    return (name, *counts, *_cells(tally.cost), _per_accepted(tally))
+
+
+def _per_accepted(tally: Tally) -> str:
+    return "-" if tally.dollars_per_accepted is None else dollars(tally.dollars_per_accepted)
 
 
 def _cells(cost: Cost) -> tuple[str, ...]:
     return (*(f"{count:,}" for count in cost.usage.values()), dollars(cost.dollars))
+
+
+def _compared(comparison: Comparison) -> Iterator[str]:
+    yield _verdict(comparison)
+    first, other = comparison.first, comparison.other
+    if not first.tasks:
+        return
+    names = ("accepted", "cost per accepted", "steps a task", "folds a task", "restores a task")
+    changes = (
+        _change(comparison.accepted_change, "{:+.0%}"),
+        _change(comparison.cost_ratio, "{:.2f}x"),
+        _change(comparison.steps_ratio, "{:.2f}x"),
+        ("", ""),
+        _change(comparison.restores_change, "{:+.1f}"),
+    )
+    rows = zip(names, _measures(first), _measures(other), changes, strict=True)
+    header = ("", str(first.policy), str(other.policy), "change", "95% interval")
+    yield from aligned([header, *((*cells, *change) for *cells, change in rows)])
+    if first.tasks < FEWEST_TASKS:
+        yield f"An interval takes at least {FEWEST_TASKS} tasks."
+
+
+def _measures(tally: Tally) -> tuple[str, ...]:
+    counts = (tally.steps, tally.folds, tally.restores)
+    means = ("-" if count is None else f"{count / tally.tasks:.1f}" for count in counts)
+    return (f"{tally.accepted / tally.tasks:.0%}", _per_accepted(tally), *means)
+
+
+def _change(estimate: Estimate | None, form: str) -> tuple[str, str]:
+    if estimate is None:
+        return "-", "-"
+    bounds = " to ".join(map(form.format, estimate.interval or ()))
+    return form.format(estimate.value), bounds or "-"
 
 
 def _verdict(comparison: Comparison) -> str:
@@ -56,9 +94,8 @@ def _verdict(comparison: Comparison) -> str:
     if not first.tasks:
         return f"{opening}: no task has finished under both."
     facts = [f"{other.accepted:,} accepted against {first.accepted:,}"]
-    if first.dollars_per_accepted and other.dollars_per_accepted is not None:
-        ratio = other.dollars_per_accepted / first.dollars_per_accepted
-        facts.append(f"{ratio:.2f}x the cost per accepted result")
+    if ratio := comparison.cost_ratio:
+        facts.append(f"{ratio.value:.2f}x the cost per accepted result")
     for tally, ids in ((first, comparison.only_first), (other, comparison.only_other)):
         if ids:
             facts.append(f"only {tally.policy} passed {one_line(', '.join(ids), 120)}")

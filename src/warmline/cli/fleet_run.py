@@ -34,6 +34,13 @@ def run_fleet(choices: Choices, *, as_json: bool) -> None:
             interrupted = asyncio.run(_run(fleet, _workers(choices.ray, stack), progress))
     report = fleet.report()
     click.echo(msgspec.json.encode(report) if as_json else format_report(report))
+    for policy in plan.policies:
+        rows = [row for row in report.results if row.policy == policy.name and row.steps]
+        if policy.folds and rows and not any(row.folds for row in rows):
+            progress.warn(
+                f"The policy {policy.name} never folded, so its results say nothing about folds. "
+                "Use longer tasks, and fold=auto: a task's cache seldom goes cold."
+            )
     sys.exit(130 if interrupted else int(report.total.accepted < report.total.tasks))
 
 

@@ -10,7 +10,7 @@ from warmline.config.settings import ContextName, Role, Settings
 from warmline.errors import InputError
 from warmline.fleet.tasks import check_name
 
-_OF_ROLES = ("ttl", "keepalive", "checkpoint")
+_OF_ROLES = ("ttl", "keepalive", "checkpoint", "fold")
 _OF_SESSIONS = ("model", "effort", "context")
 
 
@@ -19,11 +19,15 @@ class Policy(Struct, frozen=True, omit_defaults=True):
     model: str | None = None
     effort: str | None = None
     context: ContextName | None = None
-    waits: dict[str, str] = {}
+    of_roles: dict[str, str] = {}
     """Laid over every role, so that a task's subagents follow the policy too."""
 
+    @property
+    def folds(self) -> bool:
+        return self.of_roles.get("fold", "off") != "off"
+
     def applied_to(self, settings: Settings) -> Settings:
-        roles = {name: role | self.waits for name, role in settings.roles.items()}
+        roles = {name: role | self.of_roles for name, role in settings.roles.items()}
         return replace(settings, roles=roles)
 
 
@@ -49,9 +53,9 @@ def _parse(spec: str) -> Policy:
     if len(fields) < len(pairs):
         raise InputError(f"--policy {spec}: a key is given twice. Use a --policy for each value.")
     check_name(name, "The policy's name")
-    waits = {key: fields.pop(key) for key in _OF_ROLES if key in fields}
+    of_roles = {key: fields.pop(key) for key in _OF_ROLES if key in fields}
     try:
-        msgspec.convert(waits, Role)
-        return msgspec.convert({"name": name, "waits": waits, **fields}, Policy)
+        msgspec.convert(of_roles, Role)
+        return msgspec.convert({"name": name, "of_roles": of_roles, **fields}, Policy)
     except msgspec.ValidationError as error:
         raise InputError(f"--policy {spec}: {error}.".replace("`$.", "`")) from error

@@ -81,6 +81,11 @@ class TaskResult(Struct, frozen=True, kw_only=True, tag="result"):
     commit: str | None = None
     cost: Cost = Cost()
     """Of all its attempts, with subagents and keep-alives."""
+    steps: int | None = None
+    """Replies of the model, its subagents' included. The first release did not count them."""
+    folds: int = 0
+    restores: int = 0
+    """Folded texts that the model had to recall."""
 
     @property
     def succeeded(self) -> bool:

@@ -33,7 +33,7 @@ _COUNT = click.IntRange(min=1)
     multiple=True,
     metavar="NAME:KEY=VALUE,...",
     help="Run each task under each policy, such as `default` and long:ttl=1h. The keys are ttl, "
-    "keepalive, checkpoint, model, effort and context.",
+    "keepalive, checkpoint, fold, model, effort and context.",
 )
 @click.option("--name", metavar="NAME", help="Tells fleets apart. Default: the task file's name.")
 @click.option("--ray", metavar="ADDRESS", help="Run on this Ray cluster: HOST:PORT, or auto.")

@@ -160,6 +160,7 @@ class Coordinator:
 
     def _result(self, trial: Trial, outcome: OrderOutcome) -> TaskResult:
         saved = self.saved(trial.key)
+        folds = saved.folds
         return TaskResult(
             key=trial.key,
             id=trial.task.id,
@@ -170,4 +171,7 @@ class Coordinator:
             text=outcome.text,
             session=saved.session,
             cost=saved.cost,
+            steps=saved.steps,
+            folds=folds.count,
+            restores=folds.restores,
         )

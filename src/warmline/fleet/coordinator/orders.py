@@ -39,7 +39,7 @@ class Orders:
     def _for_prefix(self, prefix: Prefix) -> Order:
         plan, settings = self._plan, self._plan.settings
         forks = (trial for trial in plan.trials if trial.prefix == prefix)
-        wishes = {(trial.task.role, trial.policy.waits.get("ttl")) for trial in forks}
+        wishes = {(trial.task.role, trial.policy.of_roles.get("ttl")) for trial in forks}
         lifetimes = {(role, ttl or settings.role(role, "headless").ttl) for role, ttl in wishes}
         # No fork can outlast its prefix, so a later run that asks for longer needs a new one.
         longest = longest_ttl(rules_for(prefix.model, settings.models), (t for _, t in lifetimes))

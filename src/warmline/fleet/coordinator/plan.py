@@ -57,7 +57,7 @@ class Trial(Struct, frozen=True):
 
     @property
     def digest(self) -> str:
-        return digest(msgspec.json.encode([self.task, self.policy.waits, self.prefix]))
+        return digest(msgspec.json.encode([self.task, self.policy.of_roles, self.prefix]))
 
 
 class Plan:
@@ -128,6 +128,10 @@ class Plan:
             model, settings = prefixes[policy.name].model, policy.applied_to(self.settings)
             rules = rules_for(model, settings.models)
             check_effort(rules, model, prefixes[policy.name].effort)
+            if policy.folds and prefixes[policy.name].context == "shell":
+                raise InputError(
+                    f"The policy {policy.name} cannot fold: the context `shell` has no `recall`."
+                )
             for role in roles:
                 check_ttl(rules, model, role, settings.role(role, "headless").ttl)
             if limit is not None or settings.limits.dollars is not None:

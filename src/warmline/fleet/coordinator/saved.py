@@ -6,6 +6,7 @@ from pathlib import Path
 
 import msgspec
 
+from warmline.agent.costs.fold_savings import FoldSavings
 from warmline.agent.costs.ledger import Ledger, logged_ledger
 from warmline.errors import InputError, WarmlineError
 from warmline.fleet.messages import Work
@@ -51,6 +52,15 @@ class Saved:
     @property
     def cost(self) -> Cost:
         return Cost.total(map(Cost.of, self._ledgers.values()))
+
+    @property
+    def steps(self) -> int:
+        lines = (line for ledger in self._ledgers.values() for line in ledger.statement().lines)
+        return sum(line.calls for line in lines if line.name == "steps")
+
+    @property
+    def folds(self) -> FoldSavings:
+        return sum((ledger.statement().folds for ledger in self._ledgers.values()), FoldSavings())
 
     @property
     def spent(self) -> float:
