@@ -1,1 +1,1 @@
-"""The headline benchmark: every harness works through the same day. See docs/benchmarks.md."""
+"""The headline benchmark: each harness replays the same day. See benchmarks/results/day.md."""

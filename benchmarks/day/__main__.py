@@ -5,24 +5,23 @@ import os
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import click
 import msgspec
-from msgspec.structs import replace
 
 from benchmarks.day import entrants, report
-from benchmarks.day.costs import READ_MULTIPLES, cost_by_cause
+from benchmarks.day.costs import READ_MULTIPLES
 from benchmarks.day.entrants import Entrant
 from benchmarks.day.footprint import footprints
 from benchmarks.day.hosted import Account, Recorded
 from benchmarks.day.pings import with_pings
-from benchmarks.day.prefill import SCALE, prefills
 from benchmarks.day.record import Record
 from benchmarks.day.run import work_through
 from benchmarks.day.team import TEAMS, share_saved
-from benchmarks.day.workload import SESSIONS, Day, read_day
+from benchmarks.day.workload import SESSIONS, read_day
 from warmline.cache.price_list import tariff_for
 from warmline.cache.rules import providers, rules_for, split_model
 from warmline.clock import SystemClock
@@ -30,11 +29,14 @@ from warmline.errors import WarmlineError
 from warmline.lab.peers.driver import driver_named, drivers
 from warmline.lab.peers.install import InstalledPeers
 from warmline.lab.script import Exchange
+from warmline.profiler.replay.content.recording import Recording
 from warmline.wire.prompt import digest
 
 CACHE = Path(os.environ.get("WARMLINE_TEST_CACHE") or ".cache").resolve()
 INSTALLED = InstalledPeers(CACHE / "peers")
-PARTS = ("cost", "team", "footprint", "prefill")
+PARTS = ("cost", "team", "footprint")
+# A change to either makes another day.
+_SOURCES = ("workload.py", "staging.py")
 
 
 @click.group(invoke_without_command=True)
@@ -43,6 +45,7 @@ PARTS = ("cost", "team", "footprint", "prefill")
 @click.option("--part", "parts", multiple=True, default=PARTS, type=click.Choice(PARTS))
 @click.option("--fresh", is_flag=True, help="Run the peers again, in place of their kept records.")
 @click.option("--kept", is_flag=True, help="Use kept records for Warmline too.")
+@click.option("--jobs", default=4, type=click.IntRange(1), help="Days to run at once.")
 @click.pass_context
 def main(
     context: click.Context,
@@ -51,37 +54,36 @@ def main(
     parts: Sequence[str],
     fresh: bool,
     kept: bool,
+    jobs: int,
 ) -> None:
     """Every harness works through the same day. Costs are simulated billing of real requests."""
-    traces = Path(data, "traces")
+    if len(day := read_day(Path(data, "sessions"))) < SESSIONS:
+        raise click.UsageError(f"{Path(data, 'sessions')} lacks the day's {SESSIONS} sessions.")
     names = [name for name in peers or drivers() if name != "warmline" and _is_installed(name)]
     chosen = [each for each in entrants.peers() if each.driver.name in names]
-    context.obj = day, _ = read_day(traces), chosen
+    context.obj = day, chosen
     if context.invoked_subcommand:
         return
     if "cost" in parts:
-        outcomes = []
-        for entrant in entrants.with_warmline(chosen):
-            reuses = not fresh if entrant.driver.package else kept
-            outcomes += _outcomes(day, entrant, reuses)
-        print("Input cost over the floor's; causes at the lowest price. Simulated billing.\n")
-        print(report.cost_table(day, outcomes), report.saving_table(outcomes), sep="\n\n")
+        with ProcessPoolExecutor(jobs) as pool:
+            runs = [
+                pool.submit(_outcomes, day, each, not fresh if each.driver.package else kept)
+                for each in entrants.with_warmline(chosen)
+            ]
+        outcomes = [outcome for run in runs for outcome in run.result()]
+        print("Input cost, by simulated billing: saved, saved in each session, and by cause.\n")
+        print(report.saving_table(outcomes), end="\n\n")
+        print(report.session_table([each.name for each in day], outcomes), end="\n\n")
+        print(report.cost_table(outcomes))
         for name in names:
             if why := entrants.lack(driver_named(name)):
                 print(f"- {driver_named(name).title} {why}.")
     if "team" in parts:
         print(f"\n{_team_table(day, reuses=kept or 'cost' in parts)}")
-    with tempfile.TemporaryDirectory() as scratch:
-        if "footprint" in parts:
-            measured = footprints(
-                [*map(driver_named, ["warmline", *names])], Path(scratch), INSTALLED
-            )
-            print(f"\n{report.footprint_table(measured)}")
-        if "prefill" in parts:
-            counted = prefills(traces, Path(scratch, "prefill"), INSTALLED).items()
-            rows = [(who, n.requests, f"{n.sent:,}", f"{n.computed:,}") for who, n in counted]
-            print(f"\nThe first session at {SCALE:.0%} of its size, as llama.cpp counted it.\n")
-            print(report.table(["Client", "Requests", "Tokens sent", "Prefilled"], rows))
+    if "footprint" in parts:
+        with tempfile.TemporaryDirectory() as scratch:
+            everyone = [*map(driver_named, ["warmline", *names])]
+            print(f"\n{report.footprint_table(footprints(everyone, Path(scratch), INSTALLED))}")
 
 
 @main.command()
@@ -91,14 +93,14 @@ def main(
 @click.option("--base-url", help="By default, the provider's own.")
 @click.pass_obj
 def hosted(
-    given: tuple[Day, list[Entrant]],
+    given: tuple[list[Recording], list[Entrant]],
     model: str,
     max_dollars: float,
     sessions: int,
     base_url: str | None,
 ) -> None:
     """Send Warmline's day, and that of each peer on this model, to the real provider."""
-    day, peers = replace(given[0], sessions=given[0].sessions[:sessions]), given[1]
+    day, peers = given[0][:sessions], given[1]
     provider = providers()[split_model(model)[0]]
     if not tariff_for(model, rules_for(model), time.time()):
         raise click.UsageError(f"{model} is not in the price list, so no cap could be kept.")
@@ -127,7 +129,7 @@ def hosted(
         raise click.ClickException(f"The day was cut short. {account.stopped}")
 
 
-def _requests(day: Day, entrant: Entrant, dialect: str) -> list[Recorded]:
+def _requests(day: list[Recording], entrant: Entrant, dialect: str) -> list[Recorded]:
     """Those that the provider's own URL takes."""
     requests = []
 
@@ -146,10 +148,11 @@ def _is_installed(name: str) -> bool:
     return installed
 
 
-def _record(day: Day, entrant: Entrant, reuses: bool) -> Record:
+def _record(day: list[Recording], entrant: Entrant, reuses: bool) -> Record:
     # A record is good only for the work, the set-up and the rules that made it.
     made_by = msgspec.json.encode([day, entrant.driver, rules_for(entrant.driver.model)])
-    path = CACHE / "day" / f"{entrant.name}_{digest(made_by)}"
+    sources = (Path(__file__).with_name(name).read_bytes() for name in _SOURCES)
+    path = CACHE / "day" / f"{entrant.name}_{digest(made_by, *sources)}"
     if not (reuses and path.exists()):
         print(f"Running {entrant.name}", file=sys.stderr)
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -158,26 +161,23 @@ def _record(day: Day, entrant: Entrant, reuses: bool) -> Record:
     return Record.load(path)
 
 
-def _outcomes(day: Day, entrant: Entrant, reuses: bool) -> Iterator[report.Outcome]:
+def _outcomes(day: list[Recording], entrant: Entrant, reuses: bool) -> list[report.Outcome]:
     try:
         record = _record(day, entrant, reuses)
     except WarmlineError as error:
         if not entrant.driver.package:
             raise
-        print(f"- {entrant.name} failed: {error}")
-        return
+        print(f"- {entrant.name} failed: {error}", flush=True)
+        return []
     pinged = {name: with_pings(record, pings) for name, pings in entrant.pings.items()}
-    for settings, billed in ({entrant.settings: record} | pinged).items():
-        largest = max(sent.usage.prompt for sent in billed.requests)
-        summaries = sum(sent.purpose == "summary" for sent in billed.requests)
-        for multiple in entrant.multiples:
-            costs = cost_by_cause(billed, multiple)
-            yield report.Outcome(
-                record.model, entrant.driver.name, settings, multiple, costs, largest, summaries
-            )
+    return [
+        report.Outcome.of(billed, entrant.driver.name, settings, multiple)
+        for settings, billed in ({entrant.settings: record} | pinged).items()
+        for multiple in entrant.multiples
+    ]
 
 
-def _team_table(day: Day, reuses: bool) -> str:
+def _team_table(day: list[Recording], reuses: bool) -> str:
     rows = []
     for multiple in READ_MULTIPLES:
         entrant = entrants.warmline(driver_named("warmline").model, multiple=multiple)

@@ -4,6 +4,7 @@ A harness with timers follows it through two files: the lab writes `now`, and th
 `due`, the earliest time at which it wants waking.
 """
 
+import os
 import threading
 import time
 from collections.abc import Callable
@@ -12,9 +13,10 @@ from pathlib import Path
 from warmline.lab.clock import ManualClock
 
 # No harness sends a keep-alive this soon, so shorter waits need no care.
-_QUIET_SECONDS = 200
-# Real seconds in which a woken harness must send its request and set its next timer.
-_PATIENCE = 6
+QUIET_SECONDS = 200
+# Real seconds in which a woken harness must send its request and set its next timer, on
+# a machine with no more work than cores.
+_PATIENCE = 4
 _COMMAND_START = 60
 
 
@@ -36,18 +38,20 @@ class DayClock(ManualClock):
     def wait(self, seconds: float) -> None:
         """Stops at each of the harness's timers on the way."""
         end = self.now() + seconds
-        if self._has_timers and seconds > _QUIET_SECONDS:
-            self.advance(_QUIET_SECONDS)
-            while _soon(lambda: self._due() > self.now(), _PATIENCE) and self._due() < end:
+        if self._has_timers and seconds > QUIET_SECONDS:
+            self.advance(QUIET_SECONDS)
+            patience = _PATIENCE * max(os.getloadavg()[0] / (os.cpu_count() or 1), 1)
+            while _soon(lambda: self._due() > self.now(), patience) and self._due() < end:
                 self.advance_to(self._due())
         self.advance_to(end)
 
     def wait_in_command(self, seconds: float) -> None:
-        """Returns at once. A long wait passes while the step's test run is held."""
-        if not self._has_timers or seconds <= _QUIET_SECONDS:
+        """Returns at once. A long wait passes while the step's command is held."""
+        if not self._has_timers or seconds <= QUIET_SECONDS:
             self.advance(seconds)
             return
         hold = self._workspace / ".git/hold"
+        (self._workspace / "held").unlink(missing_ok=True)
         hold.touch()
 
         def pass_time() -> None:

@@ -1,23 +1,20 @@
-"""Input cost by cause, and the floor that no harness can go below without losing something."""
+"""Input cost by cause."""
 
 import math
 from collections import Counter
-from collections.abc import Iterator
 from datetime import UTC, datetime
 from functools import cache
 
 from msgspec.structs import replace
 
 from benchmarks.day.record import Record, Sent
-from benchmarks.day.workload import Day
 from warmline.cache.price_list import tariff_for
 from warmline.cache.prices import Rates
 from warmline.cache.rules import rules_for
-from warmline.cache.simulator import BYTES_PER_TOKEN, tokens_of
-from warmline.lab.peers.actions import Action, Batch, Read, Shell
+from warmline.cache.simulator import tokens_of
 
 READ_MULTIPLES = (0.1, 0.05)
-CAUSES = ("history", "new", "head", "expiry", "keeping", "breaks")
+CAUSES = ("history", "new", "head", "expiry", "keeping", "breaks", "recalls")
 _PRICED_AT = datetime(2026, 12, 25, 12, tzinfo=UTC).timestamp()
 
 
@@ -40,11 +37,16 @@ def cost_by_cause(record: Record, multiple: float) -> Counter[str]:
     costs: Counter[str] = Counter()
     for session in record.sessions:
         seen: dict[int, float] = {}
-        for sent in session:
+        for before, sent in zip([None, *session], session, strict=False):
             usage = sent.usage
             unread = _unread_by_cause(sent, seen, lifetime)
             if sent.purpose == "keepalive":
                 costs["keeping"] += rates.cost(usage)
+                continue
+            if before and sent.purpose == "recall":
+                # No other harness writes the call that asks for it, so that output counts too.
+                asking = before.usage.output * list_rates(record.model).output
+                costs["recalls"] += rates.cost(usage) + asking
                 continue
             head = min(sent.head, usage.cache_read)
             costs["head"] += head * rates.read
@@ -75,32 +77,3 @@ def _unread_by_cause(sent: Sent, seen: dict[int, float], lifetime: float) -> Cou
                 tokens["breaks" if alone in seen or sent.purpose == "summary" else "new"] += unread
         seen[prefix] = seen[alone] = sent.at
     return tokens
-
-
-def floor(day: Day, model: str, multiple: float) -> float:
-    """Each byte of the work is written once and read at every later step, and nothing expires.
-
-    There is no head and no wrapping. Reading a file again, subagents and compaction are free.
-    """
-    rates = rates_at(model, multiple)
-    cost = 0.0
-    for messages in day.sessions:
-        held = added = 0
-        for turn in (message.turn for message in messages):
-            if "compact" in turn.options:
-                held = added = 0
-            added += len(turn.prompt)
-            batches = (action for action in turn.actions if isinstance(action, Batch))
-            sizes = (len(each.words) + sum(_output(day, each)) for each in batches)
-            for size in (*sizes, len(turn.reply)):
-                cost += held * rates.read + added * rates.write
-                held, added = held + added, size
-    return cost / BYTES_PER_TOKEN
-
-
-def _output(day: Day, action: Action) -> Iterator[int]:
-    match action:
-        case Batch():
-            yield from (size for each in action.actions for size in _output(day, each))
-        case Read() | Shell() if action.expect:
-            yield len(day.files[action.expect.split()[-1]])

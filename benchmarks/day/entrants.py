@@ -37,7 +37,7 @@ class Entrant(Struct, frozen=True):
         return "_".join([*parts, *map(str, self.multiples)]).replace(" ", "-").replace(",", "")
 
 
-WarmlineSettings = Literal["defaults", "with checkpoints", "re-reads in full"]
+WarmlineSettings = Literal["lossless", "defaults", "auto"]
 
 # omp 18.2.3 sends these by default, but only to Anthropic's own URL.
 _OMP_PINGS = Pings(every=285, most=3)
@@ -69,7 +69,7 @@ def with_warmline(peers: Sequence[Entrant]) -> Iterator[Entrant]:
 def warmline(
     model: str, settings: WarmlineSettings = "defaults", multiple: float | None = None
 ) -> Entrant:
-    """In the interactive role. With nobody to ask about a checkpoint, its defaults are lossless."""
+    """In the interactive role. Nobody is there to ask about a checkpoint, so it makes none."""
     driver = driver_named("warmline")
     config = ""
     if multiple:
@@ -82,14 +82,11 @@ def warmline(
         config += "".join(
             f"models.'{model}'.prices.{name} = {rate * _MILLION}\n" for name, rate in prices.items()
         )
-    if settings == "with checkpoints":
-        config += "roles.interactive.checkpoint = 'auto'\n"
-    tools = driver.tools
-    if settings == "re-reads in full":
-        tools = tools | {"read": [ToolCall("read", {"path": "$path", "offset": 1})]}
+    if fold := {"lossless": "off", "auto": "auto"}.get(settings):
+        config += f"roles.interactive.fold = '{fold}'\n"
     files = {".warmline/config.toml": config, "resident.py": _source("resident_warmline.py")}
     usual = replace(driver.usual, arguments=("$home/resident.py", *driver.usual.arguments[1:]))
-    driver = replace(driver, model=model, program="python", tools=tools, usual=usual)
+    driver = replace(driver, model=model, program="python", usual=usual)
     return Entrant(
         _with(driver, files=files), settings, (multiple,) if multiple else (), resident=True
     )
@@ -98,6 +95,18 @@ def warmline(
 def _claude_code(driver: Driver) -> Iterator[Entrant]:
     yield Entrant(driver)
     yield Entrant(_with(driver, environment={"CLAUDE_CODE_PROMPT_CACHE_TTL": "1h"}), "1h")
+
+
+def _codex(driver: Driver) -> Iterator[Entrant]:
+    """The leanest calls: bare output without its JSON wrapper, and a patch of several lines."""
+    lines = '"*** Begin Patch", "*** Update File: $path", "@@", $hunk_json, "*** End Patch"'
+    scripts = {
+        "read": 'text((await tools.exec_command({cmd: "cat " + $path_json})).output)',
+        "shell": "text((await tools.exec_command({cmd: $command_json})).output)",
+        "edit": f'text(await tools.apply_patch([{lines}].join("\\n")))',
+    }
+    tools = {action: [ToolCall("exec", script)] for action, script in scripts.items()}
+    yield Entrant(replace(driver, tools=driver.tools | tools))
 
 
 def _gemini(driver: Driver) -> Iterator[Entrant]:
@@ -144,6 +153,7 @@ def _pi(driver: Driver) -> Iterator[Entrant]:
 
 _VARIANTS = {
     "claude-code": _claude_code,
+    "codex": _codex,
     "gemini-cli": _gemini,
     "omp": _omp,
     "opencode-2": _opencode_2,

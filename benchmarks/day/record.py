@@ -11,7 +11,8 @@ from warmline.cache.simulator import tokens_of
 from warmline.wire.prompt import Prompt
 from warmline.wire.usage import Usage
 
-Purpose: TypeAlias = Literal["step", "keepalive", "summary", "side"]
+Purpose: TypeAlias = Literal["step", "keepalive", "summary", "side", "recall"]
+"""`recall` is the extra request that brings back what a step missed."""
 
 
 class Sent(Struct, frozen=True):
@@ -30,7 +31,6 @@ class Sent(Struct, frozen=True):
 class Record(Struct, frozen=True):
     model: str
     sessions: list[list[Sent]]
-    seconds: float
 
     @property
     def requests(self) -> list[Sent]:

@@ -2,14 +2,20 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import pairwise
+from typing import get_args
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from benchmarks.day.costs import CAUSES, READ_MULTIPLES, floor
+from benchmarks.day.costs import CAUSES, READ_MULTIPLES, cost_by_cause
+from benchmarks.day.entrants import WarmlineSettings
 from benchmarks.day.footprint import Footprint
-from benchmarks.day.workload import Day
+from benchmarks.day.record import Record
 from warmline.lab.peers.driver import drivers
 from warmline.lab.peers.install import version_of
+
+_SETTINGS = get_args(WarmlineSettings)
 
 
 class Outcome(Struct, frozen=True):
@@ -17,13 +23,31 @@ class Outcome(Struct, frozen=True):
     harness: str
     settings: str
     multiple: float
-    costs: Counter[str]
+    sessions: list[Counter[str]]
+    """The dollars of each, by cause."""
+    requests: Counter[str]
+    """By purpose."""
     largest_prompt: int
-    summaries: int
+    shortenings: int
+    """How often a request was smaller than the last: folds, compactions and pruning."""
+
+    @classmethod
+    def of(cls, record: Record, harness: str, settings: str, multiple: float) -> "Outcome":
+        sessions = [cost_by_cause(replace(record, sessions=[s]), multiple) for s in record.sessions]
+        requests = Counter[str](sent.purpose for sent in record.requests)
+        sizes = [
+            [sent.usage.prompt for sent in session if sent.purpose in ("step", "recall")]
+            for session in record.sessions
+        ]
+        shortenings = sum(after < before for each in sizes for before, after in pairwise(each))
+        largest = max(map(max, sizes))
+        return cls(
+            record.model, harness, settings, multiple, sessions, requests, largest, shortenings
+        )
 
     @property
     def dollars(self) -> float:
-        return self.costs.total()
+        return sum(costs.total() for costs in self.sessions)
 
     @property
     def title(self) -> str:
@@ -37,60 +61,76 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]], names: int = 
     return "\n".join(f"| {' | '.join(map(str, row))} |" for row in (header, rule, *rows))
 
 
-def cost_table(day: Day, outcomes: Sequence[Outcome]) -> str:
-    lowest = min(READ_MULTIPLES)
-    prices = [f"Reads at {multiple}x" for multiple in READ_MULTIPLES]
-    header = ["Harness", *prices, *map(str.capitalize, CAUSES), "Largest prompt", "Summaries"]
+def saving_table(outcomes: Sequence[Outcome]) -> str:
+    """Against each peer at its best settings, and at its defaults where those cost more."""
+    header = ["Peer", "Model", "Reads", "Its cost", *map(str.capitalize, _SETTINGS)]
 
     def rows() -> Iterator[list[object]]:
-        for model in dict.fromkeys(each.model for each in outcomes):
-            floors = {multiple: floor(day, model, multiple) for multiple in READ_MULTIPLES}
-            blanks = [""] * (len(header) - 1 - len(floors))
-            name = f"**Floor on {model.partition('/')[2]}**"
-            yield [name, *(f"${cost:.2f}" for cost in floors.values()), *blanks]
-            own = {(each.title, each.multiple): each for each in outcomes if each.model == model}
-            for title in dict.fromkeys(title for title, _ in own):
-                totals = (f"{own[title, m].dollars / cost:.2f}" for m, cost in floors.items())
-                last = own[title, lowest]
-                causes = (f"{abs(last.costs[cause]) / floors[lowest]:.2f}" for cause in CAUSES)
-                yield [title, *totals, *causes, f"{last.largest_prompt // 1000}k", last.summaries]
+        for harness, multiple in dict.fromkeys((e.harness, e.multiple) for e in _peers(outcomes)):
+            own = [
+                each for each in outcomes if (each.harness, each.multiple) == (harness, multiple)
+            ]
+            best = min(own, key=lambda each: each.dollars)
+            usual = [each for each in own if each.settings == "defaults" and each is not best]
+            for peer in (best, *usual):
+                title = f"**{peer.title}**" if peer is best else peer.title
+                savings = (f"{1 - e.dollars / peer.dollars:.1%}" for e in _ours(outcomes, peer))
+                yield [title, _name(peer.model), f"{multiple}x", f"${peer.dollars:.2f}", *savings]
+
+    return table(header, rows(), names=3)
+
+
+def session_table(names: Sequence[str], outcomes: Sequence[Outcome]) -> str:
+    """Against the peer that Warmline saves least on, with reads at their highest price."""
+    peers = (each for each in _peers(outcomes) if each.multiple == max(READ_MULTIPLES))
+    peer = min(peers, key=lambda each: each.dollars / _ours(outcomes, each)[0].dollars)
+    header = [
+        "Session",
+        f"{peer.title}, reads at {peer.multiple}x",
+        *map(str.capitalize, _SETTINGS),
+    ]
+
+    def rows() -> Iterator[list[object]]:
+        for number, name in enumerate(names):
+            theirs = peer.sessions[number].total()
+            ours = (each.sessions[number].total() for each in _ours(outcomes, peer))
+            yield [name, f"${theirs:.2f}", *(f"{1 - cost / theirs:.1%}" for cost in ours)]
 
     return table(header, rows())
 
 
-def saving_table(outcomes: Sequence[Outcome]) -> str:
-    header = ["Model", "Reads", "Best peer at its defaults", "Best at any settings"]
-    header += ["Saving on the first", "Waits", "Head", "Re-reads", "Other"]
-    header += ["Saving on the second", "With checkpoints, on the first"]
+def cost_table(outcomes: Sequence[Outcome]) -> str:
+    header = ["Harness", "Model", "Reads", "Total", *map(str.capitalize, CAUSES)]
+    header += ["Keep-alives", "Shortened", "Extra steps", "Largest prompt"]
 
-    def rows() -> Iterator[list[object]]:
-        for model, multiple in dict.fromkeys((each.model, each.multiple) for each in outcomes):
-            group = [each for each in outcomes if (each.model, each.multiple) == (model, multiple)]
-            ours = {each.settings: each for each in group if each.harness == "warmline"}
-            peers = sorted((e for e in group if e.harness != "warmline"), key=lambda e: e.dollars)
-            if not peers:
-                continue
-            usual = next(each for each in peers if each.settings == "defaults")
-            lossless = ours["defaults"].dollars
-            shares = (
-                1 - lossless / usual.dollars,
-                *(part / usual.dollars for part in _parts(usual, ours)),
-                1 - lossless / peers[0].dollars,
-                1 - ours["with checkpoints"].dollars / usual.dollars,
-            )
-            names = (model.partition("/")[2], f"{multiple}x", usual.title, peers[0].title)
-            yield [*names, *(f"{each:.1%}" for each in shares)]
+    def row(outcome: Outcome) -> list[object]:
+        causes = (sum(costs[cause] for costs in outcome.sessions) for cause in CAUSES)
+        return [
+            *(outcome.title, _name(outcome.model), f"{outcome.multiple}x"),
+            *(f"{abs(dollars):.2f}" for dollars in (outcome.dollars, *causes)),
+            *(outcome.requests["keepalive"], outcome.shortenings, outcome.requests["recall"]),
+            f"{outcome.largest_prompt // 1000}k",
+        ]
 
-    return table(header, rows(), names=4)
+    ordered = sorted(outcomes, key=lambda each: (each.model, -each.multiple))
+    return table(header, map(row, ordered), names=3)
 
 
-def _parts(peer: Outcome, ours: Mapping[str, Outcome]) -> tuple[float, ...]:
-    """Dollars saved on waits, the head, re-reads and the rest."""
-    in_full = ours["re-reads in full"]
-    waits = sum(peer.costs[cause] - in_full.costs[cause] for cause in ("expiry", "keeping"))
-    head = peer.costs["head"] - in_full.costs["head"]
-    re_reads = in_full.dollars - ours["defaults"].dollars
-    return waits, head, re_reads, peer.dollars - in_full.dollars - waits - head
+def _peers(outcomes: Sequence[Outcome]) -> list[Outcome]:
+    return [each for each in outcomes if each.harness != "warmline"]
+
+
+def _ours(outcomes: Sequence[Outcome], peer: Outcome) -> list[Outcome]:
+    """Warmline at each of its settings, on the peer's model and prices."""
+    return [
+        each
+        for each in outcomes
+        if (each.harness, each.model, each.multiple) == ("warmline", peer.model, peer.multiple)
+    ]
+
+
+def _name(model: str) -> str:
+    return model.partition("/")[2]
 
 
 def footprint_table(footprints: Mapping[str, Footprint]) -> str:

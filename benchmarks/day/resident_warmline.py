@@ -1,6 +1,6 @@
 """Run as a script: Warmline as the terminal runs it, but on the day's clock and through pipes.
 
-It takes the two commands of pi's RPC mode that the day needs, so that one user drives both.
+It takes prompts as pi's RPC mode does, so that one user drives both.
 """
 
 import asyncio
@@ -44,14 +44,8 @@ class FollowingClock:
 async def serve(options: Options, services: Services) -> None:
     async with open_agent(options, lambda _: None, services) as agent:
         while line := await asyncio.to_thread(sys.stdin.readline):
-            order = json.loads(line)
-            if order["type"] == "compact":
-                await agent.parts.keeper.stop()
-                await agent.parts.checkpoints.compact("/compact")
-                print(json.dumps({"type": "response", "command": "compact"}), flush=True)
-            else:
-                await agent.turn(Text(order["message"]))
-                print(json.dumps({"type": "agent_settled"}), flush=True)
+            await agent.turn(Text(json.loads(line)["message"]))
+            print(json.dumps({"type": "agent_settled"}), flush=True)
 
 
 @click.command()

@@ -1,94 +1,130 @@
-"""The headline benchmark's own machinery, on traces made up here."""
+"""The headline benchmark's own machinery, on sessions made up here."""
 
 import asyncio
 import json
+import lzma
 import math
 
 import pytest
+import zstandard
 from msgspec.structs import replace
 
-from benchmarks.day import entrants
-from benchmarks.day.costs import cost_by_cause, floor, rates_at
+from benchmarks.day import entrants, report
+from benchmarks.day.costs import cost_by_cause, rates_at
 from benchmarks.day.hosted import Account, Recorded
 from benchmarks.day.pings import Pings, with_pings
 from benchmarks.day.run import work_through
 from benchmarks.day.team import share_saved
-from benchmarks.day.workload import read_day
+from benchmarks.day.workload import LEFT_OPEN, messages_of, read_day
 from tests.support.peers import INSTALLED
+from warmline.errors import WarmlineError
 from warmline.lab.clock import SkippingClock
-from warmline.lab.peers.actions import Batch, Read
 from warmline.lab.provider import LabProvider
 from warmline.lab.script import Answer
+from warmline.profiler.replay.content.recording import Input, RecordedCall, RecordedStep, Recording
 from warmline.wire.usage import Usage
 
 MODEL = "anthropic/claude-sonnet-4-6"
-HEAD, GROWTH, SAID = 15_000, 1_000, 100
+HOME = "/home/user/shop"
+QUOTED = "def fee_0_150(parcel): return 150"
+
+
+def read(number):
+    text = "".join(f"def fee_{number}_{n}(parcel): return {n}\n" for n in range(200))
+    return RecordedCall("read", {"path": f"{HOME}/fees{number}.py"}, text)
+
+
+def session():
+    """Waits ten minutes for a command. After a night, edits a line that it read at the start."""
+    check = RecordedCall("shell", {"command": "touch ran\nmake check"}, "FAIL test_fees", True)
+    edit = RecordedCall("edit", {"path": f"{HOME}/fees0.py", "old": QUOTED, "new": "pass"})
+    steps = [RecordedStep(at=5 * n, calls=[read(n)]) for n in range(8)]
+    steps[0].inputs = [Input("Look at the fees.")]
+    steps += [
+        RecordedStep(at=40, calls=[check]),
+        RecordedStep(at=640, text="A test fails."),
+        RecordedStep(at=50_000, inputs=[Input("Mend it.")], calls=[edit]),
+        RecordedStep(at=50_005, text="Mended."),
+    ]
+    return Recording("shop", HOME, steps)
+
+
+def work(folder, recording, settings, witness=lambda _: None):
+    entrant = entrants.warmline(MODEL, settings, multiple=0.1)
+    return work_through([recording], entrant, folder / "user", INSTALLED, witness)
 
 
 @pytest.fixture(scope="module")
-def day(tmp_path_factory):
-    """Three turns a trace. The fourth request waits ten minutes for a command."""
-    folder = tmp_path_factory.mktemp("traces")
-    lengths = {1: 29, 2: 30, 3: 101, 4: 31, 5: 32}
-    streams = [
-        {"trace": trace, "stream": "main", "tool_tokens": HEAD, "system_tokens": 0}
-        for trace in lengths
-    ]
-    requests = [
-        {
-            "trace": trace,
-            "stream": "main",
-            "t": 5 * number + 595 * (number > 3),
-            "input": HEAD + GROWTH * number,
-            "output": SAID,
-            "stop": "end_turn" if number in (9, 19) else "tool_use",
-        }
-        for trace, length in lengths.items()
-        for number in range(length)
-    ]
-    for name, rows in ("streams", streams), ("requests", requests):
-        (folder / f"{name}.jsonl").write_text("\n".join(map(json.dumps, rows)))
-    return read_day(folder)
+def worked(tmp_path_factory):
+    """The folder, the record and the requests of a day that folds."""
+    folder, requests = tmp_path_factory.mktemp("day"), []
+    record = work(folder, session(), "auto", lambda each: requests.append(Recorded.of(each)))
+    return folder, record, requests
 
 
-@pytest.fixture(scope="module")
-def worked(day, tmp_path_factory):
-    """The first turn, and the requests that it made."""
-    short, requests = replace(day, sessions=[day.sessions[0][:1]]), []
-    entrant = entrants.warmline(MODEL, multiple=0.1)
-    folder = tmp_path_factory.mktemp("day") / "user"
-    record = work_through(
-        short, entrant, folder, INSTALLED, lambda e: requests.append(Recorded.of(e))
-    )
-    return short, record, requests
+def test_the_day_is_the_lowest_ids_of_the_right_length_that_never_compacted(tmp_path):
+    lengths = {"z-01": 100, "a-02": 99, "b-03": 201, "c-04": 150, "a-05": 200}
+    for name, length in lengths.items():
+        rows = [{"type": "compaction"}] * (name == "c-04") + [{"type": "assistant"}] * length
+        packed = lzma.compress("\n".join(map(json.dumps, rows)).encode(), preset=0)
+        (tmp_path / f"{name}.jsonl.xz").write_bytes(packed)
+    assert [recording.name for recording in read_day(tmp_path)] == ["z-01", "a-05"]
 
 
-def test_the_workload_follows_the_traces(day):
-    steps = [
-        sum(1 + sum(isinstance(a, Batch) for a in message.turn.actions) for message in session)
-        for session in day.sessions
-    ]
-    assert steps == [30, 31, 32]
-    batches = [a for m in day.sessions[0] for a in m.turn.actions]
-    assert [batch.seconds for batch in batches[:5]] == [5, 5, 5, 600, 5]
-    reads = [a for batch in batches for a in batch.actions if isinstance(a, Read)]
-    assert [number for number, read in enumerate(reads, 1) if not read.expect] == [10, 20]
-    assert max(map(len, day.files.values())) <= 9_000
-    assert len(day.files[reads[1].path]) == pytest.approx((GROWTH - SAID) * 4, abs=40)
+def test_words_in_mid_turn_end_the_turn_and_steps_keep_their_gaps(tmp_path):
+    recording = session()
+    recording.steps[2].inputs = [Input("/stop", unknown_characters=100)]
+
+    first, second, third = messages_of(recording, tmp_path)
+
+    assert [len(step.calls) for step in first.steps] == [1, 1, 0]
+    assert first.steps[0].calls[0].arguments == {"path": f"{tmp_path}/fees0.py"}
+    assert (second.prompt[:7], len(second.prompt)) == ("> /stop", 107)
+    assert [step.seconds for step in second.steps[-3:]] == [5, 600, 49_360]
+    assert f"={QUOTED}" in third.steps[0].uses
+    assert third.steps[-1].seconds == LEFT_OPEN
 
 
-def test_warmline_keeps_its_cache_through_a_wait_on_the_days_clock(worked):
-    day, record, _ = worked
-    assert [sent.at for sent in record.requests if sent.purpose == "keepalive"] == [285, 555]
+def test_a_step_that_uses_folded_text_pays_for_a_real_recall(worked):
+    _, record, requests = worked
+    purposes = [sent.purpose for sent in record.requests]
+    at = purposes.index("recall")
+    missed, restored = (zstandard.decompress(each.packed) for each in requests[at - 1 : at + 1])
+    assert (QUOTED.encode() in missed, QUOTED.encode() in restored) == (False, True)
+    assert (purposes.count("step"), purposes.count("recall")) == (len(session().steps), 1)
+
+    outcome = report.Outcome.of(record, "warmline", "auto", 0.1)
+    rates = rates_at(MODEL, 0.1)
+    assert outcome.shortenings == 1
+    assert outcome.sessions[0]["recalls"] > rates.cost(record.requests[at].usage)
+    billed = sum(rates.cost(sent.usage) for sent in record.requests)
+    assert billed < outcome.dollars < 1.01 * billed
+
+
+def test_a_recorded_command_is_never_run(worked):
+    assert not list(worked[0].rglob("ran"))
+
+
+def test_a_harness_that_cuts_a_result_fails_the_day(tmp_path):
+    line = RecordedCall("read", {"path": "wide.txt"}, "x " * 2_000 + "last_name")
+    recording = Recording("wide", "", [RecordedStep(at=0, calls=[line])])
+    with pytest.raises(WarmlineError, match=r"last_name .* never arrived"):
+        work(tmp_path, recording, "lossless")
+
+
+def test_warmline_keeps_its_cache_through_a_command_on_the_days_clock(worked):
+    record = before_the_night(worked[1])
+    assert [sent.at for sent in record.requests if sent.purpose == "keepalive"] == [310, 580]
     costs = cost_by_cause(record, 0.1)
     assert costs["expiry"] == costs["breaks"] == 0 < costs["keeping"]
-    billed = sum(rates_at(MODEL, 0.1).cost(sent.usage) for sent in record.requests)
-    assert costs.total() == pytest.approx(billed)
-    assert floor(day, MODEL, 0.1) < costs["new"] + costs["history"] < 1.15 * floor(day, MODEL, 0.1)
+
+
+def before_the_night(record):
+    return replace(record, sessions=[[sent for sent in record.requests if sent.at <= 640]])
 
 
 def test_without_keep_alives_the_same_requests_pay_for_expiry(worked):
-    record = worked[1]
+    record = before_the_night(worked[1])
     bare = replace(record, sessions=[[s for s in record.requests if s.purpose == "step"]])
     assert cost_by_cause(with_pings(bare, Pings(every=285, most=1)), 0.1)["expiry"] > 0
     assert cost_by_cause(with_pings(bare, Pings(every=285, most=2)), 0.1)["expiry"] == 0
@@ -111,7 +147,7 @@ class HurriedClock(SkippingClock):
         self.skip(max(seconds, 0))
 
 
-@pytest.mark.parametrize("cap", [10, 0.2])
+@pytest.mark.parametrize("cap", [10, 0.3])
 def test_the_hosted_run_gets_the_same_bill_from_the_same_rules_and_keeps_its_cap(worked, cap):
     _, record, requests = worked
     clock = HurriedClock()
