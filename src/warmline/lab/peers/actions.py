@@ -44,16 +44,7 @@ class Subagent(Struct, frozen=True, tag="subagent"):
     report: str = "The subagent has finished."
 
 
-class Batch(Struct, frozen=True, tag="batch"):
-    """Several actions in one reply, each of which takes the harness one call."""
-
-    actions: "tuple[Action, ...]"
-    words: str = ""
-    seconds: float = 0
-    """From this request to the next."""
-
-
-Action: TypeAlias = Read | Search | Shell | Edit | Wait | Subagent | Batch
+Action: TypeAlias = Read | Search | Shell | Edit | Wait | Subagent
 
 
 def name_of(action: Action) -> str:

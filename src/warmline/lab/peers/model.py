@@ -12,7 +12,6 @@ from msgspec.structs import asdict
 
 from warmline.lab.peers.actions import (
     Action,
-    Batch,
     Edit,
     Read,
     Search,
@@ -47,7 +46,7 @@ class ScriptedModel:
     def begin(self, turn: Turn, workspace: Path) -> None:
         self._workspace = workspace
         self._plays.clear()
-        self._open(turn.prompt, turn.actions, "finish", turn.reply)
+        self._open(turn.prompt, turn.actions, "finish", "Done.")
 
     def end(self) -> None:
         self.faults += [f"it never finished {prompt!r}" for prompt in self._unfinished]
@@ -93,24 +92,15 @@ class ScriptedModel:
 
     def _perform(self, action: Action, request: Exchange) -> Generator[Answer, Exchange, Exchange]:
         match action:
-            case Batch():
-                parts = map(self._calls_for, action.actions)
-                answers = [self._calling(call, values, request) for [call], values in parts]
-                self._skip(action.seconds)
-                return (yield Answer(action.words, [each.calls[0] for each in answers]))
             case Subagent():
                 self._open(action.task, action.actions, "report", action.report)
             case Wait() if "wait" not in self._driver.tools:
                 self._skip(action.seconds)
                 action = Shell("echo waited")
-        calls, values = self._calls_for(action)
-        for call in calls:
+        values = asdict(action) | {"workspace": str(self._workspace)}
+        for call in self._driver.tools[name_of(action)]:
             request = yield self._calling(call, values, request)
         return request
-
-    def _calls_for(self, action: Action) -> tuple[list[ToolCall | str], dict[str, object]]:
-        values = asdict(action) | {"workspace": str(self._workspace)}
-        return self._driver.tools[name_of(action)], values
 
     def _calling(
         self, call: ToolCall | str, values: dict[str, object], request: Exchange
@@ -127,10 +117,6 @@ class ScriptedModel:
 
     def _check(self, action: Action, began: float, request: Exchange, text: str) -> None:
         match action:
-            case Batch():
-                for each in action.actions:
-                    self._check(each, began, request, text)
-                return
             case Read() | Search() | Shell():
                 done = action.expect in text
             case Edit():

@@ -26,7 +26,6 @@ class Turn(Struct, frozen=True):
     """Files that the user changes before the turn."""
     news: str = ""
     """Text of that change. A harness that never passes it on keeps its cache by being stale."""
-    reply: str = "Done."
 
 
 class Scenario(Struct, frozen=True):
