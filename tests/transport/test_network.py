@@ -2,6 +2,8 @@
 
 import asyncio
 import ssl
+import subprocess
+import sys
 from contextlib import asynccontextmanager, suppress
 
 import pytest
@@ -73,6 +75,31 @@ async def test_a_variable_names_the_authority(gateway, authority, tmp_path, monk
     monkeypatch.setenv("CURL_CA_BUNDLE", "/stale/and/ignored.pem")
     monkeypatch.setenv(name, str(tmp_path / "ca.pem"))
     assert (await turn_over_tls(gateway, authority)).text == "done"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems have their own store")
+@pytest.mark.parametrize("where", ["both", "bundle", "neither"])
+async def test_the_systems_bundle_is_parsed_only_if_its_folder_lacks_an_authority(
+    gateway, authority, tmp_path, monkeypatch, where
+):
+    folder, bundle = tmp_path / "certs", tmp_path / "bundle.crt"
+    folder.mkdir()
+    usual, ours = trustme.CA().cert_pem.bytes(), authority.cert_pem.bytes()
+    for number, pem in enumerate([usual, ours] if where == "both" else [usual]):
+        (folder / f"{number}.pem").write_bytes(pem)
+    subprocess.run(["openssl", "rehash", folder], check=True)
+    bundle.write_bytes(usual if where == "neither" else usual + b"# Company\n" + ours)
+    paths = ssl.get_default_verify_paths()
+    paths = paths._replace(openssl_cafile=str(bundle), openssl_capath=str(folder))
+    monkeypatch.setattr(ssl, "get_default_verify_paths", lambda: paths)
+    monkeypatch.delenv("CURL_CA_BUNDLE", raising=False)
+    parsed = load_certificates().result().cert_store_stats()["x509"]
+    assert parsed == (2 if where == "bundle" else 0)
+    if where == "neither":
+        with pytest.raises(InputError, match="not trusted"):
+            await turn_over_tls(gateway, authority)
+    else:
+        assert (await turn_over_tls(gateway, authority)).text == "done"
 
 
 async def test_mutual_tls(gateway, authority, tmp_path):

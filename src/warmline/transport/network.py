@@ -2,6 +2,7 @@
 
 import os
 import ssl
+import sys
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -13,6 +14,7 @@ import httpcore2  # noqa: F401
 import httpx2
 
 from warmline.errors import InputError
+from warmline.transport.certificate_index import holds_bundle
 
 if TYPE_CHECKING:
     from warmline.config.settings import TlsSettings
@@ -25,8 +27,10 @@ _EXTRA_AUTHORITIES = ("NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUND
 
 @cache
 def load_certificates() -> Future[ssl.SSLContext]:
-    """In a thread. It takes a tenth of the start-up time, and can pass while modules load."""
-    return ThreadPoolExecutor(1).submit(_trusted_authorities)
+    """In a thread, since a whole bundle is slow to parse and that can pass while modules load."""
+    folder = _hashed_folder()
+    load = partial(ssl.create_default_context, capath=folder) if folder else _trusted_authorities
+    return ThreadPoolExecutor(1).submit(load)
 
 
 def http_client(tls: "TlsSettings | None" = None, **options: Any) -> httpx2.AsyncClient:
@@ -49,6 +53,16 @@ def _refuse_proxy(_: httpx2.Request) -> NoReturn:
         f"The proxy settings cannot be used. Check {', '.join(sorted(names))}: a proxy is "
         "http://, https://, socks5:// or socks5h://, then HOST:PORT."
     )
+
+
+def _hashed_folder() -> str | None:
+    """The system's folder of authorities, if it alone gives what `_trusted_authorities` would."""
+    variables = ("SSL_CERT_FILE", "SSL_CERT_DIR", *_EXTRA_AUTHORITIES)
+    if sys.platform != "linux" or any(map(os.environ.get, variables)):
+        return None
+    paths = ssl.get_default_verify_paths()
+    folder = paths.openssl_capath
+    return folder if holds_bundle(folder, paths.openssl_cafile) else None
 
 
 def _trusted_authorities() -> ssl.SSLContext:
