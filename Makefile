@@ -51,6 +51,10 @@ bench-day: setup
 	@$(UV) sync --quiet --frozen --all-extras --group live
 	$(BIN)/python -m benchmarks.day $(ARGS)
 
+# Against the first release, or another with COMMIT=main.
+bench-startup: setup
+	$(BIN)/python -m benchmarks.startup $(COMMIT)
+
 bench-%: setup
 	$(BIN)/python -m benchmarks.$*
 

@@ -34,4 +34,4 @@ def claude_name(name: str) -> str | None:
 
 def is_self_hosted(server: str) -> bool:
     """Servers that people run themselves answer to any name, and charge no list price."""
-    return _SELF_HOSTED.search(server.lower()) is not None
+    return bool(server and _SELF_HOSTED.search(server.lower()))
