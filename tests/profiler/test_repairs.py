@@ -305,6 +305,17 @@ def test_pruning_that_pays_at_once_passes_through(wire):
     assert wire.proxy.calls()[-1].repairs[0].detail == "the shorter history is cheaper"
 
 
+def test_pruning_that_halves_the_prompt_at_once_is_a_compaction():
+    cheap_reads = {"claude-sonnet-4-6": {"prices": {"input": 3, "output": 15, "cache_read": 0.003}}}
+    cut = [
+        each for name in "abc" for each in (assistant(call(name)), user(result(name, "[pruned]")))
+    ]
+    with wired(repairs=REPAIRS, overrides=cheap_reads) as wire:
+        wire.send(request(*HISTORY, *NEXT))
+        wire.send(body := request(ASK, *cut, *step("d")))
+    assert is_untouched(wire, body)
+
+
 def test_a_result_is_kept_only_until_carrying_it_has_cost_as_much_as_the_rewrite(wire):
     wire.send(request(*pruned(prose("a", 300))))
     history, kept = pruned("[pruned]"), []

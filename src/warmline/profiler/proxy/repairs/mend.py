@@ -141,6 +141,7 @@ class _Mending:
             edits = review_edits(
                 [(before.own.turns[at], turns[at]) for at in edited], turns, self.known
             )
+            self._check_not_making_room(edited)
             carried = self._check_worth_keeping(kept, edits)
         except UnsafeEditError as error:
             self._pass("history", str(error))
@@ -174,6 +175,16 @@ class _Mending:
             ]
             return Sent.unmended(self.own), sorted(full, key=lambda repair: repair.name)
         return sent, list(self.repairs.values())
+
+    def _check_not_making_room(self, edited: Sequence[int]) -> None:
+        """A client that halves its prompt at once has reached a limit of its own.
+
+        Shown the usage of the longer prompt, it would go on to buy a summary as well.
+        """
+        old, new = self.before.own, self.own
+        cut = sum(tokens_in(old.turns[at]) - tokens_in(new.turns[at]) for at in edited)
+        if len(edited) > 1 and 2 * cut > tokens_in(old.items()):
+            raise UnsafeEditError("the client is compacting")
 
     def _check_worth_keeping(self, kept: Mapping[int, Items], edits: Edits) -> int:
         """Returns the new total of tokens carried."""
