@@ -194,3 +194,8 @@ def test_a_neutral_folder_is_read_past_a_damaged_file(session, tmp_path):
 def test_a_trace_is_not_mixed_with_transcripts(trace, session):
     done = simulate(trace, session)
     assert (done.returncode, "replayed alone" in done.stderr) == (2, True)
+
+
+def test_a_damaged_result_is_reported_once(session):
+    session.write_bytes(session.read_bytes().replace(b'"tool_use_id": "t2"', b'"tool_use_id": t2'))
+    assert run("simulate", session).stderr.count("1 damaged") == 1

@@ -68,7 +68,7 @@ def read_corpus(
             elif not call.inherited:
                 corpus.other_calls.append(call)
         if not all(call.inherited for call in main):
-            corpus.sessions.append(SessionFile(transcript.path, main))
+            corpus.sessions.append(SessionFile(transcript.path, main, transcript.outcome.faults))
     return corpus
 
 

@@ -46,7 +46,8 @@ class Context:
             if admits
             else None
         )
-        self.folds = FoldWriter(self._conversation, recording.workspace, self._tokens_in)
+        # With no reference back to the context, a session's text is freed as soon as it ends.
+        self.folds = FoldWriter(self._conversation, recording.workspace, self._rates.tokens_in)
         self.tokens: float = HEAD_TOKENS
         self._visible: set[str] = set()
         self._said: set[str] = set()
@@ -137,9 +138,6 @@ class Context:
             self._holders |= dict.fromkeys(piece.clues, piece)
         self._visible |= clues
         return clues
-
-    def _tokens_in(self, characters: int) -> int:
-        return round(characters * self._rates.per_character)
 
     def _tokens_of(self, turn: Turn) -> float:
         rates = self._rates

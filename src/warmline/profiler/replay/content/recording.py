@@ -59,6 +59,9 @@ class TokenRates(Struct, frozen=True):
     per_call: int
     """The framing around a call and its result."""
 
+    def tokens_in(self, characters: int) -> int:
+        return round(characters * self.per_character)
+
 
 class Recording(Struct, dict=True):
     name: str

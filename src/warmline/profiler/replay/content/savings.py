@@ -1,6 +1,7 @@
 """What each setting would have saved on a user's sessions, replayed one at a time."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import cache
 from itertools import accumulate
 from typing import TypeVar
 
@@ -80,6 +81,7 @@ def replay_sessions(
 
     Each session's policy learns from the others' waits, so every file is read twice.
     """
+    warn = cache(warn)  # Both passes find the same faults.
     surveys = _for_each(sessions, _survey, warn, lambda share: progress(share * _FIRST_PASS))
     if not any(survey.has_results for survey in surveys.values()):
         return None
@@ -123,24 +125,25 @@ def _for_each(
 ) -> dict[SessionFile, _Result]:
     """A process holds one session's text at a time. One that cannot be read is left out."""
 
-    def attempt(session: SessionFile) -> _Result | InputError | None:
+    def attempt(session: SessionFile) -> tuple[_Result | None, list[str]]:
+        warnings: list[str] = []
         try:
-            branches = session.recordings()
-            return work(session, branches) if branches else None
+            branches = session.recordings(warnings.append)
+            return work(session, branches) if branches else None, warnings
         except InputError as error:
-            return error
+            return None, [str(error)]
         except RecursionError:
-            return InputError(f"Cannot replay {session.path}: a call is nested too deeply.")
+            return None, [f"Cannot replay {session.path}: a call is nested too deeply."]
 
     total = sum(len(session.calls) for session in sessions)
     done = accumulate(len(session.calls) for session in sessions)
     is_shared = total >= _CALLS_FOR_WORKERS and worker_count(len(sessions)) > 1
     attempts = in_workers(attempt, sessions) if is_shared else map(attempt, sessions)
     results: dict[SessionFile, _Result] = {}
-    for session, calls, result in zip(sessions, done, attempts, strict=True):
-        if isinstance(result, InputError):
-            warn(str(result))
-        elif result is not None:
+    for session, calls, (result, warnings) in zip(sessions, done, attempts, strict=True):
+        for warning in warnings:
+            warn(warning)
+        if result is not None:
             results[session] = result
         progress(calls / total)
     return results
