@@ -114,7 +114,8 @@ def conversation(number, size, breaks_every=None):
         head = {
             "model": "claude-sonnet-4-6",
             "system": f"Be exact. It is {minute // 60}:{minute % 60:02}.",
-            "cache_control": {"type": "ephemeral"},
+            # On a busy machine, a round of 2,000 can outlast the default lifetime.
+            "cache_control": {"type": "ephemeral", "ttl": "1h"},
         }
         # Built anew each time, so that 2,000 of them need not be held.
         yield "".join(

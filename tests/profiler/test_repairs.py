@@ -428,6 +428,13 @@ def test_a_refused_repair_is_sent_again_as_the_client_wrote_it_and_not_tried_aga
         assert actions(wire) == [("markers", "mended")]
 
 
+def test_the_original_of_a_large_request_is_sent_byte_for_byte(monkeypatch):
+    monkeypatch.setattr("warmline.profiler.proxy.rewriter._MOST_BYTES_ON_LOOP", 5000)
+    with wired([Fault(400), Answer("Ok.")], repairs=REPAIRS) as wire:
+        wire.send(body := request(*HISTORY, marked=False))
+    assert is_untouched(wire, body)
+
+
 @pytest.mark.parametrize(("status", "requests"), [(400, 2), (429, 1), (529, 1)])
 def test_an_error_reaches_the_client_after_one_more_try_at_most(status, requests):
     with wired(lambda _: Fault(status), repairs=REPAIRS) as wire:

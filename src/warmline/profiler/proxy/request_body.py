@@ -25,7 +25,7 @@ MOST_HELD_BYTES = 500_000_000
 _BYTES_PER_BLOCK = 900
 _SHORT_BYTES = 2_000
 # Lists of tools, system parts or messages. Each keeps its whole body in memory.
-_MOST_RECENT = 12
+_MOST_RECENT = 8
 
 
 class Item(Struct, eq=False, weakref=True):
@@ -86,7 +86,7 @@ class ItemCache:
         key = hash((dialect, field, index, source))
         if (item := self._items.get(key)) is None:
             blocks = _blocks(dialect, field, index, source)
-            stored = _compressed(source) if self._keeps_sources else b""
+            stored = compressed(source) if self._keeps_sources else b""
             memory = len(stored) + sum(len(block.content) + _BYTES_PER_BLOCK for block in blocks)
             item = self._items[key] = Item(field, blocks, stored, memory)
         return item
@@ -142,7 +142,7 @@ def is_string(value: Raw) -> bool:
     return memoryview(value)[0] == ord('"')
 
 
-def _compressed(source: bytes) -> bytes:
+def compressed(source: bytes) -> bytes:
     if len(source) < _SHORT_BYTES:
         return source
     # A copy, since the compressor's result keeps the room that the worst case needs.

@@ -5,8 +5,11 @@ Runs on the relay's event loop. Whatever goes wrong here, the client's own bytes
 
 import asyncio
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
 from weakref import WeakValueDictionary
 
+import zstandard
 from multidict import CIMultiDict
 
 from warmline.profiler.bodies import UnreadableError
@@ -15,7 +18,7 @@ from warmline.profiler.proxy.callers import Callers
 from warmline.profiler.proxy.exchange import Exchange
 from warmline.profiler.proxy.relay import Fallback
 from warmline.profiler.proxy.repairs.mender import Mended, Mender, Step
-from warmline.profiler.proxy.request_body import ItemCache, RequestBody
+from warmline.profiler.proxy.request_body import ItemCache, RequestBody, compressed
 from warmline.profiler.proxy.rewrites import with_lifetime
 from warmline.profiler.proxy.warming import Warmer
 from warmline.profiler.targets import Target, Targets
@@ -24,6 +27,7 @@ from warmline.profiler.targets import Target, Targets
 _REFUSALS = (400, 413, 422)
 # A larger body could hold up every other stream while it is first read.
 _MOST_BYTES_ON_LOOP = 2_000_000
+_Result = TypeVar("_Result")
 
 
 class Rewriter:
@@ -43,6 +47,9 @@ class Rewriter:
         self._callers = callers
         self._warn = warn
         self._steps: WeakValueDictionary[int, Step] = WeakValueDictionary()
+        self._large = asyncio.Lock()
+        # More threads would be no faster, and each keeps a heap of its own.
+        self._thread = ThreadPoolExecutor(1, "warmline-reading")
 
     def applies_to(self, exchange: Exchange) -> bool:
         """If not, the body streams through as it arrives."""
@@ -56,7 +63,11 @@ class Rewriter:
         """Replace the exchange's request, which has been read whole, with the one to send."""
         own, headers = exchange.request, exchange.headers
         try:
-            return await self._rewrite(exchange)
+            if own.size <= _MOST_BYTES_ON_LOOP:
+                return await self._rewrite(exchange)
+            # One at a time, so that only one is ever held in both its versions.
+            async with self._large:
+                return await self._rewrite(exchange)
         except UnreadableError:
             pass  # The analysis will say why.
         except Exception as error:  # noqa: BLE001
@@ -72,14 +83,14 @@ class Rewriter:
         content = exchange.body()
         arguments = exchange.dialect, content, exchange.url_model
         if len(content) > _MOST_BYTES_ON_LOOP:
-            body = await asyncio.to_thread(self._cache.read, *arguments)
+            body = await self._off_loop(self._cache.read, *arguments)
         else:
             body = self._cache.read(*arguments)
         exchange.parsed, prompt = body, body.prompt
         target = self._targets.find(prompt.dialect, prompt.model, prompt.parameters)
         mended = self._mend(exchange, body, target)
         sent = self._lengthened(exchange, (mended and mended.body) or content, target)
-        fallback = self._fallback(exchange, mended) if mended else None
+        fallback = await self._fallback(exchange, mended) if mended else None
         if mended and exchange.ttl:
             mended.step.lifetime = target.rules.seconds(exchange.ttl)
         if sent is not content:
@@ -98,16 +109,21 @@ class Rewriter:
         self._steps[exchange.number] = mended.step
         return mended
 
-    def _fallback(self, exchange: Exchange, mended: Mended) -> Fallback:
-        mender, own, headers = self._mender, exchange.request, exchange.headers
+    async def _fallback(self, exchange: Exchange, mended: Mended) -> Fallback:
+        mender, own, headers = self._mender, exchange.request.joined(), exchange.headers
         assert mender
+        # The original waits beside the mended body until the upstream answers.
+        is_compressed = bool(mended.body) and len(own) > _MOST_BYTES_ON_LOOP
+        if is_compressed:
+            own = await self._off_loop(compressed, own)
 
         def on_status(status: int) -> bool:
             if mended.body and status in _REFUSALS:
                 mender.refused(mended)
                 names = (each.name for each in mended.repairs if each.action != "passed")
                 exchange.repairs = tuple(Repair(n, "refused", f"HTTP {status}") for n in names)
-                exchange.request, exchange.headers = own, headers
+                exchange.replace_request(zstandard.decompress(own) if is_compressed else own)
+                exchange.headers = headers
                 exchange.own_prompt, exchange.ttl, exchange.premium = None, None, 0
                 return True
             if status < 300:
@@ -117,6 +133,9 @@ class Rewriter:
             return False
 
         return on_status
+
+    async def _off_loop(self, work: Callable[..., _Result], *arguments: object) -> _Result:
+        return await asyncio.get_running_loop().run_in_executor(self._thread, work, *arguments)
 
     def _lengthens(self, exchange: Exchange) -> bool:
         is_plain = "Content-Encoding" not in exchange.headers

@@ -13,7 +13,7 @@ from warmline.profiler.proxy.exchange import Exchange
 # Past the first backlog new requests wait for a while. Past the second they go unanalysed.
 _SLOW_DOWN_BYTES = 64_000_000
 _MOST_WAITING_BYTES = 512_000_000
-_LONGEST_DELAY = 10
+_LONGEST_DELAY = 30
 # What an exchange holds besides its bodies, which also bounds a backlog of small ones.
 _BYTES_PER_EXCHANGE = 16_000
 # Analysis and relay share one interpreter, so a burst of requests is relayed first, for a while.
