@@ -212,6 +212,23 @@ def test_the_published_samples_have_their_stated_totals(public_data):
         assert (report["dollars"], report["totals"]["cache_read"]) == (approx(bill), 84_000), path
 
 
+def test_a_row_with_a_list_of_its_own_is_no_page(tmp_path):
+    assert totals(as_lines(tmp_path, [row | {"events": []} for row in each(own)])) == TOTALS
+
+
+def test_litellm_s_daily_activity_page(tmp_path):
+    metrics = {"spend": 0.5, "prompt_tokens": 900, "completion_tokens": 9, "api_requests": 3}
+    day = {"date": DAY, "metrics": metrics | {"cache_read_input_tokens": 600}}
+    report = audit(as_array(tmp_path, {"results": [day], "metadata": {"total_spend": 0.5}}))
+    assert (*report["totals"].values(), report["dollars"]) == (3, 300, 0, 600, 9, 0.5)
+    assert report["notes"] == []
+
+
+def test_a_mapping_that_does_not_fit_is_said_not_to(tmp_path):
+    report = audit(as_csv(tmp_path, each(own)), "--column", "team=Department")
+    assert "no column Department" in report["notes"][0]
+
+
 def test_cloudwatch_s_events_hold_bedrock_s_records(tmp_path):
     events = [{"timestamp": 1, "message": json.dumps(record)} for record in each(bedrock)]
     assert totals(as_array(tmp_path, {"events": events})) == TOTALS

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from warmline.cache.kinds import KINDS
 from warmline.profiler.audit.lifetimes import LEAST_SESSIONS, Judgement, judge
-from warmline.profiler.audit.rows import Event, Loss, Row
+from warmline.profiler.audit.rows import CacheEvent, Loss, Row
 from warmline.profiler.audit.unexplained import PRECURSORS, Unexplained
 from warmline.text import percent, plural
 
@@ -58,7 +58,7 @@ def top_actions(rows: Sequence[Row], unexplained: Unexplained) -> list[Action]:
         if row.key.session:
             roles[row.key.agent, row.key.role.partition(":")[0]].append(row)
     ranked: list[tuple[float, Action]] = []
-    others: dict[tuple[str, str], list[Event]] = defaultdict(list)
+    others: dict[tuple[str, str], list[CacheEvent]] = defaultdict(list)
     for (agent, role), own in roles.items():
         recent = [row for row in own if row.key.day >= since]
         lifetime = max(own, key=lambda row: row.last_at).lifetime or 0
@@ -101,7 +101,7 @@ def _choose(rows: Sequence[Row], since: str) -> _Choice | None:
 
 
 def _lifetime_actions(
-    who: _Role, recent: Sequence[Row], short_waits: Sequence[Event], choice: _Choice | None
+    who: _Role, recent: Sequence[Row], short_waits: Sequence[CacheEvent], choice: _Choice | None
 ) -> Iterator[tuple[float, Action]]:
     """Each with the dollars by which it is ranked."""
     (agent, role), loss = who, Loss.of(short_waits)
@@ -130,7 +130,7 @@ def _lifetime_actions(
         yield loss.dollars or 0, Action("expired", agent, problem, fix, loss.tokens, loss.dollars)
 
 
-def _advice(kind: str, events: Sequence[Event], unexplained: Unexplained) -> tuple[str, str]:
+def _advice(kind: str, events: Sequence[CacheEvent], unexplained: Unexplained) -> tuple[str, str]:
     rewrites = plural(len(events), "rewrite")
     if kind == "expired":
         fix = "Compact before a long break, while the cache is warm, or start afresh after."

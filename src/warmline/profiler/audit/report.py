@@ -17,8 +17,8 @@ from warmline.profiler.audit.costs import Cost
 from warmline.profiler.audit.rows import (
     COHORTS,
     PERIODS,
+    CacheEvent,
     Dimension,
-    Event,
     Key,
     Loss,
     Row,
@@ -242,7 +242,7 @@ def _in_order(lines: list[Line], dimension: Dimension) -> list[Line]:
     return lines
 
 
-def _losses(events: Iterable[Event], name_of: Callable[[Event], str]) -> dict[str, Loss]:
+def _losses(events: Iterable[CacheEvent], name_of: Callable[[CacheEvent], str]) -> dict[str, Loss]:
     groups = defaultdict(list)
     for event in events:
         groups[name_of(event)].append(event)
@@ -255,14 +255,14 @@ def _known_sum(amounts: Sequence[float | None]) -> float | None:
     return float(sum(known)) if known or not amounts else None
 
 
-def _incident_maker(rows: Sequence[Row], overall: Tally) -> Callable[[Key, Event], Incident]:
+def _incident_maker(rows: Sequence[Row], overall: Tally) -> Callable[[Key, CacheEvent], Incident]:
     ordinary: dict[tuple[str, str], Tally] = defaultdict(Tally)
     for row in rows:
         own = ordinary[row.key.session, row.key.role]
         own.ordinary_steps += row.tally.ordinary_steps
         own.ordinary_dollars += row.tally.ordinary_dollars
 
-    def incident(key: Key, event: Event) -> Incident:
+    def incident(key: Key, event: CacheEvent) -> Incident:
         own = ordinary[key.session, key.role]
         usual = own if own.ordinary_dollars else overall
         turns = None

@@ -112,7 +112,7 @@ class Tally(Struct, array_like=True, gc=False):
         return cls(*map(sum, zip(*map(astuple, tallies), strict=True)))
 
 
-class Event(Struct, frozen=True, array_like=True, gc=False):
+class CacheEvent(Struct, frozen=True, array_like=True, gc=False):
     """A rewrite or a cold start."""
 
     at: float
@@ -141,7 +141,7 @@ class Loss(Struct, frozen=True):
     """Over reading the same tokens from the cache."""
 
     @classmethod
-    def of(cls, events: Sequence[Event]) -> "Loss":
+    def of(cls, events: Sequence[CacheEvent]) -> "Loss":
         known = [event.extra for event in events if event.extra is not None]
         dollars = float(sum(known)) if known or not events else None
         return cls(len(events), sum(event.tokens for event in events), dollars)
@@ -151,7 +151,7 @@ class Row(Struct, array_like=True, gc=False):
     key: Key
     tally: Tally
     cost: Cost
-    events: list[Event]
+    events: list[CacheEvent]
     last_at: float
     ttl: str | None
     lifetime: float | None

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from warmline.profiler.audit.index import Index, Signature, Summary
 from warmline.profiler.audit.pricing import Pricing
 from warmline.profiler.audit.rows import Filter, Row
-from warmline.profiler.audit.summaries import Job, summarise_all
+from warmline.profiler.audit.summaries import ReadJob, summarise_all
 from warmline.profiler.transcripts.copies import Copies, find_copies
 from warmline.profiler.transcripts.discovery import find_files, nothing_found
 from warmline.profiler.transcripts.problems import Problems
@@ -65,14 +65,14 @@ def scan(
         if known and _still_holds(known, signature, columns):
             files[path] = known
         else:
-            jobs.append(Job(path, signature, columns, known.copies if known else Copies()))
+            jobs.append(ReadJob(path, signature, columns, known.copies if known else Copies()))
     files |= summarise_all(jobs, pricing, progress)
     files = dict(sorted(files.items(), key=lambda item: str(item[0])))
 
     # Which calls are copies is known only once every file has been read. Few files have any.
     copies = find_copies([summary.calls for summary in files.values()])
     again = [
-        Job(path, summary.signature, columns, copied)
+        ReadJob(path, summary.signature, columns, copied)
         for (path, summary), copied in zip(files.items(), copies, strict=True)
         if copied != summary.copies
     ]

@@ -25,7 +25,7 @@ _BYTES_TO_READ_HERE = 50_000_000
 _FILES_AT_A_TIME = 8
 
 
-class Job(Struct, frozen=True):
+class ReadJob(Struct, frozen=True):
     path: Path
     signature: Signature
     columns: dict[str, str]
@@ -33,7 +33,7 @@ class Job(Struct, frozen=True):
 
 
 def summarise_all(
-    jobs: Sequence[Job], pricing: Pricing, progress: Callable[[float], None]
+    jobs: Sequence[ReadJob], pricing: Pricing, progress: Callable[[float], None]
 ) -> dict[Path, Summary]:
     """`progress` is told the share that is done."""
     summaries: dict[Path, Summary] = {}
@@ -59,7 +59,7 @@ def summarise_all(
     return summaries
 
 
-def _in_workers(jobs: Sequence[Job], pricing: Pricing) -> Iterator[Summary]:
+def _in_workers(jobs: Sequence[ReadJob], pricing: Pricing) -> Iterator[Summary]:
     """In the order of `jobs`."""
     # Loaded before forking, so that workers share one copy.
     providers()
@@ -71,13 +71,13 @@ def _in_workers(jobs: Sequence[Job], pricing: Pricing) -> Iterator[Summary]:
         yield summary
 
 
-def _work(pricing: Pricing, job: Job) -> bytes:
+def _work(pricing: Pricing, job: ReadJob) -> bytes:
     """Packed here, since pickling structs takes several times as long."""
     pricing.learned = {}
     return msgpack.encode((_summarise(job, pricing, None), pricing.learned))
 
 
-def _summarise(job: Job, pricing: Pricing, progress: Callable[[float], None] | None) -> Summary:
+def _summarise(job: ReadJob, pricing: Pricing, progress: Callable[[float], None] | None) -> Summary:
     source = Source(job.path, columns=job.columns, progress=progress)
     listed, rows, position = CallList(), [], 0
 

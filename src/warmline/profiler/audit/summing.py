@@ -15,7 +15,15 @@ from warmline.profiler.audit.causes import Finding, find_causes
 from warmline.profiler.audit.context import Amounts, ContextMeter
 from warmline.profiler.audit.costs import Cost, Explained, price
 from warmline.profiler.audit.pricing import Pricing
-from warmline.profiler.audit.rows import WAIT_EDGES, ContentCost, Event, Key, Row, Tally, day_around
+from warmline.profiler.audit.rows import (
+    WAIT_EDGES,
+    CacheEvent,
+    ContentCost,
+    Key,
+    Row,
+    Tally,
+    day_around,
+)
 from warmline.profiler.transcripts.calls import BilledCall, Cause, Thread
 from warmline.wire.usage import Usage
 
@@ -169,9 +177,9 @@ def _count(tally: Tally, explained: Explained, count: int) -> None:
             tally.rewritten += min(finding.rewritten, usage.cache_write)
 
 
-def _event(explained: Explained, cause: Cause) -> Event:
+def _event(explained: Explained, cause: Cause) -> CacheEvent:
     finding = explained.finding
-    return Event(
+    return CacheEvent(
         at=finding.call.at,
         kind=cause.kind,
         evidence=cause.evidence,

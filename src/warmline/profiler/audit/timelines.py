@@ -23,7 +23,7 @@ from warmline.profiler.transcripts.source import Source
 _THREADS_A_SESSION = 6
 
 
-class Mark(Struct, frozen=True):
+class BreakMark(Struct, frozen=True):
     step: int
     kind: str
     evidence: str
@@ -41,7 +41,7 @@ class Timeline(Struct, frozen=True):
     read: list[int]
     new: list[int]
     rewritten: list[int]
-    breaks: list[Mark]
+    breaks: list[BreakMark]
 
 
 def timelines(
@@ -104,7 +104,7 @@ def _timeline(thread: Thread, steps: Sequence[Explained], prompt: str | None) ->
             evidence = finding.cause.evidence
             if broke := where(finding.after_step):
                 evidence += f"; it broke {broke} (inferred)"
-            mark = Mark(number, finding.cause.kind, evidence, rewritten, explained.known_extra)
+            mark = BreakMark(number, finding.cause.kind, evidence, rewritten, explained.known_extra)
             timeline.breaks.append(mark)
         timeline.times.append(int(finding.call.at) + time.localtime(finding.call.at).tm_gmtoff)
         timeline.read.append(usage.cache_read)

@@ -24,7 +24,7 @@ Verdict: TypeAlias = Literal[
 ]
 
 
-class Advice(Struct, frozen=True):
+class RoleAdvice(Struct, frozen=True):
     agent: str
     role: str
     sessions: int
@@ -57,7 +57,7 @@ def advise(
     pricing: Pricing,
     settings: Settings,
     environ: Mapping[str, str],
-) -> list[Advice]:
+) -> list[RoleAdvice]:
     groups: dict[tuple[str, str, tuple[str, ...]], list[BilledCall]] = defaultdict(list)
     for call in _steps(transcripts, only):
         agent, role = call.thread.agent, call.thread.role
@@ -102,19 +102,19 @@ def _advise_role(
     pricing: Pricing,
     settings: Settings,
     environ: Mapping[str, str],
-) -> Advice:
+) -> RoleAdvice:
     sessions = len({call.thread.session for call in calls})
-    advice = Advice(agent, role, sessions, len(calls), "no_choice")
+    advice = RoleAdvice(agent, role, sessions, len(calls), "no_choice")
     rules = pricing.rules(calls[0].model)
     if len(rules.lifetimes) < 2:
         return advice
     setting, configured = _setting_in_force(agent, role, rules, settings, environ)
     current = configured if configured in rules.lifetimes else _latest_lifetime(calls, rules)
     assert current
-    ways, priced = replay_role(calls, pricing, settings)
-    totals = {ttl: sum(costs) for ttl, costs in ways[0].items()}
+    replays, priced = replay_role(calls, pricing, settings)
+    totals = {ttl: sum(costs) for ttl, costs in replays[0].items()}
     other = min((ttl for ttl in totals if ttl != current), key=totals.__getitem__)
-    judged = [judge(list(zip(costs[current], costs[other], strict=True))) for costs in ways]
+    judged = [judge(list(zip(costs[current], costs[other], strict=True))) for costs in replays]
     verdict: Verdict = judged[0].verdict
     if len({each.verdict == "change" for each in judged}) > 1:
         verdict = "depends_on_keepalive"
@@ -165,7 +165,7 @@ def _latest_lifetime(calls: list[BilledCall], rules: Rules) -> str | None:
     return rules.default_ttl
 
 
-def _without_conflicts(advice: list[Advice]) -> Iterator[Advice]:
+def _without_conflicts(advice: list[RoleAdvice]) -> Iterator[RoleAdvice]:
     """A Warmline role has one lifetime, and cannot ask for one that a model does not sell."""
     for each in advice:
         ranges = [

@@ -55,20 +55,20 @@ def replay_role(
     """
     replays, priced = _replays(calls, pricing)
     thread, rules = calls[0].thread, pricing.rules(calls[0].model)
-    ways: list[tuple[Strategy, Strategy]] = [(_NO_PINGS, _NO_PINGS)]
+    strategies: list[tuple[Strategy, Strategy]] = [(_NO_PINGS, _NO_PINGS)]
     if thread.agent == "pi":
-        ways.insert(0, (_PiWarming(), _PiWarming()))
+        strategies.insert(0, (_PiWarming(), _PiWarming()))
     elif thread.agent == "omp":
-        ways.insert(0, (_OMP_PINGS, _NO_PINGS))
+        strategies.insert(0, (_OMP_PINGS, _NO_PINGS))
     elif thread.agent == WARMLINE and role_settings(settings, thread.role).keepalive == "auto":
-        ways = [(Keeper(), Keeper())]
+        strategies = [(Keeper(), Keeper())]
         replays = _with_keeper(replays, settings.limits.keepalive_dollars if priced else math.inf)
     return [
         {
             ttl: _by_session(replays, usual if ttl == rules.default_ttl else longer, ttl)
             for ttl in rules.lifetimes
         }
-        for usual, longer in ways
+        for usual, longer in strategies
     ], priced
 
 

@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Sequence
 
 from warmline.profiler.audit.lifetimes import LEAST_SESSIONS
-from warmline.profiler.tune.advice import Advice, Pruning
+from warmline.profiler.tune.advice import Pruning, RoleAdvice
 from warmline.text import dollars, one_line, plural, short_count
 
 _WIDTH = 80
@@ -22,7 +22,7 @@ _REASONS = {
 }
 
 
-def recommendations(advice: Sequence[Advice], pruning: Pruning | None) -> str:
+def recommendations(advice: Sequence[RoleAdvice], pruning: Pruning | None) -> str:
     changes = sum(each.verdict == "change" for each in advice)
     lead = f"{plural(changes, 'change') if changes else 'No change'} recommended."
     sections = [lead, *map(_role, advice)]
@@ -37,7 +37,7 @@ def recommendations(advice: Sequence[Advice], pruning: Pruning | None) -> str:
     return "\n\n".join(sections)
 
 
-def _role(advice: Advice) -> str:
+def _role(advice: RoleAdvice) -> str:
     counts = f"{plural(advice.sessions, 'session')}, {plural(advice.requests, 'request')}"
     role = "all roles" if advice.role == "all" else advice.role
     lines = [f"{one_line(advice.agent)}, {one_line(role)}: {counts}"]
@@ -51,7 +51,7 @@ def _role(advice: Advice) -> str:
     return "\n".join([*lines, _indented(reason)])
 
 
-def _difference(advice: Advice) -> str:
+def _difference(advice: RoleAdvice) -> str:
     if advice.interval is None:
         return f"{advice.difference:+.1%}"
     low, high = advice.interval

@@ -15,7 +15,7 @@ from warmline.wire.messages import Json
 Column: TypeAlias = Sequence[Any]
 
 # Objects whose fields count as the row's own.
-_WRAPPERS = ("", "usage.", "attributes.")
+WRAPPERS = ("", "usage.", "attributes.", "metrics.")
 _NOTHING: Json = {}
 _DAMAGED: Json = {}
 _decode_objects = msgspec.json.Decoder(Json).decode_lines
@@ -49,7 +49,7 @@ class Batch:
         return cls({name: partial(tuple, cells) for name, cells in columns}, numbers)
 
     def column(self, name: str) -> Column | None:
-        for wrapper in _WRAPPERS:
+        for wrapper in WRAPPERS:
             if (found := self._find(wrapper + name)) is not None:
                 return found
         return None

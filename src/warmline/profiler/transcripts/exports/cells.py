@@ -13,13 +13,13 @@ from warmline.profiler.transcripts.source import EPOCH, LATEST_TIME, NAIVE_EPOCH
 
 _Value = TypeVar("_Value")
 
-_LARGEST = 10**15
+_LARGEST = 10**12
 _MISSING = ("", "n/a", "na", "nan", "null", "none", "-")
 _UNNAMED = {*_MISSING, "None", "NULL", "N/A", "NaN"}
 _GROUPED = re.compile(r"[1-9]\d{0,2}([,' \xa0\u202f]\d{3})+(\.0+)?")
 _WHOLE = re.compile(r"\d+(\.0{1,2})?")
 _DECIMAL = re.compile(r"\d*[.,]?\d+([eE][-+]?\d+)?")
-_EXPONENT = re.compile(r"\d(?:\.(\d{1,14}))?[eE]\+?(\d\d?)")
+_EXPONENT = re.compile(r"\d(?:\.(\d{1,11}))?[eE]\+?(\d\d?)")
 _NAMED_MONTH = re.compile(r"(\d\d?)[ -]([A-Za-z]{3})[a-z]*[ -](\d{4})(.*)")
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _WITH_CENTS = re.compile(r"[1-9]\d{0,2}(,\d{3})+\.\d+")
@@ -87,8 +87,9 @@ def _each(cells: Column, parse: Callable[[str], _Value | None], wanted: str) -> 
 
 
 def _count(text: str) -> int | None:
-    if len(text) < 16 and (_WHOLE.fullmatch(text) or _GROUPED.fullmatch(text)):
-        return int(re.sub(r"\D", "", text.partition(".")[0]))
+    if len(text) < 20 and (_WHOLE.fullmatch(text) or _GROUPED.fullmatch(text)):
+        number = int(re.sub(r"\D", "", text.partition(".")[0]))
+        return number if number < _LARGEST else None
     # A spreadsheet's exponent is exact only if every digit is there.
     if (match := _EXPONENT.fullmatch(text)) and len(match[1] or "") >= int(match[2]):
         return int(float(text)) if float(text).is_integer() else None

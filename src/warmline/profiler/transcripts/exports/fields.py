@@ -7,7 +7,7 @@ from typing import Any
 
 from warmline.errors import InputError
 from warmline.profiler.transcripts.exports import cells
-from warmline.profiler.transcripts.exports.batch import Batch, Column, plain
+from warmline.profiler.transcripts.exports.batch import WRAPPERS, Batch, Column, plain
 from warmline.profiler.transcripts.exports.formats import ExportFormat
 
 _COUNTS = ("prompt", "uncached", "cache_read", "cache_write", "output", "total", "requests")
@@ -144,7 +144,7 @@ class Fields:
         known = {plain(term) for name in read for term in name.split("+")}
         included = tuple(map(plain, self._export.included))
         for name, values in self._batch.leaves(depth=2):
-            spelled = plain(re.sub(r"^(usage|attributes)\.", "", name))
+            spelled = plain(min((name.removeprefix(wrapper) for wrapper in WRAPPERS), key=len))
             if spelled in known or plain(name) in known or spelled.startswith(included):
                 continue
             if _LIKE_USAGE.search(name) and not _LIKE_TIME.search(name):

@@ -91,7 +91,7 @@ def _unwrapped(source: Source, records: Iterable[Json]) -> Iterator[Json]:
     for record in records:
         if signal := next((name for name in _TELEMETRY if name in record), None):
             yield from _telemetry(record[signal], *_TELEMETRY[signal])
-        elif name := next((name for name in _LISTS if isinstance(record.get(name), list)), None):
+        elif name := _list_of_rows(record):
             if record.get("has_more"):
                 source.note("it says that more pages follow; save and name those too")
             outer = {key: value for key, value in record.items() if key != name}
@@ -102,6 +102,13 @@ def _unwrapped(source: Source, records: Iterable[Json]) -> Iterator[Json]:
             yield from _unwrapped(source, rows)
         else:
             yield record
+
+
+def _list_of_rows(record: Json) -> str | None:
+    """A row may have such a list too, as a span has events, but a row names its model."""
+    name = next((name for name in _LISTS if isinstance(record.get(name), list)), None)
+    is_row = name and ("attributes" in record or any("model" in key.lower() for key in record))
+    return None if is_row else name
 
 
 def _telemetry(resources: list[Json], scopes: str, items: str) -> Iterator[Json]:

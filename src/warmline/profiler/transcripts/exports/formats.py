@@ -53,7 +53,7 @@ def own_format() -> ExportFormat:
 def format_of(batch: Batch, mapped: Mapping[str, str]) -> ExportFormat | None:
     """`mapped` names the user's columns by field. It applies where a file has all of them."""
     found = next((each for each in _formats() if _has_all(batch, each.marks)), None)
-    if not mapped or not _has_all(batch, [name.replace("+", "|") for name in mapped.values()]):
+    if not mapped or missing_columns(batch, mapped):
         return found
     found = found or own_format()
     columns = dict(found.columns)
@@ -62,6 +62,11 @@ def format_of(batch: Batch, mapped: Mapping[str, str]) -> ExportFormat | None:
     columns |= {field: [name] for field, name in mapped.items()}
     needed = ["|".join(columns[field]).replace("+", "|") for field in ("timestamp", "output")]
     return replace(found, columns=columns) if _has_all(batch, needed) else None
+
+
+def missing_columns(batch: Batch, mapped: Mapping[str, str]) -> list[str]:
+    names = (term.strip() for name in mapped.values() for term in name.split("+"))
+    return [name for name in names if batch.column(name) is None]
 
 
 def parse_mapping(texts: tuple[str, ...]) -> dict[str, str]:

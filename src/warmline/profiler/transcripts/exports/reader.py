@@ -7,7 +7,7 @@ from warmline.profiler.transcripts.calls import BilledCall
 from warmline.profiler.transcripts.exports.batch import Batch
 from warmline.profiler.transcripts.exports.fields import Fields
 from warmline.profiler.transcripts.exports.files import csv_batches, json_batches
-from warmline.profiler.transcripts.exports.formats import ExportFormat, format_of
+from warmline.profiler.transcripts.exports.formats import ExportFormat, format_of, missing_columns
 from warmline.profiler.transcripts.exports.table import Table
 from warmline.profiler.transcripts.source import Source, UnknownFormatError
 from warmline.text import plural
@@ -47,6 +47,8 @@ def _load(source: Source, batches: Iterable[Batch], unit: str) -> Table:
             continue
         if table is None:
             table, source.origin = Table(export), export.name
+            if missing := missing_columns(batch, source.columns):
+                source.note(f"--column was not applied, as it has no column {', '.join(missing)}")
         calls = Fields(batch, export, unit).calls_only()
         billed = calls and calls.billed_only()
         source.skip("not a call", passed + len(batch.numbers) - len(calls))

@@ -11,7 +11,7 @@ from warmline.wire.prompt import IMAGE_SIZE
 _EMPTY = Raw(b"")
 
 
-class Block(Struct, gc=False):
+class StoredBlock(Struct, gc=False):
     """Texts stay undecoded, since only their sizes are needed."""
 
     type: Any = None
@@ -25,18 +25,18 @@ class Block(Struct, gc=False):
     content: Raw = _EMPTY
 
 
-Content: TypeAlias = list[Block | str | None] | str | None
+Content: TypeAlias = list[StoredBlock | str | None] | str | None
 
 
-def blocks_of(content: Content) -> Iterable[Block]:
-    return [each for each in content if type(each) is Block] if type(content) is list else ()
+def blocks_of(content: Content) -> Iterable[StoredBlock]:
+    return [each for each in content if type(each) is StoredBlock] if type(content) is list else ()
 
 
 def add_reply(additions: Additions, content: Content) -> str | None:
     """Returns the name of the last tool that it calls."""
     tool = None
     for block in content or ():
-        if type(block) is not Block:
+        if type(block) is not StoredBlock:
             continue
         if block.type == "text":
             additions.written.append((TEXT, len(block.text)))

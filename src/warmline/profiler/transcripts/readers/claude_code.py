@@ -78,10 +78,9 @@ class _Branch(Struct):
 
 
 def recognises(record: Json) -> bool:
-    if record.get("type") in _RECORD_TYPES:
-        return "model" not in record
-    # Langfuse's records have a type and a session too.
-    return record.keys() >= {"type", "sessionId"} and "traceId" not in record
+    is_alike = record.get("type") in _RECORD_TYPES or record.keys() >= {"type", "sessionId"}
+    # An export's rows may have a type and a session too.
+    return is_alike and record.keys().isdisjoint(("model", "traceId"))
 
 
 def read(source: Source) -> Iterable[BilledCall]:
