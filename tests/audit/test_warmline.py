@@ -1,6 +1,8 @@
 """Warmline's own sessions and captures, against what the lab billed for them."""
 
 import json
+import re
+from pathlib import Path
 
 import pytest
 
@@ -103,3 +105,17 @@ def test_simulate_replays_another_agent_s_transcripts(tmp_path):
         corpus.add_session(40, day=day, idle_share=0.2)
     policies = json.loads(run("simulate", tmp_path, "--json").stdout)["policies"]
     assert policies["5m"]["causes"]["expired"] > policies["1h"]["causes"]["expired"] > 0
+
+
+@pytest.mark.parametrize("fixture", ["session-v1.jsonl", "capture-1.jsonl"])
+@pytest.mark.parametrize(("field", "value"), [("output", 10**30), ("output", -5), ("at", 1e30)])
+def test_an_impossible_number_costs_only_its_own_call(tmp_path, fixture, field, value):
+    lines = (Path(__file__).parents[1] / "fixtures" / fixture).read_text().split("\n")
+    path = tmp_path / "log.jsonl"
+    path.write_text("\n".join(lines))
+    calls = audit(path)["totals"]["calls"]
+    last = max(number for number, line in enumerate(lines) if '"output":' in line)
+    lines[last] = re.sub(rf'"{field}":[\d.]+', f'"{field}":{value}', lines[last])
+    path.write_text("\n".join(lines))
+    report = audit(path)
+    assert (report["totals"]["calls"], report["skipped"]["unexpected shape"]) == (calls - 1, 1)

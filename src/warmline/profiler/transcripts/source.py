@@ -18,8 +18,10 @@ from msgspec import Meta
 
 from warmline.errors import InputError
 from warmline.text import decode_text, without_bom
+from warmline.wire.usage import Usage
 
-Count: TypeAlias = Annotated[int, Meta(ge=0, le=10**12)] | None
+MOST_TOKENS = 10**12
+Count: TypeAlias = Annotated[int, Meta(ge=0, le=MOST_TOKENS)] | None
 """A token count as stores write it: null or missing where there was none."""
 
 _Record = TypeVar("_Record")
@@ -222,6 +224,14 @@ class Source:
         if at is None:
             self.skip("no valid time")
         return at
+
+    def is_possible(self, usage: Usage, at: float) -> bool:
+        """For readers whose records are not typed with `Count`. Skips a record that is not."""
+        counts = (*usage.counts().values(), *usage.writes_by_ttl.values())
+        if 0 <= min(counts) <= max(counts) <= MOST_TOKENS and 0 < at < LATEST_TIME:
+            return True
+        self.skip("unexpected shape")
+        return False
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:

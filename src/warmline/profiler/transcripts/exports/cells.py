@@ -9,11 +9,17 @@ from operator import sub
 from typing import Any, TypeVar
 
 from warmline.profiler.transcripts.exports.batch import Column
-from warmline.profiler.transcripts.source import EPOCH, LATEST_TIME, NAIVE_EPOCH, seconds
+from warmline.profiler.transcripts.source import (
+    EPOCH,
+    LATEST_TIME,
+    MOST_TOKENS,
+    NAIVE_EPOCH,
+    seconds,
+)
 
 _Value = TypeVar("_Value")
 
-_LARGEST = 10**12
+_LARGEST = MOST_TOKENS
 _MISSING = ("", "n/a", "na", "nan", "null", "none", "-")
 _UNNAMED = {*_MISSING, "None", "NULL", "N/A", "NaN"}
 _GROUPED = re.compile(r"[1-9]\d{0,2}([,' \xa0\u202f]\d{3})+(\.0+)?")

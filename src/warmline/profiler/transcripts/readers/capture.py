@@ -27,6 +27,8 @@ def read(source: Source) -> Iterator[BilledCall]:
         if proxied.usage is None:
             source.skip("no usage reported")
             continue
+        if not source.is_possible(proxied.usage, proxied.at):
+            continue
         session = proxied.conversation or source.shown.stem
         started = Thread(AGENT, "", session, branch=str(proxied.number), user=proxied.person)
         goes_on = previous and verdict.outcome != "branches" and previous.thread.session == session

@@ -82,6 +82,8 @@ def read(source: Source) -> Iterator[BilledCall]:
         if usage is None:
             source.skip("no usage reported")
             continue
+        if not source.is_possible(usage, at):
+            continue
         shape = _shape(prompt)
         opening = next(iter(shape.messages), "")
         thread = Thread(AGENT, "", f"{source.shown.stem}-{opening[:8]}")

@@ -10,7 +10,7 @@ from warmline.cache.model_names import resolve_model
 from warmline.cache.waits import WaitKind
 from warmline.profiler.transcripts.calls import BilledCall, Cause, Thread
 from warmline.profiler.transcripts.content import PROMPT, REASONING, TEXT, Additions
-from warmline.profiler.transcripts.source import Count, Source, UnknownFormatError
+from warmline.profiler.transcripts.source import MOST_TOKENS, Count, Source, UnknownFormatError
 from warmline.wire.usage import Usage
 
 # Version 1's tables freeze at an upgrade, and version 2's can be there and empty before it.
@@ -181,7 +181,9 @@ def _unlisted(source: Source, row: dict[str, Any], session: _Session) -> BilledC
     *prompt, output, reasoning = totals
     listed = session.usage.counts().values()
     rest = [whole - part for whole, part in zip((*prompt, output + reasoning), listed, strict=True)]
-    if min(rest) < 0 or not any(rest[:3]) or (at := source.time(row.get("time_created"))) is None:
+    if not 0 <= min(rest) <= max(rest) <= MOST_TOKENS:
+        return None
+    if not any(rest[:3]) or (at := source.time(row.get("time_created"))) is None:
         return None
     return BilledCall(
         f"{row['id']}/unlisted", at, session.thread, resolve_model(None), Usage(*rest), "side"

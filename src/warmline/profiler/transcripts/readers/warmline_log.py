@@ -12,7 +12,7 @@ from warmline.profiler.transcripts.content import (
     TEXT,
     Additions,
 )
-from warmline.profiler.transcripts.source import Source
+from warmline.profiler.transcripts.source import Source, seconds
 from warmline.session import events
 from warmline.session.transcript import user_text
 from warmline.wire.messages import Image, Json, Text, ToolCall
@@ -60,8 +60,12 @@ def read(source: Source) -> Iterator[BilledCall]:
                 additions.given.append((PROMPT, len(event.text)))
             case events.Break():
                 change = Cause(event.kind, event.reason)
-            case events.RequestSent():
+            case events.RequestSent() if seconds(event.at) == event.at:
                 started[event.purpose] = event.at
+            case events.Searched() | events.Replied() | events.RequestFailed() if (
+                event.usage and not source.is_possible(event.usage, event.at)
+            ):
+                pass
             case events.Searched() if event.usage:
                 call = BilledCall(
                     f"{header.id}/{position}", event.at, thread, route.model, event.usage, "side"
