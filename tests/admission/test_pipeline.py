@@ -9,9 +9,10 @@ import pytest
 from warmline.admission.numbering import numbered, unnumbered
 from warmline.admission.pipeline import Admission
 from warmline.admission.repeats import FOR_FULL_TEXT, POINTER
-from warmline.admission.tidying import RELATIVE_PATHS
+from warmline.admission.tidying import NEW_OUTPUT, RELATIVE_PATHS
 from warmline.session import events
 from warmline.session.conversation import Conversation
+from warmline.tools.pages import cut_line
 from warmline.wire.messages import Text, ToolCall, ToolResult
 from warmline.wire.prompt import digest
 from warmline.wire.request import Capabilities, Head
@@ -28,11 +29,11 @@ class Session:
         self.conversation = Conversation([started, events.UserMessage((Text("Go."),))])
         self.admission = Admission(self.conversation, "/home/me/repo", str, str)
 
-    def step(self, name, text, view=None, is_error=False, **arguments):
+    def step(self, name, text, view=None, is_error=False, diff=None, **arguments):
         call = ToolCall("id", name, json.dumps(arguments))
         self.conversation.apply(events.RequestSent("step", 0, "", {}, 0, ()))
         self.conversation.apply(events.Replied("step", (call,), "tool_calls", None))
-        raw = events.ToolFinished(ToolResult("id", text, is_error), view)
+        raw = events.ToolFinished(ToolResult("id", text, is_error), view, diff)
         self.conversation.apply(finished := self.admission.result(call, raw))
         return finished.result.text
 
@@ -114,6 +115,14 @@ def test_an_exit_code_and_a_failed_edits_lines_are_always_shown():
     assert session.step("edit", failure, is_error=True, path="f") == failure
 
 
+def test_the_command_after_an_edit_gets_pointers_and_can_be_repeated_alone():
+    session, failure = Session(), "\n".join([*LINES, "[exit code 1]"])
+    session.shell("make", failure)
+    edited = session.step("edit", f"Edited f.\n{failure}", is_error=True, diff="+x", then="make")
+    assert POINTER.search(edited)
+    assert session.shell("make", failure) == failure
+
+
 def test_a_pointer_gets_its_text_back_when_its_target_is_dropped():
     session = Session()
     session.read(LINES[:50], path="old")
@@ -168,6 +177,9 @@ def rebuilt(results, firsts):
         ("\x1b[1;31mFAILED\x1b[0m test_a", "FAILED test_a"),
         ("  0%\r 50%\r100% done\r\nnext", "100% done\nnext"),
         ("a: waiting\nb: waiting\n\x1b[2A\x1b[2Ka: done\n\x1b[2Kb: done\n", "a: done\nb: done\n"),
+        ("two\x1b[1Cwords\x1b[12Gfar", "two words  far"),
+        ("a: 1\nb: 2\n\x1b[2A\n[exit code 1]", "a: 1\nb: 2\n\n[exit code 1]"),
+        (f"1 is running.{NEW_OUTPUT}\x1b[1A\x1b[2K50%", f"1 is running.{NEW_OUTPUT}50%"),
         ("working /\b-\b\\\bok", "working ok"),
         ("\x1b]0;title\x07\x1b[?25lkept\n\x1b[2J\x1b[Htoo", "kept\ntoo"),
         ("/home/me/repo\n/home/me/repo/a.py", "/home/me/repo\n/home/me/repo/a.py"),
@@ -193,6 +205,62 @@ def test_matches_are_grouped_by_file():
     grouped = "a/b.py\n1-x\n2:y\n--\n9:c.py:3:z\n--\nc.py:3:alone\n[2 files skipped]"
     assert Session().step("grep", found, pattern="y") == grouped
     assert Session().shell("rg -n y", found) == grouped
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "for f in *.cfg; do cat $f; done",
+        "if true; then\n            sed -n 1,9p config; fi",
+        "find . -name '*.cfg' -exec cat {} +",
+        "git ls-files | xargs -n 1 head",
+        "LC_ALL=C /usr/bin/sort config",
+        "bash -c 'tail config'",
+        "git -c core.quotepath=off log -3 -p",
+    ],
+)
+def test_other_ways_to_print_a_file(command):
+    text = "root = /home/me/repo/src\r\n" * 9
+    assert Session().shell(command, text) == text
+    assert Session().shell("make | tail", text) == f"{RELATIVE_PATHS}\n" + "root = src\n" * 9
+
+
+@pytest.mark.parametrize(
+    ("found", "grouped"),
+    [
+        ("a.py:1:x\na.py:2:x\n7:of another file", "a.py\n1:x\n2:x\n\n7:of another file"),
+        ("v1.2-3-a.txt:5:x\nv1.2-3-a.txt-6-y", "v1.2-3-a.txt\n5:x\n6-y"),
+        ("logs/app-2026-01\nlogs/app-2026-02", None),
+        ("2026.01.02-10:30:00 up\n2026.01.02-10:31:00 down", None),
+        ("127.0.0.1:80: refused\n127.0.0.1:81: refused", None),
+    ],
+)
+def test_grouping_gives_no_line_to_the_wrong_file(found, grouped):
+    assert Session().shell("grep -n x a.py b.py; grep -n x c.py", found) == (grouped or found)
+
+
+def test_a_tables_first_column_is_not_taken_for_line_numbers():
+    session = Session()
+    before, after = ("\n".join(f"{n}\t{t}" for n, t in enumerate(LINES, at)) for at in (1, 501))
+    session.shell("cat ids.tsv", before)
+    assert session.shell("cat ids.tsv", after) == after
+
+
+def test_a_line_that_was_cut_is_never_called_unchanged():
+    session, cut = Session(), cut_line("x" * 3000)
+    session.read([*LINES[:8], cut, *LINES[8:]])
+    assert session.read([*LINES[:8], cut, *LINES[8:]]).split("\n")[1] == cut
+
+
+def test_a_pointer_quotes_words_that_start_its_run_and_no_other_line():
+    session = Session()
+    passed = [f"tests/agent/test_something_long.py::test_{n} PASSED" for n in range(20)]
+    session.shell("pytest -v", "\n".join([*passed[:10], "FAILED", "ok", *passed[10:]]))
+    again = session.shell("pytest -vx", "\n".join(["ok", *passed[10:]])).split("\n")
+    assert again == [
+        "ok",
+        f'[10 lines, unchanged from "{passed[10]}" of `shell pytest -v`, 1 step back]',
+    ]
 
 
 def test_a_session_of_the_first_release_keeps_its_admission():

@@ -16,13 +16,18 @@ found, or what a program said."""
 
 _KINDS: dict[str, OutputKind] = {"grep": "matches", "glob": "matches", "job": "messages"}
 _SUBJECTS = ("command", "pattern", "path", "name", "query", "task")
-# Only at the start of a pipeline: after a `|`, these filter what another program said.
-_START = r"(?:^|&&|\|\||[;(\n])[ \t]{0,9}"
-_GIT = r"git (?:-C \S+ |--no-pager )*"
-_PRINTS_FILES = lazy_pattern(
-    rf"{_START}(?:cat|sed|nl|head|tail|awk|jq|diff|gh pr diff|{_GIT}(?:diff|show|blame))\b"
+# Where a program's name can stand. Not after a `|`, where it filters what another program said.
+_WRAPPER = r"do|then|else|sudo|time|env|timeout \S{1,9}|xargs[^|;\n]{0,40}?|\w{1,40}=\S{0,200}"
+_START = (
+    rf"(?:^|&&|\|\||[;({{`\n]|\b(?:{_WRAPPER}) |-exec |-l?c ['\"])[ \t]{{0,40}}(?:(?:/usr)?/bin/)?"
 )
-_SEARCHES = lazy_pattern(rf"{_START}(?:rg|e?grep|{_GIT}grep)\b")
+_GIT = r"git (?:-[Cc] \S+ |--no-pager )*"
+_PRINTS_FILES = lazy_pattern(
+    rf"{_START}(?:[bz]?cat|tac|less|more|sed|nl|head|tail|cut|sort|awk|[jy]q|diff|gh pr diff|{_GIT}"
+    r"(?:diff|show|blame|cat-file|stash show|log[^|;&\n]{0,200} (?:-p|--patch)))(?![\w.-])"
+)
+_SEARCHES = lazy_pattern(rf"{_START}(?:rg|[ef]?grep|{_GIT}grep)\b")
+_NUMBERS_LINES = lazy_pattern(r"\b(?:nl|F?NR|cat (?:-[a-zA-Z]{0,3}[nb]|--number))\b")
 
 
 def arguments_of(call: ToolCall) -> Json:
@@ -32,10 +37,21 @@ def arguments_of(call: ToolCall) -> Json:
 def output_kind(call: ToolCall) -> OutputKind:
     if call.name != "shell":
         return _KINDS.get(call.name, "exact")
-    command = str(arguments_of(call).get("command", ""))
-    if _PRINTS_FILES.search(command):
+    if _PRINTS_FILES.search(command := _command(call)):
         return "files"
     return "matches" if _SEARCHES.search(command) else "messages"
+
+
+def numbers_lines(call: ToolCall) -> bool:
+    """Whether a number before a line is its place in a file, and not a table's first column."""
+    return call.name == "read" or _NUMBERS_LINES.search(_command(call)) is not None
+
+
+def repeats(call: ToolCall, earlier: ToolCall) -> bool:
+    """An edit cannot be made twice, so running its `then` command again counts as a repeat."""
+    if (earlier.name, call.name) == ("edit", "shell"):
+        return arguments_of(earlier).get("then") == _command(call)
+    return (earlier.name, arguments_of(earlier)) == (call.name, arguments_of(call))
 
 
 def title(call: ToolCall, workspace: str, width: int) -> str:
@@ -67,6 +83,10 @@ def strings_in(value: object, *names: str) -> Iterator[str]:
             yield from strings_in(inner, *names)
     elif isinstance(value, str) and not names:
         yield value
+
+
+def _command(call: ToolCall) -> str:
+    return str(arguments_of(call).get("command", ""))
 
 
 @lru_cache(64)

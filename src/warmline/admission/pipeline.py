@@ -6,7 +6,7 @@ from itertools import takewhile
 from msgspec.structs import replace
 
 from warmline.admission.bounding import MOST_CHARACTERS, Save, bounded
-from warmline.admission.calls import OutputKind, arguments_of, output_kind
+from warmline.admission.calls import OutputKind, arguments_of, output_kind, repeats
 from warmline.admission.repeats import FOR_FULL_TEXT, VisibleLines
 from warmline.admission.rereads import only_changes
 from warmline.admission.tidying import tidied
@@ -61,7 +61,8 @@ class Admission:
 
     def _with_pointers(self, call: ToolCall, finished: ToolFinished) -> ToolFinished:
         # A skill is to be followed, and a failed change shows the lines that the next must quote.
-        failed_change = finished.result.is_error and call.name in ("edit", "write")
+        is_unmade = finished.result.is_error and not finished.diff
+        failed_change = is_unmade and call.name in ("edit", "write")
         if finished.admitted or failed_change or self._asks_for_full_text(call):
             return finished
         if not (shortened := self._visible.shortened(call, finished)):
@@ -87,8 +88,7 @@ class Admission:
         if not (latest := next(results, None)):
             return False
         for each in (latest, *takewhile(lambda each: each.turn == latest.turn, results)):
-            if isinstance(each.event, ToolFinished) and each.event.unshortened:
-                made = history.call_of(each)
-                if made.name == call.name and arguments_of(made) == arguments_of(call):
-                    return True
+            had_pointer = isinstance(each.event, ToolFinished) and each.event.unshortened
+            if had_pointer and repeats(call, history.call_of(each)):
+                return True
         return False

@@ -6,7 +6,7 @@ from itertools import islice, takewhile
 
 from msgspec import Struct
 
-from warmline.admission.calls import output_kind, title, written_texts
+from warmline.admission.calls import numbers_lines, output_kind, title, written_texts
 from warmline.admission.numbering import split_number, unnumbered
 from warmline.patterns import lazy_pattern
 from warmline.session.events import ToolFinished
@@ -25,6 +25,9 @@ _SHORTEST_RUN = 200
 # Lines such as `}` are everywhere, so a run is looked up by its longer ones, in their latest uses.
 _SHORTEST_KEY = 12
 _MOST_CANDIDATES = 8
+_QUOTE_WIDTHS = (30, 60, 120)
+# What was cut from a long line may have changed, so such a line is never called unchanged.
+_CUT_LINE = " more characters]"
 _HUNK = lazy_pattern(r"@@ -[\d,]+ \+(?P<first>\d{1,9})(?:,(?P<count>\d{1,9}))? @@")
 
 
@@ -77,7 +80,7 @@ class VisibleLines:
         for addition in self._additions[self._indexed :]:
             for passage in self._passages(addition):
                 for index, line in enumerate(passage.lines):
-                    if len(line) >= _SHORTEST_KEY:
+                    if len(line) >= _SHORTEST_KEY and not line.endswith(_CUT_LINE):
                         self._places[line].append((passage, index))
         self._indexed = len(self._additions)
 
@@ -115,7 +118,7 @@ def _passage(call: ToolCall, finished: ToolFinished) -> _Passage:
     shown = finished.result.text.split("\n")
     if finished.view and finished.view.window and call.name == "read":
         return _file_passage(shown, finished.view.window[0])
-    if output_kind(call) == "messages":
+    if not numbers_lines(call):
         return _Passage(shown, [None] * len(shown))
     pairs = [split_number(line) for line in shown]
     return _Passage([line for _, line in pairs], [number for number, _ in pairs])
@@ -126,7 +129,7 @@ def _new_sides(diff: list[str]) -> Iterator[tuple[str, list[str], int]]:
     path = ""
     for index, line in enumerate(diff):
         if line.startswith("+++ "):
-            path = line.rpartition("/")[2]
+            path = line[4:].partition("\t")[0].removeprefix("b/")
         elif hunk := _HUNK.match(line):
             body = takewhile(lambda each: each[:1] in "+- ", islice(diff, index + 1, None))
             lines = [each[1:] for each in body if not each.startswith("-")]
@@ -152,6 +155,7 @@ def _extended(passage: _Passage, index: int, within: range, source: _Passage, at
             index + step in within
             and 0 <= at + step < len(source.lines)
             and passage.lines[index + step] == source.lines[at + step]
+            and not source.lines[at + step].endswith(_CUT_LINE)
             and passage.numbers[index + step] == (None if first is None else first + step)
         )
 
@@ -160,6 +164,10 @@ def _extended(passage: _Passage, index: int, within: range, source: _Passage, at
         before += 1
     while matches(after):
         after += 1
+    if source.numbers[at] is None and at > before:
+        # The pointer will quote the run's first line, which must be long enough to find.
+        while len(source.lines[at - before]) < _SHORTEST_KEY:
+            before -= 1
     return _Run(index - before, index + after, source, at - before)
 
 
@@ -174,10 +182,16 @@ def _pointer(passage: _Passage, run: _Run, steps_back: int) -> str:
     elif run.at == 0:
         start = "the start"
     else:
-        # A model cannot count lines, but it can find their first words.
-        words = next(
-            line for line in passage.lines[run.start : run.end] if len(line) >= _SHORTEST_KEY
-        )
-        start = f'"{one_line(words, 30)}"'
+        start = _quoted(run.source.lines, run.at)
     when = f"{plural(steps_back, 'step')} back" if steps_back else "in this step"
     return f"[{what}, unchanged from {start} of {run.source.title}, {when}]"
+
+
+def _quoted(lines: list[str], at: int) -> str:
+    """A model cannot count lines, but it can find their first words."""
+    for width in _QUOTE_WIDTHS:
+        words, start = one_line(lines[at], width), lines[at].lstrip()[: width - 1]
+        alike = [index for index, line in enumerate(lines) if line.lstrip().startswith(start)]
+        if len(alike) == 1:
+            return f'"{words}"'
+    return f'"{words}" (occurrence {alike.index(at) + 1})'

@@ -7,6 +7,7 @@ _CONTROL = lazy_pattern(
     r"\x1b\[(?P<count>\d{0,6})[0-9;?]*[ -/]*(?P<command>[@-~])"
     r"|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)|\x1b[()][0-9A-B]|\x1b[78=>]|[\r\n\b]"
 )
+_WIDEST_MOVE = 200
 
 
 def without_colours(text: str) -> str:
@@ -24,38 +25,44 @@ def rendered(text: str) -> str:
         screen.obey(control["command"] or control[0], int(control["count"] or 0))
         position = control.end()
     screen.write(text[position:])
-    return "\n".join(screen.lines)
+    return "\n".join(map("".join, screen.lines))
 
 
 class _Screen:
     def __init__(self) -> None:
-        self.lines = [""]
+        self.lines: list[list[str]] = [[]]
+        """Lists of characters, so that a write does not copy a long line."""
         self._row = self._column = 0
 
     def write(self, text: str) -> None:
         if text:
-            line, end = self.lines[self._row], self._column + len(text)
-            self.lines[self._row] = line[: self._column].ljust(self._column) + text + line[end:]
-            self._column = end
+            line = self.lines[self._row]
+            line += " " * min(self._column - len(line), _WIDEST_MOVE)
+            start = min(self._column, len(line))
+            self._column = start + len(text)
+            line[start : self._column] = text
 
     def obey(self, command: str, count: int) -> None:
         """`command` is a control character, or the last letter of an ANSI sequence."""
+        line = self.lines[self._row]
         match command:
             case "\n":
                 self._row, self._column = self._row + 1, 0
                 if self._row == len(self.lines):
-                    self.lines.append("")
+                    self.lines.append([])
             case "\r":
                 self._column = 0
             case "\b" | "D":
                 self._column = max(self._column - (count or 1), 0)
+            case "C":
+                self._column += count or 1
             case "G":
-                self._column = min(max(count - 1, 0), len(self.lines[self._row]))
+                self._column = max(count - 1, 0)
             case "A" | "F":
                 self._row, self._column = max(self._row - (count or 1), 0), 0
             case "B" | "E":
                 self._row = min(self._row + (count or 1), len(self.lines) - 1)
             case "K":
-                self.lines[self._row] = "" if count else self.lines[self._row][: self._column]
+                del line[0 if count else self._column :]
             case "J" if not count:
-                self.lines[self._row :] = [self.lines[self._row][: self._column]]
+                del line[self._column :], self.lines[self._row + 1 :]

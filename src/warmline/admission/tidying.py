@@ -8,8 +8,13 @@ from warmline.admission.calls import OutputKind
 from warmline.admission.screen import rendered, without_colours
 from warmline.patterns import lazy_pattern
 
-RELATIVE_PATHS = "[Paths are relative to the workspace.]"
-_MATCH = lazy_pattern(r"([^\s:]{1,300}?\.\w{1,9}|[^\s:]{0,300}/[\w.]{1,80})[:-](?=\d+[:-])")
+RELATIVE_PATHS = "[Paths omit the workspace's prefix.]"
+NEW_OUTPUT = " New output:\n"
+"""Stands between a job's state and what the job printed."""
+_PATH = r"([^\s:]{1,300}?\.[A-Za-z]\w{0,8}|[^\s:]{0,300}/[\w.]{1,80})"
+_MATCH = lazy_pattern(rf"{_PATH}:\d+:")
+_CONTEXT = lazy_pattern(rf"{_PATH}-\d+-")
+_NUMBERED = lazy_pattern(r"\d+[:-]")
 _BETWEEN_CONTEXTS = "--"
 
 
@@ -24,7 +29,14 @@ def tidied(text: str, kind: OutputKind, workspace: str) -> str:
             lines = _relative(without_colours(text), workspace, after="^").split("\n")
             return "\n".join(_grouped(lines))
         case "messages":
-            return _relative(rendered(text), workspace, after=r"(?<![\w./~-])")
+            return _relative(_rendered_output(text), workspace, after=r"(?<![\w./~-])")
+
+
+def _rendered_output(text: str) -> str:
+    """A program that moves its cursor up must not write over a job's state or an exit code."""
+    output, _, last = text.rpartition("\n")
+    parts = [output, last] if output and last.startswith("[") and last.isprintable() else [text]
+    return "\n".join(NEW_OUTPUT.join(map(rendered, part.split(NEW_OUTPUT))) for part in parts)
 
 
 def _relative(text: str, workspace: str, after: str) -> str:
@@ -39,18 +51,27 @@ def _relative(text: str, workspace: str, after: str) -> str:
 
 def _grouped(lines: list[str]) -> Iterator[str]:
     """Matches of one file come under its path, as `line:text`."""
+    after_group = False
     for path, group in groupby(_with_paths(lines), lambda pair: pair[0]):
         found = [line for _, line in group]
         if path and len(found) - found.count(_BETWEEN_CONTEXTS) > 1:
             yield path
             yield from (line[len(path) + 1 :] or line for line in found)
-        else:
-            yield from found
+            after_group = True
+            continue
+        if after_group and _NUMBERED.match(found[0]):
+            # Another search's lines, without paths, would read as more of the group.
+            yield ""
+        yield from found
+        after_group = False
 
 
 def _with_paths(lines: list[str]) -> Iterator[tuple[str | None, str]]:
-    path = None
-    for line in lines:
+    """A line of context counts only for a file that has a match, as names hold hyphens too."""
+    matches = [match and match[1] for match in map(_MATCH.match, lines)]
+    matched, path = set(matches), None
+    for line, match in zip(lines, matches, strict=True):
         if line != _BETWEEN_CONTEXTS:
-            path = match[1] if (match := _MATCH.match(line)) else None
+            context = None if match else _CONTEXT.match(line)
+            path = context[1] if context and context[1] in matched else match
         yield path, line

@@ -9,6 +9,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from warmline.admission.tidying import NEW_OUTPUT
 from warmline.text import one_line
 from warmline.tools.arguments import parse_arguments
 from warmline.tools.base import Action, Scrutiny, ToolContext, ToolError, ToolOutcome, tool_spec
@@ -48,7 +49,7 @@ class Job(Process):
         if output:
             mark.write_text(str(offset))
             output = with_sandbox_hint(output, self.details.confinement)
-        return f"{self.title} {state}." + (f" New output:\n{output}" if output else "")
+        return f"{self.title} {state}." + (NEW_OUTPUT + output if output else "")
 
 
 def list_jobs(folder: Path) -> list[Job]:
