@@ -107,7 +107,12 @@ async def test_no_learned_figure_reaches_a_request(bench):
 async def test_the_head_with_its_ten_tools_is_small(bench, model):
     (bench.workspace / "AGENTS.md").unlink()
     await bench.turn("task", model=model)
-    assert sum(map(len, head(bench.last))) < 9000
+    body = bench.last.json
+    messages = body.get("messages") or body["input"]
+    system = body.get("system") or body.get("instructions") or messages[0]
+    sent = [msgspec.json.encode(part) for part in (body["tools"], system)]
+    assert b"You are Warmline" in sent[1] and all(part in bench.last.body for part in sent)
+    assert sum(map(len, sent)) < 8000
 
 
 async def test_the_head_matches_its_snapshot(bench):
