@@ -1,18 +1,30 @@
-"""Random lives of a session. Whatever happens, the server must see no undeclared break."""
+"""Random lives of a session. Whatever happens, the server must see no undeclared break and no
+request that it refuses, and a fold must lose nothing."""
 
 import asyncio
 import os
 import random
+import re
 from contextlib import AsyncExitStack
 from pathlib import Path
 
 import pytest
 
 from tests.support.agents import CHAT, CLAUDE, GPT, pieces, until
+from tests.support.catalogs import NO_DOWNLOADS, listing_server, tool
 from tests.support.waits import pass_time
 from warmline.errors import WarmlineError
 from warmline.lab.script import Answer, Fault, ScriptedCall
-from warmline.session.events import Break, Replied, RequestSent
+from warmline.session.events import (
+    Break,
+    Compacted,
+    Folded,
+    Replied,
+    RequestSent,
+    ToolFinished,
+    UserMessage,
+    Withdrawn,
+)
 from warmline.session.log import read_log
 from warmline.session.store import fork_log
 from warmline.transport.http import HttpTransport
@@ -33,9 +45,18 @@ class Life:
         self.steps = []
         self.bodies = {}
         bench.lab.script = self.answer
-        bench.settings('[roles.interactive]\ncheckpoint = "auto"\n[limits]\nretries = 0')
+        self.poison = None
+        fold = ("cold", "auto")[seed // len(MODELS) % 2]
+        tools = [tool("open_ticket", "Open a ticket in the tracker.", title="string")]
+        bench.settings(
+            f'[roles.interactive]\ncheckpoint = "auto"\nfold = "{fold}"\n[limits]\nretries = 0\n'
+            + NO_DOWNLOADS
+            + listing_server("desk", bench.workspace.parent / "tools.json", tools)
+        )
 
     def answer(self, exchange):
+        if self.poison and self.poison in exchange.body:
+            return Fault(400, "scripted")
         texts = [block.content for block in exchange.prompt.blocks if block.type == "text"]
         if b"write a checkpoint" in texts[-1]:
             return Answer("## Goal\nGo on.")
@@ -51,6 +72,8 @@ class Life:
             [
                 ScriptedCall("read", {"path": pick(["app.py", "big.txt", "pkg/a.py", "missing"])}),
                 ScriptedCall("write", {"path": "new.txt", "content": str(self.random.random())}),
+                ScriptedCall("read", {"path": "code.py", "offset": pick([1, 20]), "limit": 40}),
+                ScriptedCall("discover", {"query": "open a ticket"}),
                 ScriptedCall("grep", {"pattern": "value_1"}),
                 ScriptedCall("shell", {"command": "echo hello", "background": pick([True, False])}),
                 ScriptedCall(
@@ -72,15 +95,15 @@ class Life:
         opening = self.bench.agent(self.model, kind="interactive", transport=transport, **choices)
         self.agent = await self.stack.enter_async_context(opening)
 
-    async def turn(self, ending=None):
+    async def turn(self, ending=None, counts=(0, 1, 2)):
         pick = self.random.choice
         self.steps = [
             Answer(
-                pick(["", "text"]),
+                pick(["", f"said {self.random.random()}"]),
                 [self.some_call() for _ in range(pick([1, 1, 3]))],
                 pick(["", "hmm"]),
             )
-            for _ in range(pick([0, 1, 2]))
+            for _ in range(pick(counts))
         ] + ([ending] if ending else [])
         self.hung = False
         turn = asyncio.create_task(self.agent.turn(Text(f"prompt {self.random.random()}")))
@@ -88,6 +111,54 @@ class Life:
         turn.cancel()
         [outcome] = await asyncio.gather(turn, return_exceptions=True)
         assert not isinstance(outcome, Exception) or (ending and isinstance(outcome, WarmlineError))
+        if outcome == "done":
+            self.check_nothing_is_lost()
+
+    def check_nothing_is_lost(self):
+        """All that was said since the last summary is sent, and so is the tool that was loaded."""
+        said = []
+        for event in self.agent.events:
+            if isinstance(event, Compacted | Withdrawn):
+                said = []
+            elif isinstance(event, UserMessage):
+                said += event.content
+            elif isinstance(event, Replied) and event.purpose == "step":
+                said += [part for part in event.parts if isinstance(part, Text)]
+        body = self.agent.parts.client.prepare().body.decode()
+        assert [part.text for part in said if part.text not in body] == []
+        keys = self.agent.parts.conversation.history.shown_keys()
+        assert "in the tracker" in body or not any(key.startswith("card desk") for key in keys)
+
+    async def fold(self):
+        await self.turn(counts=[3, 5])
+        await self.agent.fold()
+
+    async def unfold(self):
+        if self.agent.parts.conversation.history.is_folded:
+            await self.agent.unfold()
+            self.agent.set_fold(self.random.choice(["off", "cold", "auto"]))
+
+    async def recall(self):
+        body = self.agent.parts.client.prepare().body.decode()
+        if handles := re.findall(r"\[#(\d+)\] (?!note)", body):
+            handle = int(self.random.choice(handles))
+            arguments = {"name": "recall", "arguments": {"handle": handle}}
+            await self.turn(Answer(calls=[ScriptedCall("use", arguments)]), counts=[0])
+            results = [each for each in self.agent.events if isinstance(each, ToolFinished)]
+            assert self.agent.events[handle].full_text in results[-1].result.text
+
+    async def switch(self):
+        self.model = self.random.choice(MODELS)
+        self.agent.set_model(self.model, self.bench.base_url(self.model))
+
+    async def recover(self):
+        """The server starts to refuse something that it took before."""
+        poison = self.random.choice(["hmm", f"poison {self.random.random()}"])
+        await self.turn(Answer(poison, reasoning=poison), counts=[0])
+        self.poison = poison.encode()
+        self.agent.allow_recovery()
+        await self.turn(counts=[0])
+        self.poison = None
 
     async def cancel(self):
         await self.turn(Fault(stream="hang"))
@@ -129,7 +200,7 @@ class Life:
         """The process dies at any byte of a turn's log. Nothing is sent before it is logged."""
         path = self.agent.parts.recorder.log.path
         start = path.stat().st_size
-        await self.turn()
+        await self.random.choice([self.turn, self.fold, self.unfold])()
         await self.stack.aclose()
         os.truncate(path, self.random.randint(start, path.stat().st_size))
         await self.open(resume=path.stem)
@@ -152,7 +223,8 @@ class Witness(HttpTransport):
         event = self.life.bench.events[-1]
         while hasattr(event, "event"):
             event = event.event
-        self.life.bodies[identity(event)] = body
+        # A recovery's request is shown only once it has been answered.
+        self.life.bodies[identity(event) if isinstance(event, RequestSent) else len(body)] = body
         await super().exchange(url, headers, body, *rest)
 
 
@@ -173,7 +245,7 @@ def check(life):
                 assert event.declared
                 ancestor, overflowed = [], False
             elif isinstance(event, RequestSent):
-                request = received.get(life.bodies[identity(event)])
+                request = received.get(life.bodies.get(identity(event)) or life.bodies[event.size])
                 if request and not (overflowed and event.purpose == "summary"):
                     assert request[: len(ancestor)] == ancestor
                     ancestor = request if event.purpose == "step" else ancestor
@@ -184,11 +256,13 @@ def check(life):
 async def test_no_undeclared_break(timed_bench, seed):
     workspace = timed_bench.workspace
     (workspace / "big.txt").write_text("a long file\n" * 1500)
+    (workspace / "code.py").write_text("".join(f"name_{n} = other_{n}\n" for n in range(99)))
     (workspace / "pkg").mkdir()
     (workspace / "pkg" / "AGENTS.md").write_text("Nested rules.")
     life = Life(timed_bench, seed)
     moves = [life.cancel, life.failure, life.mode, life.effort, life.rules, life.wait]
-    moves += [life.resume, life.crash, life.fork, life.checkpoint, life.turn, life.turn, life.turn]
+    moves += [life.resume, life.crash, life.fork, life.checkpoint, life.turn, life.switch]
+    moves += [life.fold, life.fold, life.unfold, life.recall, life.recover]
     async with life.stack:
         await life.open()
         await life.turn()
@@ -197,4 +271,5 @@ async def test_no_undeclared_break(timed_bench, seed):
         await life.turn()
         assert life.agent.last_words == "done"
     seen = check(life)
+    assert any(isinstance(event, Folded) for event in seen)
     assert sum(isinstance(event, Replied) for event in seen) > 15

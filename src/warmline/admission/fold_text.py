@@ -6,6 +6,7 @@ from itertools import groupby
 
 from warmline.admission.calls import arguments_of, strings_in, title
 from warmline.admission.names import names_in
+from warmline.patterns import lazy_pattern
 from warmline.session.events import Folded, Note, ToolFinished, UserMessage
 from warmline.session.history import Addition, History
 from warmline.text import one_line
@@ -17,6 +18,10 @@ OPENING = (
     "showed. You can no longer see its text. For that, read the file again, or call "
     'use(name="recall", arguments={"handle": N}).'
 )
+STANDING = "standing "
+"""Starts the key of a quoting note that holds for the whole session."""
+USER_REFUSED = "The user refused this call."
+"""What follows this in a result is the user's reason, which a fold keeps whole."""
 # The forms of a catalog entry. Other keys stand for pages, maps and lists, which can be had again.
 _LOADED = ("body ", "card ", "summary ")
 _TITLE_WIDTH = 80
@@ -24,8 +29,8 @@ _MOST_NAMES = 30
 _CHARACTERS_PER_NAME = 200
 """A call lists at most one name for this much of its text."""
 _USUAL_LINE, _USUAL_NAME = 50, 16
-# A short failure is often the user's refusal, with their reason.
 _LONGEST_FAILURE = 400
+_TAG = lazy_pattern(r"(?i)<(?=/?(?:user|you|loaded|note)[\s>])")
 
 
 def fold_content(
@@ -40,7 +45,7 @@ def fold_content(
     pieces: list[str | Image] = [OPENING] if is_first else []
     for index, turn in enumerate(history.turns[:covers]):
         if isinstance(turn, AssistantTurn) and turn.text.strip():
-            pieces.append(f"<you>{turn.text}</you>")
+            pieces.append(f"<you>{_escaped(turn.text)}</you>")
         for addition in by_turn[index]:
             pieces += lines.of(addition)
     return tuple(_joined(pieces))
@@ -49,9 +54,10 @@ def fold_content(
 def loaded_keys(addition: Addition) -> tuple[str, ...]:
     """Those of the skills, policies and tools that it loaded, and that a fold therefore keeps."""
     event = addition.event
-    if isinstance(event, UserMessage | Folded) or (isinstance(event, Note) and event.quotes):
+    if isinstance(event, UserMessage | Folded):
         return ()
-    return tuple(key for key in event.admitted if key.startswith(_LOADED))
+    kept = STANDING if isinstance(event, Note) and event.quotes else _LOADED
+    return tuple(key for key in event.admitted if key.startswith(kept))
 
 
 def staying_characters(history: History, addition: Addition) -> int:
@@ -86,11 +92,11 @@ class _Lines:
         elif isinstance(event, ToolFinished):
             yield self._call_line(addition, event)
             if loaded_keys(addition):
-                yield f"<loaded>\n{event.result.text}\n</loaded>"
-        elif isinstance(event, Note) and event.quotes:
-            yield self._with_names(f"note on {one_line(event.topic)}", addition)
+                yield f"<loaded>\n{_escaped(event.result.text)}\n</loaded>"
         elif isinstance(event, Note) and loaded_keys(addition):
             yield event.text
+        elif isinstance(event, Note) and event.quotes:
+            yield self._with_names(f"note on {one_line(event.topic)}", addition)
         # Any other note gives state, and the state in force is appended again.
 
     def _call_line(self, addition: Addition, finished: ToolFinished) -> str:
@@ -98,9 +104,7 @@ class _Lines:
         if finished.job:
             what += f" (job {finished.job})"
         if finished.result.is_error:
-            is_short = len(finished.result.text) <= _LONGEST_FAILURE
-            why = f": {one_line(finished.result.text, _LONGEST_FAILURE)}" if is_short else ""
-            what += f" (failed{why})"
+            what += f" ({_failure(finished)})"
         return self._with_names(what, addition)
 
     def _with_names(self, what: str, addition: Addition) -> str:
@@ -110,7 +114,21 @@ class _Lines:
         new.sort(key=self._showings.__getitem__, reverse=True)
         most = 0 if loaded_keys(addition) else _most_names(_text_of(self._history, addition))
         self._listed.update(names := new[:most])
-        return f"[#{addition.handle}] {what}" + (f": {' '.join(names)}" if names else "")
+        return f"[#{addition.handle}] {_escaped(what)}" + (f": {' '.join(names)}" if names else "")
+
+
+def _failure(finished: ToolFinished) -> str:
+    text = finished.result.text
+    # A failed edit changes nothing, so with a diff it was `then` that failed.
+    what = "made, but its command failed" if finished.diff else "failed"
+    if len(text) > _LONGEST_FAILURE and USER_REFUSED not in text[:_LONGEST_FAILURE]:
+        return what
+    return f"{what}: {one_line(text, len(text))}"
+
+
+def _escaped(text: str) -> str:
+    """A fold travels as the user's turn, where a program's words must not pass for the user's."""
+    return _TAG.sub("&lt;", text)
 
 
 def _text_of(history: History, addition: Addition) -> str:

@@ -1,6 +1,7 @@
 """The turns that the model sees, and what they tell it."""
 
 from collections.abc import Sequence
+from itertools import takewhile
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -95,13 +96,15 @@ class History:
         return reply.calls[result.position]
 
     def standing_text(self) -> tuple[Text | Image | NoteText, ...]:
-        """The first turn, where a summary or a fold wrote it."""
+        """What a summary or a fold put in the first turn, without anything added to it since."""
         first = self.turns[0]
         assert isinstance(first, UserTurn)
-        is_original = any(
-            each.turn == 0 and not isinstance(each.event, Folded) for each in self.additions
+        events = (each.event for each in takewhile(lambda each: each.turn == 0, self.additions))
+        added = sum(
+            len(event.content) if isinstance(event, UserMessage) else isinstance(event, Note)
+            for event in events
         )
-        return () if is_original else first.content
+        return first.content[: len(first.content) - added]
 
     def add_message(self, handle: int, message: UserMessage) -> None:
         self._add_content(*message.content)
@@ -145,7 +148,11 @@ class History:
         turns = self.turns[: folded.covers]
         additions = [each for each in self.additions if each.turn < folded.covers]
         self._folded.append((turns, additions))
-        first = UserTurn(content=(*self.standing_text(), *folded.content), tools=_tools_in(turns))
+        tools = _tools_in(turns)
+        results = (each.event for each in additions if isinstance(each.event, ToolFinished))
+        spelled_out = (Text(tool.text) for r in results for tool in r.tools if tool not in tools)
+        content = (*self.standing_text(), *spelled_out, *folded.content)
+        first = UserTurn(content=content, tools=tools)
         folds = [each for each in additions if isinstance(each.event, Folded)]
         self._replace_start(folded.covers, first, [*folds, Addition(0, handle, folded)])
 
@@ -181,12 +188,14 @@ class History:
         self.turns = [_mended(turn) for turn in self.turns]
 
     def restore(self, earlier: list[Turn]) -> None:
-        """Undo `strip_reasoning` and `drop_efforts`, keeping the content added since."""
+        """Undo what a switch of model did to these turns, keeping the content added since."""
         for index, turn in enumerate(earlier):
             now = self.turns[index]
-            self.turns[index] = (
-                replace(turn, content=now.content) if isinstance(now, UserTurn) else turn
-            )
+            if isinstance(now, UserTurn) and isinstance(turn, UserTurn):
+                spelled_out = 0 if now.tools else len(turn.tools)
+                self.turns[index] = replace(turn, content=now.content[spelled_out:])
+            else:
+                self.turns[index] = turn
 
     def drop_efforts(self) -> None:
         self._next_effort = None

@@ -5,7 +5,9 @@ from collections.abc import Callable, Sequence
 from fnmatch import fnmatchcase
 
 import msgspec
+from msgspec.structs import replace
 
+from warmline.admission.fold_text import STANDING
 from warmline.agent.execution.hook_process import Verdict, run_hook
 from warmline.agent.notes.state import note
 from warmline.agent.questions import Question
@@ -114,7 +116,7 @@ class Hooks:
                     continue
                 verdict = await self._run(hook, given)
                 if moment != "session_end":
-                    self._add_note(verdict.note)
+                    self._add_note(verdict.note, stands=moment == "session_start")
                 objection = verdict.objection
                 if action and moment == "before_tool" and not objection:
                     objection = self._replaced(verdict, given, action)
@@ -189,10 +191,13 @@ class Hooks:
         answer = await ask(Question("approval", title, detail, call_id, self._subagent))
         return f"it asked the user, who refused. {answer.reason}" if answer.choice == "no" else ""
 
-    def _add_note(self, text: str) -> None:
+    def _add_note(self, text: str, *, stands: bool = False) -> None:
+        """A fold keeps a note that `stands`: once, however often a resumed session repeats it."""
         if text:
-            text = self._runtime.redact(text)[:_MOST_CHARACTERS]
-            self._recorder.record(note("hook", text, quotes=True))
+            told = note("hook", self._runtime.redact(text)[:_MOST_CHARACTERS], quotes=True)
+            if stands and not self._recorder.conversation.shows(key := STANDING + told.value):
+                told = replace(told, admitted=(key,))
+            self._recorder.record(told)
 
 
 def _describe(call: ToolCall, action: Action) -> Json:
