@@ -10,10 +10,11 @@ from contextlib import suppress
 from warmline.profiler.calls import ProxiedCall
 from warmline.profiler.proxy.exchange import Exchange
 
-# Past the first backlog new requests wait for a while. Past the second they go unanalysed.
+# Past the first backlog new requests wait. Past the second they go unanalysed.
 _SLOW_DOWN_BYTES = 64_000_000
 _MOST_WAITING_BYTES = 512_000_000
-_LONGEST_DELAY = 30
+# A stalled analysis, as on a full disk, must not stop the relay.
+_STALLED_SECONDS = 10
 # What an exchange holds besides its bodies, which also bounds a backlog of small ones.
 _BYTES_PER_EXCHANGE = 16_000
 # Analysis and relay share one interpreter, so a burst of requests is relayed first, for a while.
@@ -28,13 +29,13 @@ class AnalysisQueue:
         self._thread = ThreadPoolExecutor(1, "warmline-analysis")
         self._lock = threading.Lock()
         self._last_traffic = 0.0
+        self._busy_since: float | None = None
         self._awaited = threading.Event()
 
     async def admit(self) -> None:
         """Take note of a new request, and hold it back while the backlog is long."""
         self._last_traffic = time.monotonic()
-        deadline = self._last_traffic + _LONGEST_DELAY
-        while self.waiting_bytes > _SLOW_DOWN_BYTES and time.monotonic() < deadline:
+        while self.waiting_bytes > _SLOW_DOWN_BYTES and not self._is_stalled():
             await asyncio.sleep(0.02)
 
     def add(self, exchange: Exchange) -> Future[ProxiedCall]:
@@ -60,11 +61,17 @@ class AnalysisQueue:
 
     def _run(self, exchange: Exchange, size: int, latest_start: float) -> ProxiedCall:
         self._wait_for_quiet(latest_start)
+        self._busy_since = time.monotonic()
         try:
             return self._analyse(exchange)
         finally:
+            self._busy_since = None
             with self._lock:
                 self.waiting_bytes -= size
+
+    def _is_stalled(self) -> bool:
+        since = self._busy_since
+        return since is not None and time.monotonic() - since > _STALLED_SECONDS
 
     def _wait_for_quiet(self, deadline: float) -> None:
         while self.waiting_bytes < _SLOW_DOWN_BYTES / 2:
