@@ -142,3 +142,8 @@ async def test_a_rule_of_its_own_can_let_a_command_out_but_not_its_input(boxed):
     ]
     assert len(await work(boxed, "no", *steps, approve_all=True)) == 2
     assert (Path.home() / "x").exists()
+
+
+async def test_in_plan_mode_a_failed_write_is_not_answered_with_advice_to_leave_the_sandbox(boxed):
+    await work(boxed, "yes", call("shell", command="touch x"), mode="plan")
+    assert results(boxed)[0].endswith("in plan mode or a read-only role.]\n[exit code 1]")

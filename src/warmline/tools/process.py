@@ -21,8 +21,9 @@ _WATCH_SECONDS = 0.2
 # Several screens of output.
 _TAIL_BYTES = 16_000
 
-Confinement = Literal["none", "online", "offline", "looking", "outside"]
-"""The sandbox with the network, without it or read-only; or that the command was let out of it."""
+Confinement = Literal["none", "online", "offline", "read_only", "looking", "outside"]
+"""The sandbox with the network, without it, in plan mode, or around a command that only looks;
+or that the command was let out of it."""
 
 
 class Details(msgspec.Struct, frozen=True):

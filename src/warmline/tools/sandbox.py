@@ -41,8 +41,11 @@ _REFUSED_WRITE = lazy_pattern(
 )
 _NO_NETWORK = lazy_pattern(
     r"(?i)network is unreachable|could not resolve|name resolution|name or service not known"
-    r"|connection refused|(failed|unable|couldn't) (to )?connect|EAI_AGAIN|ENOTFOUND|ECONNREFUSED"
+    r"|connection refused|(failed|unable|couldn't) (to )?connect"
+    r"|\b(EAI_AGAIN|ENOTFOUND|ECONNREFUSED)\b"
 )
+# Of each end of an output. The model is shown less, and searching megabytes takes seconds.
+_SEARCHED_CHARACTERS = 20_000
 _PROGRAM_SEARCH = ("HOME", "PATH", "XDG_CACHE_HOME")
 _start_failures: dict[str, str | None] = {}
 
@@ -117,16 +120,18 @@ def describe(settings: SandboxSettings, environ: Mapping[str, str], workspace: P
 
 def with_sandbox_hint(output: str, confinement: Confinement) -> str:
     """A command's output, with a closing line where it shows the sandbox to be in the way."""
-    if confinement in ("online", "offline") and _REFUSED_WRITE.search(output):
+    ends = f"{output[:_SEARCHED_CHARACTERS]}\n{output[-_SEARCHED_CHARACTERS:]}"
+    advice = " If the task needs it, run the command again with outside: true, which asks the user."
+    if confinement == "read_only" and _REFUSED_WRITE.search(ends):
+        # Here `outside` would be denied.
+        cause, advice = "which is read-only in plan mode or a read-only role", ""
+    elif confinement in ("online", "offline") and _REFUSED_WRITE.search(ends):
         cause = "which keeps git's settings and most folders read-only"
-    elif confinement == "offline" and _NO_NETWORK.search(output):
+    elif confinement == "offline" and _NO_NETWORK.search(ends):
         cause = "which has no network"
     else:
         return output
-    return (
-        f"{output.rstrip()}\n[This is probably due to the sandbox, {cause}. If the task needs it, "
-        "run the command again with outside: true, which asks the user.]"
-    )
+    return f"{output.rstrip()}\n[This is probably due to the sandbox, {cause}.{advice}]"
 
 
 def remove_planted_pointers(context: ToolContext) -> None:

@@ -108,6 +108,7 @@ def _launch(
     elif sandboxed:
         command = sandbox.confine(command, context)
         confinement = "online" if context.sandbox.network else "offline"
+        confinement = "read_only" if context.read_only else confinement
     environ = dict(context.environ)
     if any(scrutiny.looks):
         # That file could add options which were not checked.
