@@ -10,6 +10,7 @@ from warmline.agent.notes.plans import is_plan
 from warmline.agent.rewind.points import rewind_points
 from warmline.agent.session_manager import SessionManager
 from warmline.lab.script import Answer, Fault
+from warmline.session.live import Notice
 from warmline.tools.jobs import list_jobs
 from warmline.wire.messages import Text
 
@@ -158,3 +159,24 @@ async def test_a_rewind_keeps_the_spend(bench):
         assert sessions.agent.statement().total == spent
         await sessions.turn(Text("Again"))
         assert sessions.agent.statement().total.calls == 2
+
+
+async def test_a_rewind_returns_to_the_mode_of_its_message_and_a_fork_keeps_the_mode(bench):
+    bench.lab.script = [Answer("ok")] * 3
+    async with manager(bench) as sessions:
+        for mode in ("build", "plan", "build"):
+            sessions.agent.set_mode(mode)
+            await sessions.turn(Text(mode))
+        sessions.agent.set_mode("plan")
+        await sessions.fork()
+        assert sessions.agent.status().mode == "plan"
+        for point in reversed(sessions.rewind_points()):
+            await sessions.rewind(point, None)
+            assert sessions.agent.status().mode == point.prompt
+
+
+async def test_a_warning_about_the_settings_is_not_repeated_by_each_new_session(bench):
+    (bench.workspace / ".mcp.json").write_text('{"mcpServers": {}}')
+    async with manager(bench) as sessions:
+        await sessions.clear()
+    assert sum(".mcp.json" in notice.text for notice in bench.shown(Notice)) == 1

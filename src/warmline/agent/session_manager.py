@@ -21,7 +21,7 @@ from warmline.config.places import Home, git_folders, repository_root
 from warmline.config.settings import SandboxSettings
 from warmline.errors import InputError, WarmlineError
 from warmline.session.events import Snapshot
-from warmline.session.live import Listener
+from warmline.session.live import AnyEvent, Listener, Notice
 from warmline.tools.base import ToolError
 from warmline.tools.permissions import Grants
 from warmline.tools.shell import Shell
@@ -45,6 +45,8 @@ class SessionManager:
         self._grants = Grants()
         """An answer of "always" lasts until the user leaves, across sessions."""
         self._wakes_left = 0
+        self._is_opening = False
+        self._opening_warnings: set[str] = set()
         self._root = repository_root(options.workspace.resolve())
 
     async def __aenter__(self) -> Self:
@@ -139,9 +141,10 @@ class SessionManager:
 
     async def fork(self, events: int | None = None) -> None:
         """Go on in a copy of the log, or of its start. The original stays as it is."""
-        spent = self.agent.parts.ledger
+        spent, is_planning = self.agent.parts.ledger, self.agent.parts.notes.mode == "plan"
         spent.name = f"session {self.agent.id}"
         await self.resume(self.agent.fork(events))
+        self.agent.set_mode("plan" if is_planning else "build")
         # Going back refunds nothing, so the spend and its limit carry on.
         if spent.usage.prompt or spent.calls_without_usage:
             self.agent.parts.ledger.subagents.append(spent)
@@ -162,6 +165,8 @@ class SessionManager:
         """Ask about `files.at_risk` first, or pass `files.sparing()`."""
         restored = await restore(self._snapshots, files) if files else None
         await self.fork(point.events)
+        # The mode is logged within the turn. A plan's request, sent again, must not make changes.
+        self.agent.set_mode("plan" if point.was_planning else "build")
         return restored
 
     async def diff(self) -> str | None:
@@ -198,7 +203,11 @@ class SessionManager:
     async def _open(self, options: Options) -> None:
         """Switch to another session. The old one is closed only once the new one has opened."""
         stack = AsyncExitStack()
-        agent = await stack.enter_async_context(open_agent(options, self._listener, self._services))
+        self._is_opening = True
+        try:
+            agent = await stack.enter_async_context(open_agent(options, self._show, self._services))
+        finally:
+            self._is_opening = False
         stack.callback(_discard_if_unused, agent)
         agent.parts.runtime.permissions.grants = self._grants
         await self._stack.aclose()
@@ -206,6 +215,14 @@ class SessionManager:
         # What ended before the session was opened waits for the user's first message.
         self._wakes_left = 0 if agent.ended_jobs() else _MOST_WAKES
         agent.parts.keeper.pick_up()
+
+    def _show(self, event: AnyEvent) -> None:
+        """Each session reads the settings afresh, but one warning about them is enough."""
+        if self._is_opening and isinstance(event, Notice) and event.level == "warning":
+            if event.text in self._opening_warnings:
+                return
+            self._opening_warnings.add(event.text)
+        self._listener(event)
 
     async def _snapshot(self, *, before_turn: bool) -> None:
         tree = ""
