@@ -262,3 +262,17 @@ async def test_a_missing_key_asks_the_editor_to_authenticate(bench, monkeypatch)
         with pytest.raises(acp.RequestError, match="ANTHROPIC_API_KEY") as raised:
             await begin(agent, bench)
     assert raised.value.code == -32000
+
+
+async def test_a_job_that_ends_between_turns_is_shown_at_once(bench):
+    hold(bench.workspace)
+    job = call("shell", command="cat held; exit 3", background=True)
+    bench.lab.script = [job, Answer("Started."), Answer("It failed.")]
+    async with connected(bench) as (editor, agent):
+        session = await begin(agent, bench)
+        await say(agent, session, "Build")
+        await release(bench.workspace)
+        await until(lambda: "exited with code 3" in editor.text())
+        assert len(bench.lab.exchanges) == 2
+        await say(agent, session, "Well?")
+    assert "exited with code 3" in bench.added_last()

@@ -15,7 +15,7 @@ from warmline.agent.options import Options, Services
 from warmline.agent.prompts import prompt
 from warmline.agent.questions import Answer, Question
 from warmline.agent.rewind.plan import by_reason
-from warmline.agent.session_manager import SessionManager
+from warmline.agent.session_manager import JOB_CHECK_SECONDS, SessionManager
 from warmline.config.places import Home
 from warmline.errors import InputError
 from warmline.session.live import AnyEvent
@@ -39,6 +39,7 @@ class EditorSession:
         self._home = Home.find(services.environ)
         self._workspace = options.workspace
         self._turn: asyncio.Task[Stop] | None = None
+        self._watching: asyncio.Task[None] | None = None
         self.editor = Editor(client, options.resume or "", options.workspace)
         resume = options.resume and session_behind(self._home, options.resume)
         self.sessions = SessionManager(
@@ -64,9 +65,12 @@ class EditorSession:
             for name, summary in (agent.commands() | _COMMANDS).items()
         ]
         self.editor.send(schema.AvailableCommandsUpdate(available_commands=commands))
+        self._watching = asyncio.create_task(self._announce_ended_jobs())
 
     async def close(self) -> None:
         self.cancel()
+        if self._watching:
+            self._watching.cancel()
         if self._turn:
             await asyncio.gather(self._turn, return_exceptions=True)
         await self.sessions.__aexit__()
@@ -94,6 +98,20 @@ class EditorSession:
     def cancel(self) -> None:
         if self._turn and not self._turn.cancelling():
             self._turn.cancel()
+
+    async def _announce_ended_jobs(self) -> None:
+        """Tell the user at once. The model must wait, since only the editor can start a turn."""
+        announced: set[str] = set()
+        while True:
+            await asyncio.sleep(JOB_CHECK_SECONDS)
+            if self._turn and not self._turn.done():
+                continue
+            for ending in self.sessions.agent.ended_jobs():
+                if ending not in announced:
+                    announced.add(ending)
+                    self.editor.send(
+                        updates.remark(f"{ending} Send a message to go on from there.")
+                    )
 
     async def _join(self, turn: asyncio.Task[Stop], content: list[Text | Image]) -> bool:
         """False if the turn ended without the message. A command always waits for its own."""

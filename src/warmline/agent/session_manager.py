@@ -27,6 +27,9 @@ from warmline.tools.permissions import Grants
 from warmline.tools.shell import Shell
 from warmline.wire.messages import Image, Text
 
+JOB_CHECK_SECONDS = 0.5
+"""How often an idle front end looks for jobs that have ended."""
+
 # The user's own command runs until they interrupt it, and never turns into a job.
 _COMMAND_SECONDS = 86_400
 # A model that starts a job at every wake must not spend all night with nobody there.

@@ -19,7 +19,7 @@ from warmline.agent.notes.mentions import Mention
 from warmline.agent.options import Options, Services
 from warmline.agent.questions import Answer, Question
 from warmline.agent.result import Ending
-from warmline.agent.session_manager import SessionManager
+from warmline.agent.session_manager import JOB_CHECK_SECONDS, SessionManager
 from warmline.config.places import Home
 from warmline.errors import InputError, WarmlineError
 from warmline.session.store import project_folder
@@ -41,7 +41,6 @@ from warmline.terminal.view import View
 from warmline.text import one_line
 from warmline.wire.messages import Image, Text
 
-_JOB_CHECK_SECONDS = 0.5
 _ENDINGS = {"refused": "The model declined.", "cut_off": "The reply hit the output limit."}
 
 
@@ -135,7 +134,7 @@ class Terminal:
         await self._sessions.agent.load_prices()
         self._status.prices_loaded = True
         while True:
-            await asyncio.sleep(_JOB_CHECK_SECONDS)
+            await asyncio.sleep(JOB_CHECK_SECONDS)
             for ending in self._sessions.agent.ended_jobs():
                 self._view.say_once(ending)
             if self._should_wake:
