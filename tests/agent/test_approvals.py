@@ -147,3 +147,15 @@ async def test_a_rule_of_its_own_can_let_a_command_out_but_not_its_input(boxed):
 async def test_in_plan_mode_a_failed_write_is_not_answered_with_advice_to_leave_the_sandbox(boxed):
     await work(boxed, "yes", call("shell", command="touch x"), mode="plan")
     assert results(boxed)[0].endswith("in plan mode or a read-only role.]\n[exit code 1]")
+
+
+async def test_a_typed_rule_may_be_in_claude_codes_form(bench):
+    async with bench.agent() as agent:
+        for typed, meant in {
+            "Bash(make:*)": "shell(make *)",
+            "Read(//etc/hosts)": "read(/etc/hosts)",
+            "mcp__wiki": "wiki__*",
+            "read(/etc/hosts)": "read(/etc/hosts)",
+            "Teleport": "Teleport",
+        }.items():
+            assert agent.access.rules_meant("allow", typed) == [meant]

@@ -76,8 +76,8 @@ def run(command, *arguments):
     ("theirs", "ours"),
     [
         ("Bash", ["shell"]),
-        ("Bash(git diff:*)", ["shell(git diff)", "shell(git diff *)"]),
-        ("Bash(git diff *)", ["shell(git diff)", "shell(git diff *)"]),
+        ("Bash(git diff:*)", ["shell(git diff *)"]),
+        ("Bash(git diff *)", ["shell(git diff *)"]),
         ("Bash(ls [ab]?)", ["shell(ls [[]ab][?])"]),
         ("WebFetch(domain:Docs.Python.org)", ["web_fetch(docs.python.org)"]),
         ("NotebookEdit", ["edit(*.ipynb)"]),
@@ -164,7 +164,7 @@ def test_grants_wait_for_trust_and_older_trust_is_none(repo):
 
     assert "hook Stop: make lint" in run(trust)
     settings, warnings = load(repo)
-    assert (settings.permissions.allow, warnings) == (("shell(make)", "shell(make *)"), [])
+    assert (settings.permissions.allow, warnings) == (("shell(make *)",), [])
 
     claude(repo, "settings.local.json", permissions={"allow": ["Bash"]})
     settings, [warning] = load(repo)
@@ -231,8 +231,8 @@ def test_codexs_servers_hooks_and_rules(repo, tmp_path_factory, monkeypatch):
     assert [hook.on for hook in settings.hooks] == ["before_tool", "turn_end"]
     rules = settings.permissions
     assert {"shell(cargo test *)", "shell(cargo check)"} < set(rules.allow)
-    assert rules.deny == ("docs__drop_all", "shell(git push)", "shell(git push *)")
-    assert rules.ask == ("shell(rm)", "shell(rm *)")
+    assert rules.deny == ("docs__drop_all", "shell(git push *)")
+    assert rules.ask == ("shell(rm *)",)
 
 
 def test_stored_consent_still_holds_and_a_newer_one_is_refused(repo, scratch_home):

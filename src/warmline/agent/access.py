@@ -1,12 +1,14 @@
 """What the user can see and change of a session's permissions: modes, rules and folders."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct
 
 from warmline.agent.runtime import Runtime
+from warmline.config.other_agents import UserFolders
 from warmline.config.places import repository_root, verified_git_folders
 from warmline.config.saved_rules import remove_rule, save_rule, saved_rules
 from warmline.config.settings import PermissionRules, RuleKind
@@ -54,6 +56,18 @@ class Access:
         passing = [rule.text for rule in grants.rules]
         passing += [f"{tool}({subject})" for tool, subject in sorted(grants.calls)]
         return lasting + [ListedRule("allow", text, "until you leave") for text in passing]
+
+    def rules_meant(self, kind: RuleKind, text: str) -> list[str]:
+        """A typed rule in Warmline's form. It may be in Claude Code's, such as `Bash(make:*)`."""
+        from warmline.config.importers.claude_rules import Anchors, translate_rule
+
+        runtime = self._runtime
+        is_theirs = text[:1].isupper() or text.startswith("mcp__")
+        if is_theirs and text.partition("(")[0] not in runtime.catalog.entries:
+            anchors = Anchors(runtime.workspace, self._root, UserFolders(runtime.environ).home)
+            with suppress(ValueError):
+                return translate_rule(text, anchors, restricts=kind != "allow")
+        return [text]
 
     def save_rule(self, kind: RuleKind, text: str) -> None:
         """Apply a rule now, and in every later session in this repository."""

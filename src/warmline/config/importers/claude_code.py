@@ -11,8 +11,8 @@ from warmline.config.importers.hooks import read_hooks
 from warmline.config.importers.mcp_json import read_servers
 from warmline.config.importers.source import Grant, Restriction, Source
 
-ACCEPT_EDITS = "acceptEdits"
-ACCEPT_SANDBOXED = "autoAllowBashIfSandboxed"
+ACCEPT_EDITS = "that makes edits unasked"
+ACCEPT_SANDBOXED = "that runs sandboxed commands unasked"
 
 _Table = dict[str, Any]
 
@@ -64,8 +64,9 @@ def read_state(source: Source, content: bytes, root: Path) -> None:
 
 def _read_permissions(source: Source, table: _Table, anchors: Anchors) -> None:
     _read_rules(source, table, anchors, ("deny", "ask", "allow"))
-    if table.get("defaultMode") == ACCEPT_EDITS:
-        source.grants.append(Grant("mode", table.pop("defaultMode")))
+    if table.get("defaultMode") in ("default", "acceptEdits"):
+        is_accepting = table.pop("defaultMode") == "acceptEdits"
+        source.grants += [Grant("mode", ACCEPT_EDITS)] if is_accepting else []
     for name in source.take(table, "additionalDirectories", list[str]):
         if folder := anchors.folder(name):
             source.grants.append(Grant("folder", str(folder)))

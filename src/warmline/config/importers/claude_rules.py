@@ -75,11 +75,6 @@ def translate_rule(rule: str, anchors: Anchors | None = None, *, restricts: bool
     return [f"{tool}({each})" for each in _patterns(tool, pattern, anchors, restricts)]
 
 
-def command_patterns(prefix: str) -> list[str]:
-    """Patterns for a command, alone or with any arguments."""
-    return [prefix, f"{prefix} *"]
-
-
 def _patterns(tool: str, pattern: str, anchors: Anchors | None, restricts: bool) -> list[str]:
     match tool:
         case "shell":
@@ -89,7 +84,7 @@ def _patterns(tool: str, pattern: str, anchors: Anchors | None, restricts: bool)
                 return [pattern]
             # People write `npm run test:*` for `npm run test:unit` too.
             literal = [pattern] if restricts and pattern.endswith(":*") else []
-            return command_patterns(pattern[:-2].rstrip()) + literal
+            return [f"{pattern[:-2].rstrip()} *", *literal]
         case "read" | "edit" | "write" | "glob" | "grep":
             return _paths(pattern, anchors, restricts) if anchors else [pattern]
         case "web_fetch" if pattern.startswith("domain:"):

@@ -13,7 +13,6 @@ import msgspec
 from msgspec import Struct
 
 from warmline.config.catalog import McpServer, OAuthSettings
-from warmline.config.importers.claude_rules import command_patterns
 from warmline.config.importers.hooks import read_hooks
 from warmline.config.importers.source import Grant, Restriction, Source, converted
 
@@ -79,10 +78,10 @@ def read_rules(source: Source, content: bytes) -> None:
         for words in prefixes:
             # Quoted as a shell needs them, and as the bare words that a parsed command gives.
             spellings = dict.fromkeys(map(glob.escape, (shlex.join(words), " ".join(words))))
-            rules = [f"shell({p})" for each in spellings for p in command_patterns(each)]
+            rules = [f"shell({each} *)" for each in spellings]
             label = f"{shlex.join(words)} …"
             if kind == "allow":
-                source.grants.append(Grant("allow", label, tuple(rules[:2])))
+                source.grants.append(Grant("allow", label, tuple(rules[:1])))
             else:
                 source.restrictions.append(Restriction(kind, label, tuple(rules)))
 

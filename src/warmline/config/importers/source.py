@@ -26,7 +26,7 @@ class Grant(Struct, frozen=True):
 
     kind: Literal["allow", "mode", "folder", "import", "hook", "server"]
     label: str
-    """The rule, the path, the mode, the hook's event or the server's name, as its file has it."""
+    """The rule, path, hook's event or server's name as its file has it, or what a mode does."""
     rules: tuple[str, ...] = ()
     hook: Hook | None = None
     server: McpServer | None = None

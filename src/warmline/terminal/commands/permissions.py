@@ -28,9 +28,10 @@ async def permissions(context: CommandContext, text: str) -> None:
         case [("edits" | "sandboxed") as name, ("on" | "off") as state]:
             access.set_accepting(_MODES[name][0], state == "on")
             context.view.say(_mode_line(access, name, context.agent.sandbox_fault()))
-        case [("allow" | "ask" | "deny") as kind, rule]:
-            access.save_rule(kind, rule)
-            context.view.say(f"Saved for this repository: {kind} {rule}")
+        case [("allow" | "ask" | "deny") as kind, typed]:
+            for rule in access.rules_meant(kind, typed):
+                access.save_rule(kind, rule)
+                context.view.say(f"Saved for this repository: {kind} {rule}")
         case ["remove", rule]:
             access.remove_rule(rule)
             context.view.say(f"Removed {rule}")
@@ -58,7 +59,10 @@ async def add_folder(context: CommandContext, name: str) -> None:
 def _overview(access: Access, sandbox_fault: str | None) -> str:
     lines = [_mode_line(access, name, sandbox_fault) for name in _MODES]
     lines += [f"Added folder: {folder}" for folder in access.folders()]
-    rules = [f"{r.kind:<6}{one_line(r.text, 500)}  ({r.source})" for r in access.rules()]
+    rules = [
+        f"{rule.kind:<6}{one_line(rule.text, 500)}  ({rule.source})".removesuffix("  (settings)")
+        for rule in access.rules()
+    ]
     return "\n".join([*lines, "", *(rules or ["No rules."])])
 
 
