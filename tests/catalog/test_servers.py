@@ -162,7 +162,7 @@ async def test_a_late_server_costs_a_note_and_broken_ones_a_message(bench, tmp_p
         await until(lambda: "late__echo" in agent.parts.runtime.catalog.entries)
         await say(bench, agent)
         assert "late__*: echo, reload" in bench.added_last()
-        assert "no-such-program" in await say(bench, agent, use("absent__x"))
+        assert "no-such-program: No such file" in await say(bench, agent, use("absent__x"))
         assert "the variable NOT_SET" in await say(bench, agent, use("keyless__x"))
         assert "mute could not start: no answer" in await say(bench, agent, use("mute__echo"))
 

@@ -75,3 +75,11 @@ def test_wide_characters_and_endless_output_stay_within_the_screen(view, printed
     view.expand()
     assert printed[-1].startswith("  … earlier output is not shown")
     assert printed[-1].count("\n") == 2000
+
+
+def test_the_user_too_is_told_that_an_edit_broke_the_syntax(view, printed):
+    warning = "Warning: a.py now has a syntax error: line 1"
+    view.show(events.ToolStarted("a", "edit", "a.py"))
+    report = f"Edited a.py.\n{warning}\n$ make\nWarning: from make"
+    view.show(events.ToolFinished(ToolResult("a", report), diff="--- a.py\n+++ a.py\n@@ @@\n+("))
+    assert [line for line in printed if "Warning" in line] == [f"  {warning}"]

@@ -20,6 +20,7 @@ from warmline.agent.options import Options, Services
 from warmline.agent.questions import Answer, Question
 from warmline.agent.result import Ending
 from warmline.agent.session_manager import JOB_CHECK_SECONDS, SessionManager
+from warmline.catalog.entries import SKILL_PREFIX
 from warmline.config.places import Home
 from warmline.errors import InputError, WarmlineError
 from warmline.session.store import project_folder
@@ -27,6 +28,7 @@ from warmline.storage import write_private
 from warmline.terminal import reports, setup
 from warmline.terminal.approvals import answer_to
 from warmline.terminal.clipboard import clipboard_picture
+from warmline.terminal.commands import familiar
 from warmline.terminal.commands.base import CommandContext, all_commands
 from warmline.terminal.commands.general import toggle_mode
 from warmline.terminal.commands.sessions import recap
@@ -239,14 +241,16 @@ class Terminal:
 
     async def _command(self, word: str, text: str) -> None:
         names = self._context.summaries()
-        word = "exit" if word == "quit" else word
         matches = [name for name in names if name.startswith(word)]
+        if word not in names and word in familiar.ALIASES:
+            matches = [familiar.ALIASES[word]]
         name = matches[0] if len(matches) == 1 else word
         line = f"/{name} {text}".strip()
         if not (command := all_commands().get(name)):
             if (expansion := await self._sessions.agent.expand_command(name, text)) is None:
                 close = get_close_matches(word, names, n=1)
                 hint = f"Did you mean /{close[0]}?" if close else "See /help."
+                hint = familiar.ADVICE.get(word, hint)
                 raise InputError(f"There is no command /{one_line(word)}. {hint}")
             await self._converse([*self._compose(line), *expansion])
         elif text and not command.takes_text:
@@ -254,6 +258,8 @@ class Terminal:
         else:
             if command.echoed:
                 self._view.echo(line)
+            if SKILL_PREFIX + name in names:
+                self._view.say_once(f"This is Warmline's /{name}. Yours is /{SKILL_PREFIX}{name}.")
             await command.run(self._context, text)
 
     async def _converse(self, content: list[Text | Image]) -> None:

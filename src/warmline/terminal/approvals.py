@@ -30,7 +30,7 @@ async def answer_to(question: Question, screen: Screen, view: View) -> Answer | 
     choice = await screen.choose(f"{asker}Allow {what}?", list(options.values()), exact)
     if choice is None:
         return None
-    if (chosen := list(options)[choice]) == "no":
+    if (chosen := list(options)[choice]) == "no" and question.call_id is not None:
         return Answer("no", await screen.ask("What should it do instead? (Enter alone: just no)"))
     return Answer(chosen)
 
@@ -39,7 +39,8 @@ def _options(question: Question) -> dict[Choice, str]:
     options: dict[Choice, str] = {"yes": "Yes"}
     if not question.once:
         options["always"] = f"Yes, and {question.always} until I leave"
-    options["no"] = "No, and say why"
+    # A reason goes to the model, as the result of its call.
+    options["no"] = "No" if question.call_id is None else "No, and say why"
     if question.rules:
         options["save"] = "Yes, and save that as a rule for this repository"
     return options

@@ -10,7 +10,7 @@ from warmline.session.live import ToolOutput
 from warmline.terminal import painting
 from warmline.terminal.excerpts import Excerpt, clipped, diff_excerpt, output_excerpt, output_lines
 from warmline.text import duration, one_line
-from warmline.tools.display import cause_of, subject_of
+from warmline.tools.display import cause_of, subject_of, warnings_in
 from warmline.tools.traits import traits_of
 from warmline.wire.messages import ToolCall
 
@@ -64,6 +64,8 @@ class Calls:
         yield self._headline(call, event, width)
         if event.diff and with_diff:
             yield diff_excerpt(f"{call.name} {call.subject}", event.diff)
+        for warning in warnings_in(event.full_text) if event.diff else ():
+            yield painting.plain(f"  {one_line(warning, 2 * width)}", "yellow")
         if call.then:
             yield painting.plain(f"  $ {_fitted(call.then, width - 5)}")
         if call.output is not None and not event.job:

@@ -36,6 +36,11 @@ def subject_of(call: ToolCall) -> str:
     return next((str(arguments[name]) for name in names if name in arguments), "")
 
 
+def warnings_in(report: str) -> list[str]:
+    """What the report of a change warns of, such as a syntax error."""
+    return [line for line in report.split("\n$ ")[0].split("\n") if line.startswith("Warning: ")]
+
+
 def cause_of(error: str) -> str:
     cause = error.strip() if error.startswith(_KEPT_WHOLE) else _ADVICE.sub("", error.strip())
     for pattern, words in _REWORDINGS.items():

@@ -88,7 +88,8 @@ class Authoriser:
 
 def _remark(action: Action) -> str:
     if action.outside and action.effect == "read":
-        return f"Outside the workspace: {', '.join(map(str, action.paths))}"
+        places = ", ".join(map(str, action.paths))
+        return "It is outside the workspace" + ("." if places == action.subject else f": {places}")
     if action.scrutiny.meets_read_rule:
         return "This could show a file that a rule keeps from being read."
     return ""

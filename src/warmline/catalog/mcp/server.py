@@ -275,6 +275,8 @@ class Server:
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
         cause = self._quoted(str(error) or type(error).__name__).rstrip(".")
+        if isinstance(error, OSError) and error.filename:
+            cause = self._quoted(f"{error.filename}: {error.strerror}")
         if isinstance(error, TimeoutError):
             cause = f"no answer in {duration(self._settings.timeout)} (its `timeout` setting)"
         self._connection = None

@@ -16,7 +16,7 @@ async def mcp(context: CommandContext, text: str) -> None:
             for name, server in catalog.servers.items():
                 view.say(f"{name:<{width}}  {server.status}", "")
                 if server.failure:
-                    view.say(server.failure, "yellow")
+                    view.say(f"  {server.failure}", "yellow")
             view.say(_USAGE)
             return
         case []:

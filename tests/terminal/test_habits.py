@@ -1,0 +1,35 @@
+"""What a user of Claude Code or Codex types out of habit, in a real terminal."""
+
+from tests.support.catalogs import put
+from tests.support.tmux import terminal
+from tests.terminal.test_terminal import begin, configure, needs_tmux
+from warmline.lab.script import Answer
+from warmline.terminal.commands import familiar
+from warmline.terminal.commands.base import all_commands
+
+
+def test_each_alias_leads_to_a_command_and_hides_none():
+    assert set(familiar.ALIASES.values()) <= all_commands().keys()
+    assert not (familiar.ALIASES | familiar.ADVICE).keys() & all_commands().keys()
+
+
+@needs_tmux
+def test_their_commands_work_or_say_what_does(bench):
+    configure(bench)
+    put(bench.workspace, ".claude/commands/jobs.md", "List vacancies.")
+    status = "---\nallowed-tools: Bash(make:*)\n---\nReport the status."
+    put(bench.workspace, ".claude/commands/status.md", status)
+    bench.lab.script = [Answer("All is well.")]
+    with terminal(bench.workspace, columns=200) as pane:
+        begin(pane)
+        for typed, shown in {
+            "/approvals allow Bash(make:*)": "Saved for this repository: allow shell(make *)",
+            "/hooks": "warmline doctor",
+            "/jobs": "Yours is /skill:jobs.",
+        }.items():
+            pane.type(typed)
+            pane.see(shown)
+        pane.type("/status")
+        pane.answer("Allow /status?", 2)
+        pane.see("All is well.")
+    assert b"Report the status." in bench.last.body
