@@ -180,3 +180,16 @@ async def test_codexs_agents(bench):
 async def test_todo_lists_its_statuses_after_a_wrong_one(bench):
     await bench.turn("go", [use("todo", items=[{"text": "a", "status": "done"}])])
     assert all(status in results(bench)[0] for status in ("pending", "in_progress", "completed"))
+
+
+async def test_a_skills_files_are_attached_wherever_the_session_starts(bench):
+    root, folder = bench.workspace, ".claude/skills/look"
+    put(root, f"{folder}/SKILL.md", "---\ndescription: D\n---\n@app.py @guide.md @a.txt @.env")
+    for name in (f"{folder}/guide.md", "api/a.txt", "a.txt", ".env"):
+        put(root, name, f"Inside {name}")
+    async with bench.agent(workspace=root / "api") as agent:
+        text = "".join(part.text for part in await agent.expand_command("look", ""))
+    assert f'<file path="{root}/app.py">' in text
+    assert f"Inside {folder}/guide.md" in text
+    assert "Inside api/a.txt" in text
+    assert "Inside .env" not in text

@@ -118,8 +118,11 @@ class UserCommands:
             is_open = path.resolve().is_relative_to(root) and not is_secret_file(str(path))
             return bool(is_personal or is_open) and runtime.permissions.may_read(path)
 
+        # Its author cannot know in which subfolder a session will start.
+        elsewhere = [root, *([Path(skill.file).parent] if skill.file else [])]
         # Prose is full of words such as `@types/node`, so a name that is no file goes unremarked.
-        mentions = [each for each in find_mentions(text, runtime.workspace, may_read) if each.part]
+        found = find_mentions(text, runtime.workspace, may_read, elsewhere)
+        mentions = [each for each in found if each.part]
         for mention in mentions:
             if not mention.is_whole:
                 self._parts.recorder.warn(mention.report)

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -46,17 +46,24 @@ class Mention(Struct, frozen=True):
 
 
 def find_mentions(
-    typed: str, workspace: Path, may_read: Callable[[Path], bool]
+    typed: str, workspace: Path, may_read: Callable[[Path], bool], elsewhere: Sequence[Path] = ()
 ) -> Iterator[Mention]:
-    """A word after @ that neither names a file nor looks like a path is just a word."""
+    """A word after @ that neither names a file nor looks like a path is just a word.
+
+    A name that the workspace lacks is looked for in the folders `elsewhere`.
+    """
+    folders = (workspace, *elsewhere)
     for written in dict.fromkeys(map(_name_in, _MENTION.finditer(typed))):
         name, lines = written, None
-        if not _exists(workspace, name) and (ranged := _RANGE.fullmatch(name)):
+        if not _find(folders, name) and (ranged := _RANGE.fullmatch(name)):
             name, lines = ranged[1], (int(ranged[2]), int(ranged[3] or ranged[2]))
-        if not (path := _exists(workspace, name)):
+        if not (path := _find(folders, name)):
             if _LOOKS_LIKE_PATH.search(name):
                 yield Mention(None, f"{name} is not attached: there is no such file.", False)
             continue
+        if not _find([workspace], name):
+            # So that the model can open it by the name that it is given.
+            name = str(path)
         try:
             if path.is_dir():
                 yield _folder(name, path, may_read)
@@ -85,10 +92,10 @@ def _name_in(match: re.Match[str]) -> str:
     return unquote(name.removeprefix("file://")) if name.startswith("file://") else name
 
 
-def _exists(workspace: Path, name: str) -> Path | None:
+def _find(folders: Sequence[Path], name: str) -> Path | None:
     # Not the methods of Path: they raise on @~nobody, and on a long word.
-    path = workspace / os.path.expanduser(name)  # noqa: PTH111
-    return path if os.path.exists(path) else None  # noqa: PTH110
+    paths = (folder / os.path.expanduser(name) for folder in folders)  # noqa: PTH111
+    return next(filter(os.path.exists, paths), None)
 
 
 def _folder(name: str, path: Path, may_read: Callable[[Path], bool]) -> Mention:
