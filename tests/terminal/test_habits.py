@@ -33,3 +33,15 @@ def test_their_commands_work_or_say_what_does(bench):
         pane.answer("Allow /status?", 2)
         pane.see("All is well.")
     assert b"Report the status." in bench.last.body
+
+
+@needs_tmux
+def test_doctor_fits_the_terminal_and_ends_with_what_is_wrong(bench):
+    put(bench.workspace, "CLAUDE.md", "See @gone.md.")
+    with terminal(bench.workspace, columns=60) as pane:
+        pane.start("doctor")
+        report = pane.see("Pass --probe").partition("✓")[2].partition("Pass --probe")[0]
+    lines = report.splitlines()[1:]
+    assert "! not used     ./CLAUDE.md imports gone.md, which does not" in lines
+    marks = [line[0] for line in lines if not line.startswith(" " * 15)]
+    assert marks == sorted(marks, key="✓!✗".index)
