@@ -230,7 +230,7 @@ def test_codexs_servers_hooks_and_rules(repo, tmp_path_factory, monkeypatch):
     assert (tracker.tools, tracker.timeout) == (("search",), 120)
     assert [hook.on for hook in settings.hooks] == ["before_tool", "turn_end"]
     rules = settings.permissions
-    assert {"shell(cargo test *)", "shell(cargo check)"} < set(rules.allow)
+    assert {"shell(cargo test *)", "shell(cargo check *)"} <= set(rules.allow)
     assert rules.deny == ("docs__drop_all", "shell(git push *)")
     assert rules.ask == ("shell(rm *)",)
 
