@@ -67,6 +67,14 @@ async def test_a_match_can_span_lines_with_either_end(bench):
         assert await bench.text("grep", pattern=pattern, multiline=True) == "f:2:one\nf:3:two"
 
 
+async def test_both_programs_look_around_and_name_what_they_cannot_search(tree):
+    tree.put("notes.txt", "Needle".encode("utf-16"))
+    found = await tree.text("grep", pattern="(?<=N)eedle", glob="{a.py,*.txt}")
+    assert found.startswith("a.py:2:2: Needle\n[") and found.endswith(": notes.txt.]")
+    with pytest.raises(ToolError, match=r"needs multiline: true|needs ripgrep .* pass context"):
+        await tree.call("grep", pattern=r"one\n2")
+
+
 async def test_a_long_line_is_redacted_and_then_cut_around_the_match(tree):
     key = "sk-" + "k" * 98
     tree.set(redact=lambda text: text.replace(key, "[KEY]"))

@@ -1,6 +1,7 @@
 """Finds files and matching lines, with ripgrep where it is installed and otherwise with git."""
 
 import asyncio
+import codecs
 import os
 import re
 from collections.abc import Sequence
@@ -60,6 +61,15 @@ class Finder:
                 return {n for n, p in paths.items() if p.is_file() and p.resolve() == p}
         return set()
 
+    def undecodable(self, names: Sequence[str]) -> list[str]:
+        """The UTF-16 files among these, if git searches: only ripgrep decodes them."""
+        found = []
+        for name in () if self._ripgrep else names:
+            with suppress(OSError), (self.folder / name).open("rb", buffering=0) as file:
+                if file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
+                    found.append(name)
+        return found
+
     async def counts(
         self, pattern: str, names: Sequence[str], *, multiline: bool, ignored_too: bool = False
     ) -> dict[str, int]:
@@ -95,9 +105,12 @@ class Finder:
                 options += ["--multiline", "--multiline-dotall"]
                 pattern = _CLASS_OR_ESCAPE.sub(_with_any_line_end, pattern)
             options += ["--crlf", "--with-filename", "-e", pattern]
-            return await self._run(options, names, ignored_too=ignored_too)
-        if multiline:
-            raise ToolError("multiline needs ripgrep, which is not installed. Use context instead.")
+            return await self._run_ripgrep(options, names, ignored_too=ignored_too)
+        if multiline or r"\n" in _CLASS_OR_ESCAPE.findall(pattern):
+            raise ToolError(
+                "Nothing was searched: a match across lines needs ripgrep (rg), which is not "
+                "installed. Search for one of the lines without multiline, and pass context."
+            )
         try:
             perl = [*options, "-P", "-e", f"(*ANYCRLF){pattern}"]
             return await self._run(perl, names, ignored_too=ignored_too)
@@ -106,6 +119,19 @@ class Finder:
             if "USE_LIBPCRE" not in str(error):
                 raise
         return await self._run([*options, "-E", "-e", pattern], names, ignored_too=ignored_too)
+
+    async def _run_ripgrep(
+        self, options: list[str], names: Sequence[str], *, ignored_too: bool
+    ) -> bytes:
+        """Ripgrep's errors advise flags, which the model cannot pass."""
+        try:
+            return await self._run(options, names, ignored_too=ignored_too)
+        except ToolError as error:
+            if "--multiline" in str(error):
+                raise ToolError("A pattern with a line break needs multiline: true.") from error
+            if "--pcre2" not in str(error):
+                raise
+        return await self._run(["--pcre2", *options], names, ignored_too=ignored_too)
 
     async def _run(self, options: list[str], names: Sequence[str], *, ignored_too: bool) -> bytes:
         arguments = [*options, "--", *(f"./{name}" if name != "." else name for name in names)]

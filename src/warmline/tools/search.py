@@ -261,6 +261,7 @@ async def _counts(wanted: _GrepArguments, scope: _Scope, only: str | None) -> di
     names = await asyncio.to_thread(scope.choose, files | named)
     if not only:
         scope.note_links(await asyncio.to_thread(scope.links, files), set(names))
+    scope.note("UTF-16 files not searched", await asyncio.to_thread(finder.undecodable, names))
     extra = sorted(named.intersection(names))
     for start in range(0, len(extra), _MOST_LINES):
         some = extra[start : start + _MOST_LINES]
