@@ -64,6 +64,13 @@ async def test_the_providers_key_is_not_replaced_by_its_mask(bench):
     assert KEY in (bench.workspace / ".env").read_text()
 
 
+async def test_a_placeholder_that_looks_like_a_mask_can_be_written_and_copied(bench):
+    text = 'curl -H "x-api-key: [ANTHROPIC_API_KEY]"\n'
+    steps = [call("write", path="a.md", content=text), call("read", path="a.md")]
+    await bench.turn("go", [*steps, call("write", path="b.md", content=text)])
+    assert (bench.workspace / "b.md").read_text() == text
+
+
 async def test_a_wrong_value_deep_in_the_arguments_is_answered_with_the_right_ones(bench):
     items = [{"text": "a", "status": "done"}]
     await bench.turn("go", [call("use", name="todo", arguments={"items": items})])

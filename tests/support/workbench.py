@@ -22,6 +22,7 @@ class Workbench:
     def __init__(self, workspace):
         self.workspace = workspace
         self.views = []
+        self.texts_shown = []
         self.digests = {}
         self.admitted = set()
         self.warnings = []
@@ -75,6 +76,7 @@ class Workbench:
 
     async def call(self, tool, **arguments):
         outcome = await self.prepare(tool, **arguments).run()
+        self.texts_shown.append((outcome.text, outcome.view and outcome.view.path))
         for view in filter(None, (outcome.view, *outcome.more_views)):
             self.views.append(view)
             self.digests[view.path] = view.digest

@@ -92,6 +92,7 @@ async def test_a_line_that_read_could_not_show_survives_a_write(masked, hidden):
 async def test_a_mark_reaches_no_file_but_one_that_has_it_can_be_changed(masked, mark):
     text = f"one\n{mark}\ntwo\n"
     masked.put("f", "one\ntwo\n")
+    masked.texts_shown.append((text, None))
     for attempt in (
         masked.call("write", path="new", content=text),
         masked.call("edit", path="f", old="one\n", new=f"one\n{mark}\n"),
@@ -100,6 +101,34 @@ async def test_a_mark_reaches_no_file_but_one_that_has_it_can_be_changed(masked,
             await attempt
     masked.put("f", text)
     await masked.call("edit", path="f", old="two", new="three")
+
+
+@pytest.mark.parametrize(
+    "line", ['-H "key: [API_KEY]"', 'x == "[secret]"', '"a [3 more characters]"', '"\ufffd"']
+)
+async def test_text_like_a_mark_is_written_until_warmline_shows_that_mark(masked, line):
+    await masked.call("write", path="own", content=f"{line}\r\n" * 10)
+    await masked.call("read", path="own")
+    await masked.call("write", path="copy", content=line)
+    marked = f'{line}\n"{KEY}"\n{"x" * 2500}\n'.encode() + b'"caf\xe9"\n'
+    masked.put("marked", marked)
+    await masked.call("read", path="marked")
+    masked.texts_shown.append(('token = "[secret]"', None))
+    with pytest.raises(ToolError, match="which is Warmline's"):
+        await masked.call("write", path="another", content=line)
+
+
+async def test_a_change_that_cannot_be_made_as_asked_says_what_would_work(bench):
+    bench.put("dos", "a\r\n")
+    bench.put("long", "x" * 2500)
+    for name in ("dos", "long"):
+        await bench.call("read", path=name)
+    assert "unchanged. A file keeps" in await bench.text("write", path="dos", content="a\n")
+    with pytest.raises(ToolError, match="only in line ends"):
+        await bench.call("edit", path="dos", old="a\r\n", new="a\n")
+    for name, cause in {"long": "edit or shell", "new/": "a folder", "dos/a/b": "a file"}.items():
+        with pytest.raises(ToolError, match=cause):
+            await bench.call("write", path=name, content="")
 
 
 async def test_a_line_copied_from_grep_with_its_number_is_refused(bench):
@@ -112,6 +141,7 @@ async def test_a_line_copied_from_grep_with_its_number_is_refused(bench):
 async def test_text_that_only_resembles_a_mark_is_written(masked):
     rows = "".join(f"{n}|name {n}\n" for n in range(1, 30))
     await masked.call("write", path="code", content="key = os.environ[API_KEY]\n")
+    await masked.call("write", path="case", content="case $1 in\n10|20) echo ;;\nesac\n")
     await masked.call("write", path="rows", content=rows)
     with pytest.raises(ToolError, match="line number"):
         await masked.call("write", path="rows", content=await masked.text("read", path="rows"))

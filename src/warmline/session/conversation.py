@@ -11,7 +11,7 @@ from warmline.errors import InputError
 from warmline.session import events
 from warmline.session.events import FileView, LoggedEvent, RequestSent, Started
 from warmline.session.history import History
-from warmline.wire.messages import Text, Turn
+from warmline.wire.messages import Image, Text, Turn
 from warmline.wire.usage import Usage
 
 
@@ -64,6 +64,8 @@ class Conversation:
         self.chosen_fold: FoldSetting | None = None
         self.just_forked = False
         """No step has been answered since a fork, so others may be keeping its prefix warm."""
+        self.texts_shown: list[tuple[str, str | None]] = [(started.head.project, None)]
+        """All that the model was ever given, each with the path of the file that it shows."""
         self._events = 1
         self._digests: dict[str, str] = {}
         self._requests: dict[str, RequestSent] = {}
@@ -107,6 +109,7 @@ class Conversation:
                 self._on_result(handle, event)
             case events.UserMessage():
                 history.add_message(handle, event)
+                self._on_content(event.content)
                 self.unanswered_messages += 1
             case events.Note():
                 self._on_note(handle, event)
@@ -128,6 +131,7 @@ class Conversation:
                 self._on_new_start()
             case events.Folded():
                 history.fold(handle, event)
+                self._on_content(event.content)
                 self.shortens = True
                 self._on_new_start()
             case events.Unfolded():
@@ -174,14 +178,19 @@ class Conversation:
             self.started_calls = set()
             self.checkpoint = None
 
+    def _on_content(self, content: Sequence[Text | Image]) -> None:
+        self.texts_shown += [(part.text, None) for part in content if isinstance(part, Text)]
+
     def _on_note(self, handle: int, note: events.Note) -> None:
         self.history.add_note(handle, note)
+        self.texts_shown.append((note.text, None))
         self.topics[note.topic] = note.value
         if note.topic == "job":
             self._on_job_end(note.value)
 
     def _on_result(self, handle: int, finished: events.ToolFinished) -> None:
         self.history.add_result(handle, finished)
+        self.texts_shown.append((finished.result.text, finished.view and finished.view.path))
         if finished.todos is not None:
             self.todos = finished.todos
         self._digests |= {view.path: view.digest for view in finished.views}

@@ -19,6 +19,10 @@ class ToolError(Exception):
 class SeenFiles(Protocol):
     """What the model knows. Files go by their resolved absolute paths."""
 
+    @property
+    def texts_shown(self) -> Sequence[tuple[str, str | None]]:
+        """All that the model was ever given, each with the path of the file that it shows."""
+
     def shows(self, key: str) -> bool:
         """What an outcome admitted under this key is still in the history."""
 

@@ -70,7 +70,7 @@ def _outcome(change: FileChange, context: ToolContext) -> ToolOutcome:
     name = shown(path, context.workspace)
     if before is not None and not os.access(path, os.W_OK):
         raise ToolError(f"{name} is read-only.")
-    require_no_marks(name, before or b"", after, context.masks)
+    require_no_marks(name, before or b"", after, context)
     notes = [syntax_note(path, name, before, after), _hard_link_note(path, name)]
     diff = unified_diff(name, lines_of(before or b""), lines_of(after))
     report = "\n".join([change.report, *filter(None, notes)])

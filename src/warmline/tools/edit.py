@@ -13,6 +13,7 @@ from warmline.tools.base import Action, ToolContext, ToolError, tool_spec
 from warmline.tools.change import STALE, FileChange, change_action
 from warmline.tools.hints import no_match, several_matches
 from warmline.tools.matching import (
+    KEEPS_FORM,
     first_starts,
     is_utf8,
     require_ascii_change,
@@ -120,6 +121,8 @@ class _EditedFile:
     def apply(self, edit: _Edit) -> None:
         path, content, context = self._path, self._content, self._context
         old, new = with_lf(edit.old.encode()), with_lf(edit.new.encode())
+        if old == new and edit.old != edit.new:
+            raise ToolError(f"`old` and `new` differ only in line ends. {KEEPS_FORM}")
         if not old or old == new:
             raise ToolError("`old` must be text in the file and differ from `new`. See also write.")
         starts = first_starts(content, old)

@@ -7,6 +7,7 @@ from warmline.patterns import lazy_pattern
 from warmline.tools.base import ToolError
 
 MOST_LISTED = 10
+KEEPS_FORM = "A file keeps its line ends and byte-order mark. Convert those with shell."
 _LINE_END = lazy_pattern(rb"\r?\n")
 
 

@@ -12,8 +12,8 @@ from warmline.tools.arguments import parse_arguments
 from warmline.tools.base import Action, ToolContext, ToolError, tool_spec
 from warmline.tools.change import STALE, FileChange, change_action
 from warmline.tools.marks import require_no_marks
-from warmline.tools.matching import in_form_of, is_utf8
-from warmline.tools.pages import DEFAULT_LINES, is_binary, page_of, redacted_lines
+from warmline.tools.matching import KEEPS_FORM, in_form_of, is_utf8
+from warmline.tools.pages import DEFAULT_LINES, cut_line, is_binary, page_of, redacted_lines
 from warmline.tools.paths import read_file, shown, writable_path
 from warmline.tools.replacing import Replacement
 from warmline.tools.seen import is_stale, remembered_digest, unseen_lines
@@ -40,6 +40,7 @@ class Write:
         wanted = parse_arguments(arguments, _Arguments)
         path = writable_path(wanted.path, context)
         name = shown(path, context.workspace)
+        _require_file_name(wanted.path, path, context)
         before = read_file(path, name) if path.exists() else None
         after = in_form_of(before or b"", wanted.content)
         if before:
@@ -52,8 +53,17 @@ class Write:
             str(path), remembered_digest(after), (1, DEFAULT_LINES), "\n".join(page), rest
         )
         report = f"Wrote {plural(len(lines), 'line')} to {name}."
+        if after == before != wanted.content.encode():
+            report = f"{name} is unchanged. {KEEPS_FORM}"
         change = FileChange(wanted.path, Replacement(path, before, after), report, view, arguments)
         return change_action("write", [change], context)
+
+
+def _require_file_name(given: str, path: Path, context: ToolContext) -> None:
+    if given.endswith("/"):
+        raise ToolError(f"{given} names a folder. Write a file in it, which also creates it.")
+    if not (above := next(filter(Path.exists, path.parents))).is_dir():
+        raise ToolError(f"{shown(above, context.workspace)} is a file, so it cannot hold {given}.")
 
 
 def _require_seen(path: Path, name: str, before: bytes, after: bytes, context: ToolContext) -> None:
@@ -68,15 +78,18 @@ def _require_seen(path: Path, name: str, before: bytes, after: bytes, context: T
             "Use edit or shell."
         )
     unseen = unseen_lines(before, context.seen.visible_views(str(path)))
-    removed = (
-        index for each in differences(lines_of(before), lines_of(after)) for index in each[0]
-    )
+    lines = lines_of(before)
+    removed = (index for each in differences(lines, lines_of(after)) for index in each.removed)
     if lost := [index + 1 for index in removed if index in unseen]:
         # A mark in the new text says more exactly what went wrong.
-        require_no_marks(name, before, after, context.masks)
+        require_no_marks(name, before, after, context)
+        readable = set(map(cut_line, redacted_lines(before, context)))
+        advice = "Use edit, or read them first."
+        if not all(lines[number - 1] in readable for number in lost):
+            advice = "read cuts long lines and masks secrets, so use edit or shell."
         raise ToolError(
             f"This would replace {plural(len(lost), 'line')} of {name} that you cannot see in full "
-            f"({_ranges(lost)}). Nothing was changed. Use edit, or read them first."
+            f"({_ranges(lost)}). Nothing was changed. {advice}"
         )
 
 
