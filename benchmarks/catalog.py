@@ -23,6 +23,7 @@ from warmline.cache.markers import marked_turns
 from warmline.cache.price_list import tariff_for
 from warmline.cache.rules import rules_for
 from warmline.catalog.entries import plain_name
+from warmline.config.other_agents import MANAGED_FOLDER_VARIABLE
 from warmline.lab.provider import LabProvider
 from warmline.lab.script import Answer
 from warmline.session.events import ToolFinished
@@ -95,6 +96,7 @@ def warmline_steps(agent, task: dict):
 async def run_warmline(tasks: list[dict], scratch: Path):
     """Also gives the head and the routed tools, for the other two to use."""
     environ = {"PATH": os.environ["PATH"], "HOME": str(scratch), "WARMLINE_HOME": str(scratch)}
+    environ[MANAGED_FOLDER_VARIABLE] = str(scratch)
     environ |= {"ANTHROPIC_API_KEY": "dummy", "WARMLINE_STRICT_CACHE": "1"}
     ends, routed, shown = [], [], []
     with LabProvider([]) as lab:

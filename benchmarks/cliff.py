@@ -12,6 +12,7 @@ from tests.support.agents import CLAUDE, call, until
 from tests.support.waits import HELD, hold, pass_time, release
 from warmline.agent.factory import open_agent
 from warmline.agent.options import Options, Services
+from warmline.config.other_agents import MANAGED_FOLDER_VARIABLE
 from warmline.lab.clock import ManualClock
 from warmline.lab.provider import LabProvider
 from warmline.lab.script import Answer, Exchange
@@ -50,6 +51,7 @@ async def run(policy: str, minutes: int) -> tuple[float, str]:
         hold(workspace)
         (home / "config.toml").write_text(f"[roles.worker]\n{POLICIES[policy]}")
         environ = {"PATH": os.environ["PATH"], "HOME": scratch, "WARMLINE_HOME": str(home)}
+        environ[MANAGED_FOLDER_VARIABLE] = scratch
         options = Options(
             workspace=workspace,
             model=CLAUDE,

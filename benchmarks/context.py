@@ -25,6 +25,7 @@ from tests.support.agents import CLAUDE
 from tests.support.projects import Project, read_tree
 from warmline.agent.factory import open_agent
 from warmline.agent.options import Options
+from warmline.config.other_agents import MANAGED_FOLDER_VARIABLE
 from warmline.config.places import Home
 from warmline.lab.provider import LabProvider
 from warmline.session.store import project_folder
@@ -273,6 +274,7 @@ async def main(scratch, packages):
     sources = {package: fetched(package) for package in packages}
     os.environ.setdefault("HF_HOME", str(CACHE / "huggingface"))
     os.environ.update(HOME=str(scratch), WARMLINE_HOME=str(scratch / "home"))
+    os.environ[MANAGED_FOLDER_VARIABLE] = str(scratch)
     os.environ.update(ANTHROPIC_API_KEY="dummy")
     (scratch / ".gitconfig").write_text(
         "[user]\nname = Test\nemail = test@example.invalid\n[gc]\nauto = 0\n"

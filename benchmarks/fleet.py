@@ -18,6 +18,7 @@ from typing import NamedTuple
 from tests.support.agents import CLAUDE, KEY, call
 from tests.support.bench_fixtures import make_repository
 from tests.support.fleets import step_of, task, task_of
+from warmline.config.other_agents import MANAGED_FOLDER_VARIABLE
 from warmline.lab.provider import LabProvider
 from warmline.lab.script import Answer
 
@@ -50,6 +51,7 @@ def measure(tasks: int, folder: Path) -> Run:
     lines = (json.dumps(task(f"t{number}")) for number in range(tasks))
     (folder / "tasks.jsonl").write_text("\n".join(lines))
     environ = {"PATH": os.environ["PATH"], "HOME": str(folder), "ANTHROPIC_API_KEY": KEY}
+    environ[MANAGED_FOLDER_VARIABLE] = str(folder)
     reads = []
     with LabProvider(script, on_exchange=lambda each: reads.append(each.usage.cache_read)) as lab:
         flags = ["--model", CLAUDE, "--base-url", lab.url, "--yes", "--json"]
