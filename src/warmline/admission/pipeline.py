@@ -39,16 +39,16 @@ class Admission:
             text = tidied(text, kind, self._workspace)
         return bounded(self._redact(text), self._save, self._most_characters)
 
-    def result(self, call: ToolCall, finished: ToolFinished) -> ToolFinished:
+    def result(self, call: ToolCall, finished: ToolFinished, output: str = "") -> ToolFinished:
+        """`output` is what the method of that name made of the text, if that was done already."""
         if finished.recalled is not None:
             # It comes from the log, so it was admitted before, and it is promised word for word.
             return finished
+        output = output or self.output(finished.result.text, output_kind(call))
         redact, view = self._redact, finished.view
         finished = replace(
             finished,
-            result=replace(
-                finished.result, text=self.output(finished.result.text, output_kind(call))
-            ),
+            result=replace(finished.result, text=output),
             view=replace(view, text=redact(view.text)) if view and view.text else view,
             diff=finished.diff and redact(finished.diff),
         )

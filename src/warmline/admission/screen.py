@@ -5,7 +5,7 @@ from warmline.patterns import lazy_pattern
 _COLOUR = lazy_pattern(r"\x1b\[[0-9;:]*m")
 _CONTROL = lazy_pattern(
     r"\x1b\[(?P<count>\d{0,6})[0-9;?]*[ -/]*(?P<command>[@-~])"
-    r"|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)|\x1b[()][0-9A-B]|\x1b[78=>]|[\r\n\b]"
+    r"|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)|\x1b[()][0-9A-B]|\x1b[78=>]|[\r\b]"
 )
 _WIDEST_MOVE = 200
 
@@ -25,18 +25,35 @@ def rendered(text: str) -> str:
         screen.obey(control["command"] or control[0], int(control["count"] or 0))
         position = control.end()
     screen.write(text[position:])
-    return "\n".join(map("".join, screen.lines))
+    return "\n".join(line if isinstance(line, str) else "".join(line) for line in screen.lines)
 
 
 class _Screen:
     def __init__(self) -> None:
-        self.lines: list[list[str]] = [[]]
-        """Lists of characters, so that a write does not copy a long line."""
+        self.lines: list[str | list[str]] = [""]
+        """A line that the cursor visits becomes a list, so that a write does not copy it."""
         self._row = self._column = 0
 
     def write(self, text: str) -> None:
+        pieces = iter(text.split("\n"))
+        self._write_in_line(next(pieces))
+        for piece in pieces:
+            self._row, self._column = self._row + 1, 0
+            if self._row < len(self.lines):
+                self._write_in_line(piece)
+            else:
+                # Nothing lies below, so the rest is added at once: it may be a million lines.
+                self.lines += [piece, *pieces]
+                self._row, self._column = len(self.lines) - 1, len(self.lines[-1])
+
+    def _current_line(self) -> list[str]:
+        if isinstance(line := self.lines[self._row], str):
+            line = self.lines[self._row] = list(line)
+        return line
+
+    def _write_in_line(self, text: str) -> None:
         if text:
-            line = self.lines[self._row]
+            line = self._current_line()
             line += " " * min(self._column - len(line), _WIDEST_MOVE)
             start = min(self._column, len(line))
             self._column = start + len(text)
@@ -44,12 +61,8 @@ class _Screen:
 
     def obey(self, command: str, count: int) -> None:
         """`command` is a control character, or the last letter of an ANSI sequence."""
-        line = self.lines[self._row]
+        line = self._current_line()
         match command:
-            case "\n":
-                self._row, self._column = self._row + 1, 0
-                if self._row == len(self.lines):
-                    self.lines.append([])
             case "\r":
                 self._column = 0
             case "\b" | "D":

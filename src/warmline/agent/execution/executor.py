@@ -26,6 +26,7 @@ from warmline.tools.replacing import recover_replacements
 from warmline.tools.traits import traits_of
 from warmline.wire.messages import Json, ToolCall, ToolResult
 
+_HUGE_CHARACTERS = 1_000_000
 _NEVER_STARTED = "This call never started: {cause} first. Nothing was changed."
 _OUTCOME_UNKNOWN = (
     "This call started, but {cause} before it finished, so its outcome is unknown. "
@@ -99,7 +100,14 @@ class Executor:
 
     async def _answer(self, call: ToolCall, cut_off: bool) -> None:
         outcome = await self._outcome(call, cut_off)
-        self._recorder.record(self._admission.result(call, outcome.answering(call)))
+        output = await self._huge_output(outcome, call)
+        self._recorder.record(self._admission.result(call, outcome.answering(call), output))
+
+    async def _huge_output(self, outcome: ToolOutcome, call: ToolCall) -> str:
+        """Admit megabytes in a thread, so that Ctrl-C works meanwhile. Empty for less."""
+        if len(outcome.text) < _HUGE_CHARACTERS:
+            return ""
+        return await asyncio.to_thread(self._admission.output, outcome.text, output_kind(call))
 
     async def _outcome(self, call: ToolCall, cut_off: bool) -> ToolOutcome:
         context = replace(self._context(), show_output=partial(self._show_output, call.id))
@@ -147,7 +155,8 @@ class Executor:
         """Add the outcome of a command, which goes the whole way of a `shell` call."""
         shell = ToolCall(call.id, "shell", msgspec.json.encode({"command": command}).decode())
         second = await self._outcome(shell, cut_off=False)
-        output = self._admission.output(second.text, output_kind(shell))
+        output = await self._huge_output(second, shell)
+        output = output or self._admission.output(second.text, output_kind(shell))
         text = f"{first.text}\n$ {one_line(command, 200)}\n{output}"
         return replace(first, text=text, is_error=second.is_error, job=second.job)
 
