@@ -12,7 +12,7 @@ from warmline.admission import pipeline
 from warmline.admission.bounding import LONGEST_LINE
 from warmline.admission.tidying import tidied
 from warmline.tools.output import save_output
-from warmline.tools.sandbox import with_sandbox_hint
+from warmline.tools.sandbox_hints import with_sandbox_hint
 
 
 @pytest.mark.parametrize("seed", range(10))

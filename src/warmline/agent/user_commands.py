@@ -112,11 +112,10 @@ class UserCommands:
     def _attachments(self, skill: Entry, text: str) -> list[Text | Image]:
         """Attach the files that the text mentions with @. A repository's text stays inside it."""
         runtime, root = self._parts.runtime, self._catalog.root
-        is_personal = skill.file and not Path(skill.file).is_relative_to(root)
 
         def may_read(path: Path) -> bool:
             is_open = path.resolve().is_relative_to(root) and not is_secret_file(str(path))
-            return bool(is_personal or is_open) and runtime.permissions.may_read(path)
+            return (skill.is_personal(root) or is_open) and runtime.permissions.may_read(path)
 
         # Its author cannot know in which subfolder a session will start.
         elsewhere = [root, *([Path(skill.file).parent] if skill.file else [])]

@@ -1,7 +1,7 @@
 """What the catalog holds, and how each entry is shown to the model."""
 
 import re
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from typing import Literal, TypeAlias
 
 import msgspec
@@ -85,6 +85,10 @@ class Entry(Struct, frozen=True):
     @property
     def command_name(self) -> str:
         return self.command.typed or self.name
+
+    def is_personal(self, root: Path) -> bool:
+        """Read from a file of the user's own, and not from the repository at `root`."""
+        return bool(self.file) and not Path(self.file).is_relative_to(root)
 
     @property
     def spec(self) -> ToolSpec:

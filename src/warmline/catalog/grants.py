@@ -21,7 +21,7 @@ def skill_source(skill: Entry, root: Path, user_home: Path) -> Source | None:
     if not (skill.command.allowed_tools and skill.file):
         return None
     path = Path(skill.file)
-    source = Source(path, root if path.is_relative_to(root) else None)
+    source = Source(path, None if skill.is_personal(root) else root)
     rules: list[str] = []
     for name in skill.command.allowed_tools:
         rule = name.replace("${CLAUDE_SKILL_DIR}", str(path.parent))

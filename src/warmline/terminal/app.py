@@ -25,13 +25,13 @@ from warmline.config.places import Home
 from warmline.errors import InputError, WarmlineError
 from warmline.session.store import project_folder
 from warmline.storage import write_private
-from warmline.terminal import reports, setup
+from warmline.terminal import reports
 from warmline.terminal.approvals import answer_to
 from warmline.terminal.clipboard import clipboard_picture
 from warmline.terminal.commands import familiar
 from warmline.terminal.commands.base import CommandContext, all_commands
 from warmline.terminal.commands.general import toggle_mode
-from warmline.terminal.commands.sessions import recap
+from warmline.terminal.commands.sessions import pick_session, recap
 from warmline.terminal.completion import InputCompleter
 from warmline.terminal.models import set_up_model
 from warmline.terminal.notifications import notification
@@ -39,6 +39,7 @@ from warmline.terminal.painting import plain
 from warmline.terminal.screen import Screen
 from warmline.terminal.stalls import interruptible
 from warmline.terminal.status import StatusLine, pending
+from warmline.terminal.trust import ask_about_trust
 from warmline.terminal.view import View
 from warmline.text import one_line
 from warmline.wire.messages import Image, Text
@@ -58,9 +59,9 @@ async def run_terminal(options: Options, prompt: str | None, *, pick: bool) -> N
         asyncio.get_running_loop().add_signal_handler(number, task.cancel)
     async with screen.shown():
         screen.on_leave = task.cancel
-        await setup.ask_about_trust(screen, home, options.workspace.resolve())
+        await ask_about_trust(screen, home, options.workspace.resolve())
         if pick:
-            if not (picked := await setup.pick_session(screen, home, options.workspace)):
+            if not (picked := await pick_session(screen, home, options.workspace)):
                 return
             options = replace(options, resume=picked)
         if not options.resumes:

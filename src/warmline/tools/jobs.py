@@ -15,7 +15,7 @@ from warmline.tools.arguments import parse_arguments
 from warmline.tools.base import Action, Scrutiny, ToolContext, ToolError, ToolOutcome, tool_spec
 from warmline.tools.looking import names_restricted_file
 from warmline.tools.process import Process
-from warmline.tools.sandbox import with_sandbox_hint
+from warmline.tools.sandbox_hints import with_sandbox_hint
 from warmline.wire.messages import Json
 
 # A wait on a server would otherwise never return.

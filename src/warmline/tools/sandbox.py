@@ -13,10 +13,8 @@ from pathlib import Path
 
 from warmline.config.places import git_folders, repository_root
 from warmline.config.settings import SandboxSettings
-from warmline.patterns import lazy_pattern
 from warmline.storage import make_private_folder, write_private
 from warmline.tools.base import ToolContext
-from warmline.tools.process import Confinement
 from warmline.untrusted import find_program, follows_planted_link, trusted_path
 
 _PACKAGE_CACHES = (
@@ -35,17 +33,6 @@ _PACKAGE_CACHES = (
 )
 # A process namespace of its own also hides the agent's environment, and its keys, in /proc.
 _BASE = ("--dev", "/dev", "--proc", "/proc", "--unshare-pid", "--new-session")
-_REFUSED_WRITE = lazy_pattern(
-    r"(?i)read-only file system|\bEROFS\b|device or resource busy|was changed: in the sandbox"
-    r"|could not (lock|write) config file|failed to sign the data|no new privileges"
-)
-_NO_NETWORK = lazy_pattern(
-    r"(?i)network is unreachable|could not resolve|name resolution|name or service not known"
-    r"|connection refused|(failed|unable|couldn't) (to )?connect"
-    r"|\b(EAI_AGAIN|ENOTFOUND|ECONNREFUSED)\b"
-)
-# Of each end of an output. The model is shown less, and searching megabytes takes seconds.
-_SEARCHED_CHARACTERS = 20_000
 _PROGRAM_SEARCH = ("HOME", "PATH", "XDG_CACHE_HOME")
 _start_failures: dict[str, str | None] = {}
 
@@ -116,22 +103,6 @@ def describe(settings: SandboxSettings, environ: Mapping[str, str], workspace: P
         f"Commands run in a sandbox, and can write only the workspace{added}, temporary folders "
         f"and package caches. Git cannot save settings such as remotes and upstreams.{network}"
     )
-
-
-def with_sandbox_hint(output: str, confinement: Confinement) -> str:
-    """A command's output, with a closing line where it shows the sandbox to be in the way."""
-    ends = f"{output[:_SEARCHED_CHARACTERS]}\n{output[-_SEARCHED_CHARACTERS:]}"
-    advice = " If the task needs it, run the command again with outside: true, which asks the user."
-    if confinement == "read_only" and _REFUSED_WRITE.search(ends):
-        # Here `outside` would be denied.
-        cause, advice = "which is read-only in plan mode or a read-only role", ""
-    elif confinement in ("online", "offline") and _REFUSED_WRITE.search(ends):
-        cause = "which keeps git's settings and most folders read-only"
-    elif confinement == "offline" and _NO_NETWORK.search(ends):
-        cause = "which has no network"
-    else:
-        return output
-    return f"{output.rstrip()}\n[This is probably due to the sandbox, {cause}.{advice}]"
 
 
 def remove_planted_pointers(context: ToolContext) -> None:

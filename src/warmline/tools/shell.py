@@ -14,6 +14,7 @@ from warmline.tools.base import Action, Scrutiny, ToolContext, ToolError, ToolOu
 from warmline.tools.jobs import make_job
 from warmline.tools.looking import scrutinise
 from warmline.tools.process import FORMAT, Confinement, Details, Launched
+from warmline.tools.sandbox_hints import with_sandbox_hint
 from warmline.untrusted import find_program
 from warmline.wire.messages import Json
 
@@ -143,7 +144,7 @@ async def _run(process: Launched, wanted: _Arguments, context: ToolContext) -> T
             return ToolOutcome(f"{job.report()}\n{advice}", job=job.id)
         await process.kill()
         output, _ = process.output_from(0)
-        output = sandbox.with_sandbox_hint(output, process.details.confinement)
+        output = with_sandbox_hint(output, process.details.confinement)
         if process.ending == "0":
             return ToolOutcome(output)
         ending = _described(process.ending) if ended else f"timed out after {seconds:g}s: killed"

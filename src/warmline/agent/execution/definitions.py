@@ -80,9 +80,7 @@ def chosen_model(definition: Entry, runtime: Runtime, current: str) -> str:
     if not wanted:
         return current
     if (other := wanted.partition("/")[0]) in providers() and provider != "openrouter":
-        is_personal = definition.file and not Path(definition.file).is_relative_to(
-            runtime.catalog.root
-        )
+        is_personal = definition.is_personal(runtime.catalog.root)
         if other != provider and not (is_personal or wanted in runtime.settings.models):
             raise InputError(
                 f'another provider must be named in your settings, as [models."{wanted}"]'

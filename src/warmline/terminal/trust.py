@@ -1,7 +1,6 @@
-"""The questions that come before a session: trust, and which session to resume."""
+"""Asks whether to trust the repository's settings, and the user's for other agents."""
 
 import os
-from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,9 +8,6 @@ from warmline.config.load import reads_other_agents
 from warmline.config.other_agents import has_settings
 from warmline.config.places import Home, repository_root
 from warmline.config.trust import guarded_files, is_trusted, set_trust
-from warmline.errors import InputError
-from warmline.session.listing import session_rows
-from warmline.session.store import list_logs
 from warmline.terminal.painting import plain
 from warmline.terminal.screen import Screen
 from warmline.text import decode_text
@@ -19,8 +15,6 @@ from warmline.untrusted import read_untrusted
 
 if TYPE_CHECKING:
     from warmline.config.importers.consent import Consent
-
-_MOST_SESSIONS = 30
 
 
 async def ask_about_trust(screen: Screen, home: Home, workspace: Path) -> None:
@@ -52,16 +46,3 @@ async def _agrees(screen: Screen, title: str, consent: "Consent | None") -> bool
     if consent and choice is not None:
         (consent.accept if choice else consent.decline)()
     return choice == 1
-
-
-async def pick_session(screen: Screen, home: Home, workspace: Path) -> str | None:
-    found = session_rows(
-        list_logs(home, workspace), lambda text: screen.print(plain(text, "yellow"))
-    )
-    rows = list(islice((row for row in found if row.title), _MOST_SESSIONS))
-    if not rows:
-        raise InputError("There are no sessions in this repository yet.")
-    choice = await screen.choose(
-        "Resume which session?", [f"{row.when} · {row.id} · {row.title}" for row in rows]
-    )
-    return None if choice is None else rows[choice].id
