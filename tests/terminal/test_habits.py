@@ -4,13 +4,25 @@ from tests.support.catalogs import put
 from tests.support.tmux import terminal
 from tests.terminal.test_terminal import begin, configure, needs_tmux
 from warmline.lab.script import Answer
-from warmline.terminal.commands import familiar
 from warmline.terminal.commands.base import all_commands
+from warmline.terminal.commands.names import ADVICE, ALIASES, command_meant
 
 
 def test_each_alias_leads_to_a_command_and_hides_none():
-    assert set(familiar.ALIASES.values()) <= all_commands().keys()
-    assert not (familiar.ALIASES | familiar.ADVICE).keys() & all_commands().keys()
+    assert set(ALIASES.values()) <= all_commands().keys()
+    assert not (ALIASES | ADVICE).keys() & all_commands().keys()
+
+
+def test_a_word_means_the_users_own_command_before_an_alias_or_a_longer_name():
+    names = ["clear", "cost", "git:ship", "git:status", "shipping"]
+    typed = ["ship", "status", "new", "cl", "c"]
+    assert [command_meant(word, names) for word in typed] == [
+        "ship",
+        "status",
+        "clear",
+        "clear",
+        "c",
+    ]
 
 
 @needs_tmux

@@ -28,9 +28,9 @@ from warmline.storage import write_private
 from warmline.terminal import reports
 from warmline.terminal.approvals import answer_to
 from warmline.terminal.clipboard import clipboard_picture
-from warmline.terminal.commands import familiar
 from warmline.terminal.commands.base import CommandContext, all_commands
 from warmline.terminal.commands.general import toggle_mode
+from warmline.terminal.commands.names import ADVICE, command_meant
 from warmline.terminal.commands.sessions import pick_session, recap
 from warmline.terminal.completion import InputCompleter
 from warmline.terminal.models import set_up_model
@@ -242,16 +242,13 @@ class Terminal:
 
     async def _command(self, word: str, text: str) -> None:
         names = self._context.summaries()
-        matches = [name for name in names if name.startswith(word)]
-        if word not in names and word in familiar.ALIASES:
-            matches = [familiar.ALIASES[word]]
-        name = matches[0] if len(matches) == 1 else word
+        name = command_meant(word, names)
         line = f"/{name} {text}".strip()
         if not (command := all_commands().get(name)):
             if (expansion := await self._sessions.agent.expand_command(name, text)) is None:
                 close = get_close_matches(word, names, n=1)
                 hint = f"Did you mean /{close[0]}?" if close else "See /help."
-                hint = familiar.ADVICE.get(word, hint)
+                hint = ADVICE.get(word, hint)
                 raise InputError(f"There is no command /{one_line(word)}. {hint}")
             await self._converse([*self._compose(line), *expansion])
         elif text and not command.takes_text:

@@ -1,4 +1,6 @@
-"""Commands that people bring from Claude Code and Codex, and what stands for each here."""
+"""Which command a typed word means, including those that Claude Code and Codex have."""
+
+from collections.abc import Collection
 
 ALIASES = {
     "allowed-tools": "permissions",
@@ -20,3 +22,12 @@ ADVICE = {
     "mention": "Type @ and the path.",
     "review": "Ask for one in your own words. /diff shows what has changed.",
 }
+"""For their commands that have no counterpart."""
+
+
+def command_meant(word: str, names: Collection[str]) -> str:
+    """A real name wins, even a short one such as `ship` for `git:ship`. Then an alias or prefix."""
+    if word in names or any(name.endswith(f":{word}") for name in names):
+        return word
+    completions = [name for name in names if name.startswith(word)]
+    return ALIASES.get(word) or (completions[0] if len(completions) == 1 else word)
