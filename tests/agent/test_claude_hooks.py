@@ -86,6 +86,7 @@ async def test_a_hook_can_ask_a_person_and_yes_does_not_answer(bench):
 
     async def ask(question):
         assert "Sure?" in question.detail
+        assert question.once
         return Choice("yes")
 
     await bench.turn("go", [WRITE], ask=ask)
@@ -142,3 +143,9 @@ async def test_what_a_session_starts_with_is_said_again_after_a_compaction(bench
         await agent.parts.checkpoints.compact("asked")
         await agent.turn(Text("second"))
     assert [b"Sprint 12." in each.body for each in bench.lab.exchanges] == [False, False, True]
+
+
+async def test_a_hook_is_told_that_edits_are_accepted(bench):
+    install(bench, PreToolUse=("", RECORD))
+    await bench.turn("go", [WRITE], accept_edits=True)
+    assert given(bench)[0]["permission_mode"] == "acceptEdits"

@@ -138,11 +138,12 @@ class Hooks:
             return [{"on": hook.on, "session": recorder.id} | own]
         from warmline.agent.execution import claude_hooks
 
+        building = "acceptEdits" if runtime.permissions.accepts("accept_edits") else "default"
         common = {
             "session_id": recorder.id,
             "transcript_path": valid_text(str(recorder.log.path)),
             "cwd": valid_text(str(runtime.workspace)),
-            "permission_mode": "plan" if self._mode() == "plan" else "default",
+            "permission_mode": "plan" if self._mode() == "plan" else building,
         }
         return [common | each for each in claude_hooks.inputs(hook, facts, runtime.workspace)]
 
@@ -188,7 +189,7 @@ class Hooks:
             return f"it wants a person's approval, and there is nobody to ask: {verdict.question}"
         detail = f"A hook asks: {self._runtime.redact(verdict.question)}"
         title = f"{action.tool} {action.subject}"
-        answer = await ask(Question("approval", title, detail, call_id, self._subagent))
+        answer = await ask(Question("approval", title, detail, call_id, self._subagent, once=True))
         return f"it asked the user, who refused. {answer.reason}" if answer.choice == "no" else ""
 
     def _add_note(self, text: str, *, stands: bool = False) -> None:
