@@ -359,3 +359,16 @@ async def test_one_setting_turns_it_all_off_and_only_the_user_can_set_it(bench, 
     await bench.turn("go", [call("read", path="app.py")])
     assert not results(bench)[0].startswith("Denied")
     assert b"From Claude" not in bench.last.body
+
+
+def test_doctor_names_skills_in_the_wrong_place_and_links_to_nothing(repo):
+    for name in ("good/SKILL.md", "loose.md", "team/deep/SKILL.md", "README.md"):
+        put(repo, f".claude/skills/{name}", "---\ndescription: D\n---\nDo it.")
+    (repo / ".claude/skills/gone").symlink_to("nowhere")
+    claude(repo, permissions={"defaultMode": "default"})
+    unused = [line for line in run(doctor).splitlines() if "not used" in line]
+    assert [line.partition("/skills/")[2] for line in unused] == [
+        "gone: it is a link to nothing",
+        "loose.md: a skill must be at skills/NAME/SKILL.md",
+        "team: a skill must be at skills/NAME/SKILL.md",
+    ]

@@ -22,7 +22,7 @@ from warmline.config.importers.sources import shared_servers
 from warmline.config.load import checkout_settings
 from warmline.config.other_agents import UserFolders
 from warmline.config.places import Home, repository_root
-from warmline.text import one_line, plural
+from warmline.text import one_line, plural, valid_text
 from warmline.tools.permissions import Permissions
 
 _WIDTH = 600
@@ -51,8 +51,10 @@ def picked_up(
 
     clock = SystemClock()
     context = CatalogContext(home, workspace, environ, clock, warn, may_read, settings.other_agents)
-    entries = EntryFiles(context).entries()
+    files = EntryFiles(context)
+    entries = files.entries()
     yield from _entries(entries)
+    yield from (Check("not used", "warning", valid_text(text)) for text in files.passed_over())
     for agent in (entry for entry in entries if entry.kind == "agent"):
         # Reading the limit warns of any tool that it cannot name.
         ToolLimit(agent, workspace, warn)

@@ -57,6 +57,15 @@ class EntryFiles:
         found = (self._entry(path, folder) for folder in folders for path in folder.files())
         return [entry for entry in found if entry]
 
+    def passed_over(self) -> Iterator[str]:
+        """Name what looks meant as an entry and is not read as one, for `doctor`."""
+        for folder in filter(self._may_list, self._folders):
+            for path in sorted(folder.path.glob("[!.]*")):
+                if not os.path.exists(path):  # noqa: PTH110
+                    yield f"{path}: it is a link to nothing"
+                elif folder.kind == "skill" and not folder.holds_commands and _is_misplaced(path):
+                    yield f"{path}: a skill must be at {folder.path.name}/NAME/SKILL.md"
+
     def _may_list(self, folder: _Folder) -> bool:
         # Unlike the methods of Path, this does not raise for a folder that may not be entered.
         if not os.path.isdir(folder.path):  # noqa: PTH112
@@ -100,6 +109,13 @@ class EntryFiles:
             raise InputError(f"it {error.reason}") from error
         except UnicodeDecodeError as error:
             raise InputError("it is not UTF-8 text; save it as UTF-8") from error
+
+
+def _is_misplaced(path: Path) -> bool:
+    """For what lies directly in a `skills` folder."""
+    if os.path.isdir(path):  # noqa: PTH112
+        return not os.path.isfile(path / "SKILL.md")  # noqa: PTH113
+    return path.name.endswith(_MARKDOWN) and path.name != "README.md"
 
 
 def _folders(context: CatalogContext) -> Iterator[_Folder]:
