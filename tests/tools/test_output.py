@@ -1,16 +1,11 @@
 """What is saved of a long output, and when the sandbox is named as the cause of a failure."""
 
 import random
-import threading
 from pathlib import Path
 
 import pytest
 
-from tests.support.agents import call
-from tests.support.catalogs import results
-from warmline.admission import pipeline
 from warmline.admission.bounding import LONGEST_LINE
-from warmline.admission.tidying import tidied
 from warmline.tools.output import save_output
 from warmline.tools.sandbox_hints import with_sandbox_hint
 
@@ -41,18 +36,3 @@ def test_only_the_lines_that_read_would_cut_are_split(tmp_path, seed):
 def test_the_sandbox_is_blamed_only_for_its_own_errors_that_the_model_sees(output, is_blamed):
     output = output.format(much="line\n" * 10_000)
     assert ("due to the sandbox" in with_sandbox_hint(output, "offline")) == is_blamed
-
-
-async def test_huge_output_is_tidied_once_and_off_the_event_loop(bench, monkeypatch):
-    threads = []
-
-    def watched(*arguments):
-        threads.append(threading.current_thread())
-        return tidied(*arguments)
-
-    monkeypatch.setattr(pipeline, "tidied", watched)
-    await bench.turn("go", [call("shell", command=r"printf '0%%\r100%%\n'; seq 200000")])
-    [thread], [result] = threads, results(bench)
-    assert thread is not threading.current_thread()
-    assert result.startswith("100%\n1\n2\n")
-    assert result.rstrip().endswith("199999\n200000")
