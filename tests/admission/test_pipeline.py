@@ -230,6 +230,7 @@ def test_other_ways_to_print_a_file(command):
     [
         ("a.py:1:x\na.py:2:x\n7:of another file", "a.py\n1:x\n2:x\n\n7:of another file"),
         ("v1.2-3-a.txt:5:x\nv1.2-3-a.txt-6-y", "v1.2-3-a.txt\n5:x\n6-y"),
+        ("a/b.go-8-x\na/b.go-9-y", "a/b.go\n8-x\n9-y"),
         ("logs/app-2026-01\nlogs/app-2026-02", None),
         ("2026.01.02-10:30:00 up\n2026.01.02-10:31:00 down", None),
         ("127.0.0.1:80: refused\n127.0.0.1:81: refused", None),
@@ -255,6 +256,9 @@ def test_a_line_that_was_cut_is_never_called_unchanged():
 def test_a_pointer_quotes_words_that_start_its_run_and_no_other_line():
     session = Session()
     passed = [f"tests/agent/test_something_long.py::test_{n} PASSED" for n in range(20)]
+    rule = ["=" * 70, *LINES[:9]]
+    session.shell("report", "\n".join(["Title", "=" * 70, "Part one", *rule]))
+    assert "=…\" (occurrence 2) of" in session.shell("report --last", "\n".join(rule))
     session.shell("pytest -v", "\n".join([*passed[:10], "FAILED", "ok", *passed[10:]]))
     again = session.shell("pytest -vx", "\n".join(["ok", *passed[10:]])).split("\n")
     assert again == [

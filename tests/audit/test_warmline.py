@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.agent.test_fold import folded_session
 from tests.profiler.test_field_reports import BREAKS
 from tests.support.agents import call
 from tests.support.requests import wired
@@ -119,3 +120,10 @@ def test_an_impossible_number_costs_only_its_own_call(tmp_path, fixture, field, 
     path.write_text("\n".join(lines))
     report = audit(path)
     assert (report["totals"]["calls"], report["skipped"]["unexpected shape"]) == (calls - 1, 1)
+
+
+async def test_a_fold_is_named_as_a_cause_and_is_no_waste(bench):
+    await folded_session(bench)
+    report = audit()
+    assert report["totals"] == billed(bench.lab)
+    assert report["causes"].keys() == {"cold_start", "fold"} and not report["wasted"]

@@ -44,7 +44,8 @@ def output_kind(call: ToolCall) -> OutputKind:
 
 def numbers_lines(call: ToolCall) -> bool:
     """Whether a number before a line is its place in a file, and not a table's first column."""
-    return call.name == "read" or _NUMBERS_LINES.search(_command(call)) is not None
+    is_file_tool = call.name in ("read", "edit", "write")
+    return is_file_tool or _NUMBERS_LINES.search(_command(call)) is not None
 
 
 def repeats(call: ToolCall, earlier: ToolCall) -> bool:

@@ -25,7 +25,7 @@ _SHORTEST_RUN = 200
 # Lines such as `}` are everywhere, so a run is looked up by its longer ones, in their latest uses.
 _SHORTEST_KEY = 12
 _MOST_CANDIDATES = 8
-_QUOTE_WIDTHS = (30, 60, 120)
+_QUOTE_WIDTH = 30
 # What was cut from a long line may have changed, so such a line is never called unchanged.
 _CUT_LINE = " more characters]"
 _HUNK = lazy_pattern(r"@@ -[\d,]+ \+(?P<first>\d{1,9})(?:,(?P<count>\d{1,9}))? @@")
@@ -189,9 +189,12 @@ def _pointer(passage: _Passage, run: _Run, steps_back: int) -> str:
 
 def _quoted(lines: list[str], at: int) -> str:
     """A model cannot count lines, but it can find their first words."""
-    for width in _QUOTE_WIDTHS:
-        words, start = one_line(lines[at], width), lines[at].lstrip()[: width - 1]
-        alike = [index for index, line in enumerate(lines) if line.lstrip().startswith(start)]
-        if len(alike) == 1:
-            return f'"{words}"'
-    return f'"{words}" (occurrence {alike.index(at) + 1})'
+    start = lines[at].lstrip()[: _QUOTE_WIDTH - 1]
+    alike = [index for index, line in enumerate(lines) if line.lstrip().startswith(start)]
+    words = f'"{one_line(lines[at], _QUOTE_WIDTH)}"'
+    if len(alike) == 1:
+        return words
+    longer = one_line(lines[at], 2 * _QUOTE_WIDTH)
+    if sum(one_line(lines[index], 2 * _QUOTE_WIDTH) == longer for index in alike) == 1:
+        return f'"{longer}"'
+    return f"{words} (occurrence {alike.index(at) + 1})"

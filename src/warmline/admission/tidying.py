@@ -11,7 +11,7 @@ from warmline.patterns import lazy_pattern
 RELATIVE_PATHS = "[Paths omit the workspace's prefix.]"
 NEW_OUTPUT = " New output:\n"
 """Stands between a job's state and what the job printed."""
-_PATH = r"([^\s:]{1,300}?\.[A-Za-z]\w{0,8}|[^\s:]{0,300}/[\w.]{1,80})"
+_PATH = r"([^\s:]{1,300}?(?P<suffix>\.[A-Za-z]\w{0,8})|[^\s:]{0,300}/[\w.]{1,80})"
 _MATCH = lazy_pattern(rf"{_PATH}:\d+:")
 _CONTEXT = lazy_pattern(rf"{_PATH}-\d+-")
 _NUMBERED = lazy_pattern(r"\d+[:-]")
@@ -67,11 +67,11 @@ def _grouped(lines: list[str]) -> Iterator[str]:
 
 
 def _with_paths(lines: list[str]) -> Iterator[tuple[str | None, str]]:
-    """A line of context counts only for a file that has a match, as names hold hyphens too."""
+    """Names hold hyphens too, so the file of a line of context needs a suffix or a match."""
     matches = [match and match[1] for match in map(_MATCH.match, lines)]
     matched, path = set(matches), None
     for line, match in zip(lines, matches, strict=True):
         if line != _BETWEEN_CONTEXTS:
             context = None if match else _CONTEXT.match(line)
-            path = context[1] if context and context[1] in matched else match
+            path = context[1] if context and (context["suffix"] or context[1] in matched) else match
         yield path, line
