@@ -258,7 +258,7 @@ def test_a_pointer_quotes_words_that_start_its_run_and_no_other_line():
     passed = [f"tests/agent/test_something_long.py::test_{n} PASSED" for n in range(20)]
     rule = ["=" * 70, *LINES[:9]]
     session.shell("report", "\n".join(["Title", "=" * 70, "Part one", *rule]))
-    assert "=…\" (occurrence 2) of" in session.shell("report --last", "\n".join(rule))
+    assert '=…" (occurrence 2) of' in session.shell("report --last", "\n".join(rule))
     session.shell("pytest -v", "\n".join([*passed[:10], "FAILED", "ok", *passed[10:]]))
     again = session.shell("pytest -vx", "\n".join(["ok", *passed[10:]])).split("\n")
     assert again == [

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.agents import CLAUDE, MODELS, breaks, call, extends, pieces
+from tests.support.agents import CHAT, CLAUDE, MODELS, breaks, call, extends, pieces
+from tests.support.catalogs import NO_DOWNLOADS, discover, listing_server, tool
 from tests.support.release_1 import STORED
 from tests.support.waits import pass_time
 from warmline.agent.questions import Answer as Reply
@@ -178,6 +179,21 @@ async def test_a_fold_keeps_a_refusals_reason_and_says_that_an_edit_was_made(tim
         assert await agent.fold()
     [text] = bench.shown(Folded)[0].content
     assert reason in text.text and "edit a.txt (made, but its command failed)" in text.text
+
+
+async def test_a_loaded_tool_is_sent_once_across_switches_of_model_and_a_fold(timed_bench):
+    bench, tools = timed_bench, [tool("ticket", "Open a ticket in the tracker.", title="string")]
+    bench.settings(NO_DOWNLOADS + listing_server("desk", bench.workspace.parent / "tools", tools))
+    async with bench.agent() as agent:
+        await say(bench, agent, "Go.", [discover("open a ticket"), *reads(bench, range(7), 40)])
+        for model in (CHAT, CLAUDE):
+            agent.set_model(model, bench.base_url(model))
+        await say(bench, agent, "Back.")
+        assert not breaks(bench.lab.exchanges)
+        agent.set_model(CHAT, bench.base_url(CHAT))
+        assert await agent.fold()
+        await say(bench, agent, "On.")
+    assert bench.last.body.count(b'\\"title\\":') == 1
 
 
 async def test_what_a_hook_said_at_the_start_outlasts_a_fold(timed_bench):

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
+from warmline.admission.fold_text import USER_REFUSED
 from warmline.agent.access import Access
 from warmline.agent.questions import Question
 from warmline.agent.runtime import Runtime
@@ -61,7 +62,7 @@ class Authoriser:
         )
         answer = await self._runtime.ask(question)
         if answer.choice == "no":
-            raise ToolError(f"The user refused this call. {answer.reason}".strip())
+            raise ToolError(f"{USER_REFUSED} {answer.reason}".strip())
         if answer.choice == "yes" or question.once:
             return
         if answer.choice == "save" and decision.rules:
