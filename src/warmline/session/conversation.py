@@ -190,7 +190,8 @@ class Conversation:
 
     def _on_result(self, handle: int, finished: events.ToolFinished) -> None:
         self.history.add_result(handle, finished)
-        self.texts_shown.append((finished.result.text, finished.view and finished.view.path))
+        path = finished.view.path if finished.view else None
+        self.texts_shown.append((finished.result.text, path))
         if finished.todos is not None:
             self.todos = finished.todos
         self._digests |= {view.path: view.digest for view in finished.views}
