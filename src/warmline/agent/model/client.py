@@ -14,6 +14,7 @@ from warmline.agent.model.replies import is_empty, normalised_parts
 from warmline.agent.model.routes import explained
 from warmline.agent.model.served_window import ServedWindows
 from warmline.agent.model.stalls import stall_watch
+from warmline.agent.model.turn_index import TurnIndex
 from warmline.agent.runtime import Runtime
 from warmline.cache.markers import marked_turns
 from warmline.cache.price_list import listed_window
@@ -54,6 +55,7 @@ class ModelClient:
         self.served_windows = ServedWindows(runtime, recorder)
         self._encoders: dict[str, RequestEncoder] = {}
         self._guard = Guard(recorder.conversation)
+        self._index = TurnIndex()
         head = self._conversation.head
         # From the stable tier alone, so that a whole team lands in one partition.
         self._cache_key = f"warmline-{digest(msgspec.json.encode([head.tools, head.system]))}"
@@ -120,7 +122,7 @@ class ModelClient:
         )
         encoder = self._encoders.setdefault(route.dialect, RequestEncoder(CODECS[route.dialect]))
         body = encoder.encode(request)
-        images = images_in(turns) if route.capabilities.vision else []
+        images = self._index.of(turns).images if route.capabilities.vision else []
         size = len(body) + sum(IMAGE_SIZE - len(image.data) for image in images)
         if cached and cached.usage and size >= cached.size:
             tokens = cached.usage.prompt + self.tokens_in(size - cached.size)
@@ -247,9 +249,8 @@ class ModelClient:
     ) -> Replied:
         conversation = self._conversation
         is_keepalive = outgoing.purpose == "keepalive"
-        parts = (
-            () if is_keepalive else normalised_parts(reply, conversation.history.turns, self.rules)
-        )
+        earlier = self._index.of(conversation.history.turns)
+        parts = () if is_keepalive else normalised_parts(reply, earlier, self.rules)
         replied = Replied(outgoing.purpose, parts, reply.stop, reply.usage, first_token)
         miss = None
         if reply.usage:

@@ -9,6 +9,7 @@ from itertools import count
 
 from msgspec.structs import replace
 
+from warmline.agent.model.turn_index import TurnIndex, item_id
 from warmline.cache.rules import Rules
 from warmline.wire.messages import (
     AssistantTurn,
@@ -18,7 +19,6 @@ from warmline.wire.messages import (
     ReplyPart,
     Text,
     ToolCall,
-    Turn,
     is_json_object,
     legal_name,
 )
@@ -33,15 +33,18 @@ def is_empty(reply: Reply) -> bool:
     return reply.stop == "end" and not AssistantTurn(reply.parts).text.strip()
 
 
-def normalised_parts(reply: Reply, history: Sequence[Turn], rules: Rules) -> tuple[ReplyPart, ...]:
-    earlier = [part for turn in history if isinstance(turn, AssistantTurn) for part in turn.parts]
-    call_ids = {part.id for part in earlier if isinstance(part, ToolCall)}
-    new_ids = (f"call_{len(history)}_{number}" for number in count())
+def normalised_parts(reply: Reply, earlier: TurnIndex, rules: Rules) -> tuple[ReplyPart, ...]:
+    call_ids: set[str] = set()
+    new_ids = (f"call_{len(earlier.turns)}_{number}" for number in count())
     parts: list[ReplyPart] = []
-    for part in _replayable(reply.parts, earlier, rules):
+    for part in _replayable(reply.parts, earlier.item_ids, rules):
         if isinstance(part, ToolCall) and reply.stop != "refusal":
             call_id = part.id
-            while call_id in call_ids or not _is_legal_id(call_id, rules):
+            while (
+                call_id in call_ids
+                or call_id in earlier.call_ids
+                or not _is_legal_id(call_id, rules)
+            ):
                 call_id = next(new_ids)
             call_ids.add(call_id)
             parts.append(
@@ -49,7 +52,7 @@ def normalised_parts(reply: Reply, history: Sequence[Turn], rules: Rules) -> tup
             )
         elif isinstance(part, Reasoning) or (isinstance(part, Text) and part.text.strip()):
             parts.append(part)
-        elif isinstance(part, Text) and _item_id(part) and parts and _item_id(parts[-1]):
+        elif isinstance(part, Text) and item_id(part) and parts and item_id(parts[-1]):
             # OpenAI refuses reasoning without the very item that followed it.
             parts.append(replace(part, text=_FILLER))
     # Reasoning that leads to nothing was cut short, and may lack its signature.
@@ -58,27 +61,20 @@ def normalised_parts(reply: Reply, history: Sequence[Turn], rules: Rules) -> tup
     return tuple(parts) or (Text(_REFUSAL if reply.stop == "refusal" else EMPTY_REPLY),)
 
 
-def _replayable(
-    parts: Sequence[ReplyPart], earlier: Sequence[ReplyPart], rules: Rules
-) -> Iterator[ReplyPart]:
+def _replayable(parts: Sequence[ReplyPart], taken: set[str], rules: Rules) -> Iterator[ReplyPart]:
     """Without reasoning that cannot go back. Items' ids tie them to it, so those go with it."""
-    ids = [item_id for part in parts if (item_id := _item_id(part))]
-    taken = {part.native.get("id") for part in earlier if part.native} if ids else set()
+    ids = list(filter(None, map(item_id, parts)))
     repeats = len(set(ids) - taken) < len(ids)
     if not repeats and not any(_is_unverifiable(part, rules) for part in parts):
         yield from parts
         return
     for part in parts:
         if isinstance(part, Reasoning):
-            if not (_item_id(part) or _is_unverifiable(part, rules)):
+            if not (item_id(part) or _is_unverifiable(part, rules)):
                 yield part
         else:
             native = {key: value for key, value in (part.native or {}).items() if key != "id"}
             yield replace(part, native=native or None)
-
-
-def _item_id(part: ReplyPart) -> str:
-    return str((part.native or {}).get("id") or "")
 
 
 def _is_unverifiable(part: ReplyPart, rules: Rules) -> bool:
