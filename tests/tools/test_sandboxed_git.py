@@ -36,6 +36,7 @@ def state(repo):
         ("git rebase other", "main", "other"),
         ("echo x > .mcp.json && git stash", "main", "main"),
         ("git branch -D other", "main", "main"),
+        ("git worktree add -b new inner other && git worktree remove inner", "main", "main"),
         ("git branch -m renamed", "renamed", "main"),
         ("cd / && git -C $OLDPWD rename main renamed", "renamed", "main"),
     ],
@@ -54,6 +55,8 @@ async def test_git_finishes(repo, command, branch, content):
         (".", "git branch -m other renamed"),
         (".", "git checkout --track origin/theirs"),
         (".", "git remote remove origin"),
+        (".", "git branch -u origin/theirs"),
+        (".", "git worktree add -b new ~/elsewhere/new"),
         (".", "git -c commit.gpgSign=true -c gpg.program=false merge --no-ff other"),
         ("sub", "git checkout other"),
         ("sub", "git switch theirs"),
@@ -72,3 +75,22 @@ async def test_git_refuses_what_it_could_not_finish(repo, folder, command):
     assert outcome.is_error
     assert "sandbox" in outcome.text
     assert state(repo) == before
+
+
+async def test_git_stops_half_way_in_no_submodule_or_worktree(repo, scratch_home):
+    repo.git("checkout", "-qb", "with-library")
+    repo.git("-c", "protocol.file.allow=always", "submodule", "-q", "add", "./", "library")
+    repo.git("commit", "-qm", "Add a submodule")
+    repo.git("worktree", "add", "-q", scratch_home / "linked", "other")
+    repo.git("config", "submodule.recurse", "true")
+    before = state(repo), repo.git("worktree", "list")
+    for command in (
+        "mv library moved",
+        "checkout --recurse-submodules main",
+        "worktree remove ~/linked",
+    ):
+        assert "nothing was changed" in await repo.text("shell", command=f"git {command}")
+    assert (state(repo), repo.git("worktree", "list")) == before
+    said = await repo.text("shell", command="git checkout main && git mv sub/a sub/b")
+    assert "submodules stay as they are" in said
+    assert state(repo)[0] == "## main\nR  sub/a -> sub/b\n?? library/\n"

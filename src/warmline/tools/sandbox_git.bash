@@ -39,7 +39,7 @@ for word in "${arguments[@]}"; do [[ $word == -* ]] || operands+=("$word"); done
 
 case $name in
     am | branch | checkout | cherry-pick | merge | pull | rebase | remote | reset | revert) ;;
-    sparse-checkout | stash | submodule | switch | worktree) ;;
+    mv | restore | sparse-checkout | stash | submodule | switch | worktree | '!'*) ;;
     *) exec "$real" "${given[@]}" ;;
 esac
 settings=$(ask rev-parse --path-format=absolute --git-path config) || exec "$real" "${given[@]}"
@@ -86,6 +86,21 @@ if [[ $top && ! -w $top ]]; then
     esac
 fi
 
+# Git would make or forget a worktree's branch and records, and then fail on its folder.
+if [[ $name:${operands[0]} == worktree:@(add|move|remove) ]]; then
+    here=$top/$(ask rev-parse --show-prefix)
+    previous=
+    for word in "${arguments[@]:1}"; do
+        if [[ $word != -* && $previous != @(-[bB]|--reason) ]]; then
+            [[ $word == /* ]] && folder=$word || folder=$here$word
+            until [[ -d $folder/ ]]; do folder=${folder%/*}; done
+            [[ -w $folder/ ]] || refuse "$word cannot be written"
+            [[ ${operands[0]} == add ]] && break
+        fi
+        previous=$word
+    done
+fi
+
 case $name in
     am | cherry-pick | merge | pull | rebase | revert)
         if has '-S.*|--gpg-sign.*' || [[ $(ask config --bool commit.gpgSign) == true ]]; then
@@ -104,6 +119,26 @@ case $name:${operands[0]} in
     branch:* | checkout:* | switch:* | worktree:add)
         has '-[qf]*t|--track(=.*)?' && refuse "$fixed, so it cannot record an upstream" ;;
 esac
+if [[ $name == branch ]] && has '-u.*|--(un)?set-upstream.*|--edit-description'; then
+    refuse "$fixed"
+fi
+
+# To move a submodule or change its commit, git saves that submodule's settings again.
+overrides=(-c branch.autoSetupMerge=false)
+if [[ -d $(ask rev-parse --path-format=absolute --git-path modules) ]]; then
+    case $name in
+        checkout | pull | reset | restore | switch | '!'*)
+            has '--recurse-submodules(=(yes|on-demand))?' && refuse "$fixed for submodules"
+            if [[ $(ask config --bool submodule.recurse) == true ]]; then
+                overrides+=(-c submodule.recurse=false)
+                echo "In the sandbox, submodule.recurse is off: submodules stay as they are." >&2
+            fi ;;
+        mv)
+            moved=$(ask ls-files --stage -- "${operands[@]:0:${#operands[@]}-1}")
+            [[ $'\n'$moved == *$'\n160000 '* ]] && refuse "$fixed for submodules" ;;
+    esac
+fi
+
 has_settings() { [[ $'\n'$(ask config --local --list --name-only) == *$'\n'"branch.$1."* ]]; }
 if [[ $name == branch ]] && has '-[fqr]*[mMcCdD][fqr]*|--move|--copy|--delete'; then
     if has '-[fqr]*[dD][fqr]*|--delete'; then
@@ -122,5 +157,5 @@ if [[ $name == branch ]] && has '-[fqr]*[mMcCdD][fqr]*|--move|--copy|--delete'; 
     done <<<"$said"
     exit $code
 fi
-# Git would change the files, fail to record the upstream, and leave HEAD behind.
-exec "$real" -c branch.autoSetupMerge=false "${given[@]}"
+# Otherwise git would change the files, fail to record an upstream, and leave HEAD behind.
+exec "$real" "${options[@]}" "${overrides[@]}" "$@"

@@ -114,7 +114,7 @@ def parse_line(line: str) -> list[Command]:
 
 def _tokens(line: str) -> Iterator[tuple[str, str, int]]:
     if control := _CONTROL.search(line):
-        raise UnclearCommandError(line[control.start() :])
+        raise UnclearCommandError(ascii(control[0])[1:-1] + line[control.end() :])
     position = 0
     while position < len(line):
         if token := _TOKEN.match(line, position):
