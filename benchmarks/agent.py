@@ -24,6 +24,7 @@ import msgspec
 from warmline.agent.agent import Agent
 from warmline.agent.factory import open_agent
 from warmline.agent.options import Options, Services
+from warmline.config import other_agents
 from warmline.session import events
 from warmline.session.listing import index_path
 from warmline.tools.base import ToolError
@@ -193,23 +194,28 @@ async def listing(options: Options, services: Services, environ) -> None:
     shutil.rmtree(log.parent)
     log.parent.mkdir()
 
-    def cpu(*, indexed: bool) -> float:
+    def cpu(indexed: bool, limit: str) -> float:
         if not indexed:
             index_path(log.parent).unlink(missing_ok=True)
-        command = [Path(sys.executable).with_name("warmline"), "sessions"]
+        command = [Path(sys.executable).with_name("warmline"), "sessions", "--limit", limit]
         before = resource.getrusage(resource.RUSAGE_CHILDREN)
         subprocess.run(command, cwd=options.workspace, env=environ, capture_output=True, check=True)
         after = resource.getrusage(resource.RUSAGE_CHILDREN)
         return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
+    cases = {
+        "all, indexed": (True, "0"),
+        "all, first time": (False, "0"),
+        "as a terminal shows them, first time": (False, "40"),
+    }
     times = {}
     for count in (100, 1_000):
         for number in range(count):
             log.with_stem(f"{number:010x}").write_bytes(content)
-        for indexed in (False, True):
-            times[indexed, count] = statistics.median(cpu(indexed=indexed) for _ in range(5))
-    for indexed, name in ((True, "indexed"), (False, "first time")):
-        few, many = times[indexed, 100], times[indexed, 1_000]
+        for name, case in cases.items():
+            times[name, count] = statistics.median(cpu(*case) for _ in range(5))
+    for name in cases:
+        few, many = times[name, 100], times[name, 1_000]
         print(
             f"CPU to list sessions of {len(content) / 1e6:.1f} MB, {name}: "
             f"100 in {few:.2f} s, 1,000 in {many:.2f} s: {many / few:.2f}x"
@@ -240,6 +246,7 @@ def main() -> None:
         subprocess.run(["git", "init", "-q", workspace], check=True)
         (workspace / "AGENTS.md").write_text("Use tabs.\n")
         environ = {"PATH": os.environ["PATH"], "HOME": scratch, "ANTHROPIC_API_KEY": "dummy"}
+        environ[other_agents.MANAGED_FOLDER_VARIABLE] = scratch
         start_up(server, url, environ, workspace)
         environ["WARMLINE_HOME"] = f"{scratch}/home"
         choices = {"model": MODEL, "base_url": url, "workspace": workspace}

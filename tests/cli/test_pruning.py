@@ -70,6 +70,16 @@ def test_doctor_mentions_large_state(tmp_path):
     assert "3 GB" in (detail := doctor._state(tmp_path).detail) and "sessions prune" in detail
 
 
+async def test_a_limited_list_reads_only_the_logs_that_it_shows(bench, sessions):
+    log = await work(bench, "first")
+    (older := log.with_stem("older")).write_text("not a log\n")
+    os.utime(older, (0, 0))
+    limited = sessions("--limit", "1")
+    assert "first" in limited.stdout
+    assert limited.stderr == "1 older session not shown. --limit 0 lists all.\n"
+    assert "is not a Warmline session log" in sessions("list", "--limit", "0").stderr
+
+
 async def test_the_list_follows_logs_that_grow_are_rewritten_or_are_damaged(bench, sessions):
     def listed():
         [row] = json.loads(sessions("--json").stdout)["sessions"]

@@ -1,6 +1,7 @@
 """The work of `warmline sessions`, kept apart so that `warmline --help` does not load it."""
 
 import os
+import sys
 import time
 from pathlib import Path
 
@@ -19,9 +20,15 @@ from warmline.session.transcript import as_markdown
 from warmline.terminal.ledger import format_ledger
 from warmline.text import plural, printable
 
+# More would scroll the latest out of sight. Only the logs that are shown are read.
+_MOST_ON_SCREEN = 40
 
-def print_list(*, everywhere: bool, as_json: bool) -> None:
-    paths = list_logs(Home.find(), None if everywhere else Path.cwd())
+
+def print_list(*, everywhere: bool, limit: int | None, as_json: bool) -> None:
+    if limit is None and sys.stdout.isatty() and not as_json:
+        limit = _MOST_ON_SCREEN
+    logs = list_logs(Home.find(), None if everywhere else Path.cwd())
+    paths = logs[: limit or None]
     rows = list(
         session_rows(paths, lambda text: click.echo(printable(f"warning: {text}"), err=True))
     )
@@ -36,6 +43,8 @@ def print_list(*, everywhere: bool, as_json: bool) -> None:
         click.echo(printable("\n".join(lines)))
     else:
         click.echo("No sessions yet." if everywhere else "No sessions here. Try --all.", err=True)
+    if older := len(logs) - len(paths):
+        click.echo(f"{plural(older, 'older session')} not shown. --limit 0 lists all.", err=True)
 
 
 def show(session_id: str, *, as_json: bool) -> None:

@@ -4,26 +4,34 @@ import click
 
 _JSON = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 _ALL = click.option("--all", "everywhere", is_flag=True, help="Those of every repository.")
+_LIMIT = click.option(
+    "--limit",
+    type=click.IntRange(0),
+    metavar="N",
+    help="Only the latest N. 0 is all, the default except in a terminal.",
+)
 
 
 @click.group("sessions", invoke_without_command=True)
 @_ALL
+@_LIMIT
 @_JSON
 @click.pass_context
-def command(context: click.Context, everywhere: bool, as_json: bool) -> None:
+def command(context: click.Context, everywhere: bool, limit: int | None, as_json: bool) -> None:
     """List, show, fork, export and prune sessions. An ID may be shortened."""
     if context.invoked_subcommand is None:
-        context.invoke(list_sessions, everywhere=everywhere, as_json=as_json)
+        context.invoke(list_sessions, everywhere=everywhere, limit=limit, as_json=as_json)
 
 
 @command.command("list")
 @_ALL
+@_LIMIT
 @_JSON
-def list_sessions(everywhere: bool, as_json: bool) -> None:
+def list_sessions(everywhere: bool, limit: int | None, as_json: bool) -> None:
     """List this repository's sessions, the latest first."""
     from warmline.cli import sessions
 
-    sessions.print_list(everywhere=everywhere, as_json=as_json)
+    sessions.print_list(everywhere=everywhere, limit=limit, as_json=as_json)
 
 
 @command.command()
