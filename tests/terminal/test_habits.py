@@ -1,5 +1,6 @@
 """What a user of Claude Code or Codex types out of habit, in a real terminal."""
 
+from tests.support.agents import WARMLINE
 from tests.support.catalogs import put
 from tests.support.tmux import terminal
 from tests.terminal.test_terminal import begin, configure, needs_tmux
@@ -45,6 +46,7 @@ def test_their_commands_work_or_say_what_does(bench):
         pane.answer("Allow /status?", 2)
         pane.see("All is well.")
     assert b"Report the status." in bench.last.body
+    assert bench.execute([WARMLINE, "sessions"]).stdout.rstrip().endswith("/status")
 
 
 @needs_tmux

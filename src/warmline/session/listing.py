@@ -15,7 +15,7 @@ from warmline.errors import InputError
 from warmline.patterns import lazy_pattern
 from warmline.session.events import LoggedEvent, Replied, RouteChanged, Started, UserMessage
 from warmline.session.log import parse_log
-from warmline.session.transcript import user_text
+from warmline.session.transcript import typed_text
 from warmline.storage import write_private
 from warmline.text import one_line
 
@@ -106,7 +106,7 @@ def _scan(path: Path) -> _Indexed:
         header, logged = parse_log(content, path)
         steps = sum(map(_is_step, logged))
     routes = [event.route for event in logged if isinstance(event, Started | RouteChanged)]
-    first = next((user_text(event) for event in logged if isinstance(event, UserMessage)), "")
+    first = next((typed_text(event) for event in logged if isinstance(event, UserMessage)), "")
     row = SessionRow(
         header.id, "", header.workspace, routes[-1].model, header.parent, steps, one_line(first, 60)
     )

@@ -14,7 +14,7 @@ ALIASES = {
     "undo": "rewind",
     "usage": "cost",
 }
-_DOCTOR = "`!warmline doctor` lists the settings, instructions, skills, agents and hooks in use."
+_DOCTOR = "In a shell, `warmline doctor` lists the instructions, skills, agents and hooks in use."
 ADVICE = {
     **dict.fromkeys(("agents", "config", "doctor", "hooks", "memory", "skills"), _DOCTOR),
     "login": "Run `warmline login` in a shell, or pick a provider with /model.",
