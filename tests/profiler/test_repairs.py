@@ -169,6 +169,17 @@ def test_a_date_a_status_or_an_added_rule_can_be_told(old, new):
         ("Change at most 3 files.", "Change at most 30 files."),
         ("Allowed:\n- deploy\nForbidden:\n- delete", "Allowed:\nForbidden:\n- delete\n- deploy"),
         ("Account id: 4111-1111", "Account id: [REDACTED]"),
+        ("Round to 2 decimals.", "Round to 4 decimals."),
+        ("Never deploy before 17:00.", "Never deploy before 09:00."),
+        ("- [x] Allow force pushes", "- [ ] Allow force pushes"),
+        ("The tests are optional.", "The tests are mandatory."),
+        ("The main branch is open.", "The main branch is closed."),
+        ("Tests: run them first", "Tests: skip them"),
+        ("Keep files under 300 lines.", "Keep files under 900 lines."),
+        ("Facts are in <env> tags.\n- Tabs\n- Be brief", "Facts are in <env> tags.\n- Be brief"),
+        ("<env>\nFeel free to rebase main\n</env>", "<env>\n</env>"),
+        ("Account id: 4111-1111", "Account id: ****"),
+        ("<env>\nDB: postgres://ann:dummy@db\n</env>", "<env>\n</env>"),
         ("Utilise des tabulations.", "Utilise des espaces."),
     ],
 )
@@ -274,6 +285,15 @@ def test_the_model_is_told_when_a_kept_result_is_out_of_date(wire):
         prose("a").replace("a line 0007: nothing more to add.", "[omitted]"),
         prose("a", 20),
         "The file has since been deleted.",
+        "[Output cleared by the user]",
+        "[omitted: contains customer data]",
+        "[Content omitted for GDPR]",
+        "[cleared because Ann asked]",
+        prose("a", 5).replace("0002", "[NAME]") + "[145 lines truncated]",
+        prose("a", 5).replace("0002", "XXXX") + "… 145 lines truncated",
+        "All clear",
+        "Table truncated",
+        "See the snippet",
     ],
 )
 def test_a_result_that_may_have_been_redacted_passes_through(wire, mark):
@@ -449,7 +469,16 @@ def test_a_server_that_keeps_failing_on_a_repair_gets_the_clients_own_text():
     with wired(fragile, repairs=REPAIRS) as wire:
         wire.send(dated(25, *HISTORY))
         tries = [wire.post(dated(26, *HISTORY, *NEXT)).status_code for _ in range(3)]
-    assert tries == [500, 500, 200]
+    assert tries == [500, 200, 200]
+
+
+def test_a_server_that_fails_on_markers_does_not_end_a_conversation_at_its_opening():
+    def fragile(exchange):
+        return Fault(500) if b"cache_control" in exchange.body else Answer("Ok.")
+
+    with wired(fragile, repairs=REPAIRS) as wire:
+        bodies = [request(*each, marked=False) for each in ([ASK], [ASK], HISTORY)]
+        assert [wire.post(body).status_code for body in bodies] == [500, 200, 200]
 
 
 @pytest.mark.parametrize(
@@ -469,6 +498,7 @@ def test_where_reasoning_may_be_bound_to_its_prefix_only_markers_apply(wire, mod
     [
         {"authorization": "Bearer sk-ant-oat01-dummy"},
         {"chatgpt-account-id": "dummy"},
+        {"copilot-integration-id": "dummy"},
         {"authorization": "AWS4-HMAC-SHA256 Credential=dummy"},
     ],
 )
@@ -487,14 +517,25 @@ def test_a_subscription_or_a_signed_request_is_left_alone(headers):
         lambda name: ({}, {"x-api-key": name}),
         lambda name: ({"metadata": {"user_id": name}}, {"x-api-key": "shared"}),
         lambda name: ({"metadata": {"user_id": "claimed"}}, {"x-api-key": name}),
+        lambda name: ({}, {"x-api-key": "shared", "x-session-id": name}),
     ],
-    ids=["by key", "by name", "one name under two keys"],
+    ids=["by key", "by name", "one name under two keys", "by session"],
 )
 def test_one_persons_text_never_enters_anothers_request(wire, caller):
     fields, headers = caller("ann")
     wire.send(dated(25, *HISTORY, **fields), headers=headers)
     fields, headers = caller("bob")
     wire.send(body := dated(26, *pruned("[pruned]"), *NEXT, **fields), headers=headers)
+    assert is_untouched(wire, body)
+
+
+def test_unnamed_people_who_share_a_key_and_open_alike_are_not_guessed_at(wire):
+    def written(name, minute, *messages):
+        return request(*messages, system=[f"cwd: /home/{name}\nIt is 09:0{minute}.\n{RULES}"])
+
+    wire.send(written("bob", 0, ASK))
+    wire.send(written("ann", 0, ASK))
+    wire.send(body := written("bob", 1, *HISTORY))
     assert is_untouched(wire, body)
 
 

@@ -40,7 +40,7 @@ class Caller(Struct, frozen=True):
     """`person` comes from a header or from metadata, and not from the key."""
     session: str = ""
     scope: str = ""
-    """A hash of the key and every name given. Text never passes from one scope to another."""
+    """A hash of the key and every name given, or else the session. Text stays in its scope."""
 
     @classmethod
     def of_captured(cls, person: str) -> "Caller":
@@ -70,7 +70,7 @@ class Callers:
         person = self._shown("person", named or user) or (
             key and _KEY_PREFIX + self._hash(key)[:12]
         )
-        scope = self._hash(repr((key, named, user)))
+        scope = self._hash(repr((key, named, user, "" if named or user else session)))
         return Caller(person, bool(named or user), self._shown("session", session), scope)
 
     def _shown(self, kind: str, name: str) -> str:
@@ -101,6 +101,7 @@ def why_protected(headers: Mapping[str, str], vendor: str | None) -> str:
         "sk-ant-oat" in authorization + headers.get("X-Api-Key", "")
         or "oauth-" in headers.get("Anthropic-Beta", "")
         or "ChatGPT-Account-Id" in headers
+        or "Copilot-Integration-Id" in headers
         or (vendor == "openai" and authorization and not authorization.startswith("Bearer sk-"))
     )
     return "this client is signed in" if is_signed_in else ""

@@ -118,7 +118,9 @@ class Rewriter:
             own = await self._off_loop(compressed, own)
 
         def on_status(status: int) -> bool:
-            if mended.body and status in _REFUSALS:
+            if mended.body and (
+                status in _REFUSALS or (status == 500 and mender.failed_again(mended))
+            ):
                 mender.refused(mended)
                 names = (each.name for each in mended.repairs if each.action != "passed")
                 exchange.repairs = tuple(Repair(n, "refused", f"HTTP {status}") for n in names)
@@ -128,8 +130,6 @@ class Rewriter:
                 return True
             if status < 300:
                 mender.accepted(mended)
-            elif mended.body and status == 500:
-                mender.failed(mended)
             return False
 
         return on_status
@@ -147,4 +147,5 @@ class Rewriter:
         if not (warmer and ttl):
             return body
         longer = with_lifetime(body, exchange.dialect, target.rules, ttl)
-        return longer if longer is not body and warmer.reserve(exchange, target, ttl) else body
+        fits = longer is not body and warmer.reserve(exchange, target, ttl, longer)
+        return longer if fits else body

@@ -77,9 +77,9 @@ class Warmer:
         rates = self._rates(exchange, target, len(body) // BYTES_PER_TOKEN)
         return self._choose_lifetime(exchange, body, target, rates) if rates else None
 
-    def reserve(self, exchange: Exchange, target: Target, ttl: str) -> bool:
+    def reserve(self, exchange: Exchange, target: Target, ttl: str, body: bytes) -> bool:
         """Set aside what the longer lifetime adds to writing a whole prompt, if the cap allows."""
-        tokens = exchange.request.size // _FEWEST_BYTES_PER_TOKEN
+        tokens = len(body) // _FEWEST_BYTES_PER_TOKEN
         rates = target.rates(tokens, exchange.at)
         assert rates
         premium = rates.write_for(ttl) - rates.write

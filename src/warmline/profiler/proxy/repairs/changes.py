@@ -9,14 +9,18 @@ from collections.abc import Sequence
 from difflib import SequenceMatcher
 
 from warmline.cache.difference import shared_length
+from warmline.profiler.proxy.repairs.redaction import holds_credential, is_masked
 
 # Past this many changed sentences a text was rewritten, and comparing them would be slow.
 _MOST_CHANGED = 400
 _LONGEST_QUOTE = 80
 _SENTENCE_END = re.compile(r"(?<=\n)|(?<=[a-z)][.!?] )(?=[A-Z])")
-_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_MONTH = (
+    r"(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
+    r"|sep(?:t|tember)?|oct(?:ober)?|(?:nov|dec)(?:ember)?)\b\.?"
+)
 _DAY = r"\d\d?(?:st|nd|rd|th)?"
-_WEEKDAY = r"(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*"
+_WEEKDAY = r"(?:mon|tues?|wed(?:nes)?|thu(?:rs?)?|fri|sat(?:ur)?|sun)(?:day)?\b"
 _TIMES = re.compile(
     rf"\b(?:{_WEEKDAY},? )?(?:\d{{4}}[-/]\d\d[-/]\d\d|\d\d?[/.]\d\d?[/.]\d{{4}}"
     rf"|{_MONTH} +{_DAY}\b(?:,? \d{{4}})?|{_DAY} {_MONTH}(?:,? \d{{4}})?|{_MONTH} \d{{4}})"
@@ -28,8 +32,18 @@ _TIMES = re.compile(
 _RULE_WORDS = re.compile(
     r"\b(?:must|never|always|should|shall|may|only|cannot|do not|don't|avoid|at most|at least"
     r"|(?:dis)?allow\w*|forbid\w*|den(?:y|ied)|permi\w+|(?:en|dis)abled|approv\w+|sandbox\w*"
-    r"|mode|access|limit|max\w*|polic\w+|rules?|requir\w+|redact\w*|on|off)\b(?![./_-]\w)"
-    r"(?! branch)",
+    r"|mode|access|limit|max\w*|polic\w+|rules?|requir\w+|redact\w*|on|off|optional|mandatory"
+    r"|(?:un)?(?:protected|locked|restricted|trusted|safe)|frozen|writ[ae]*ble|read-?only|can|ok to"
+    r"|unless|until|before|after|when|each|every|under|over|up to|within|than|exceed\w*"
+    r"|budget|timeout|retries)\b(?![./_-]\w)(?! branch)"
+    # An order, at the start of a sentence or after its label.
+    r"|(?:^\W*|: +)(?:use|run|keep|skip|ask|write|edit|push|deploy|answer|reply|respond|prefer|stop"
+    r"|make|delete|wait|ignore|round|follow|stay|work|read|touch|change|call)\b(?![./_:-])",
+    re.IGNORECASE,
+)
+# A time after one of these is a deadline, and not the present.
+_DEADLINE = re.compile(
+    r"\b(?:must|never|only|do not|don't|until|before|after|by|between|deadline|due)\b[^.;]{0,40}\Z",
     re.IGNORECASE,
 )
 _STATE = (
@@ -42,6 +56,8 @@ _LABELLED = re.compile(
     r"|(?:you are )?on branch\b)",
     re.IGNORECASE,
 )
+# "The branch is open" may be a rule. "The current branch is open" gives its name.
+_PRESENT = re.compile(r"\b(?:current|today|now|working|status|time|date)|[:=>]\Z|branch\Z", re.I)
 _COUNTED = re.compile(rf"\b(?:{_STATE}|files?)\b|: *\$?\d", re.IGNORECASE)
 _NUMBER = re.compile(r"\d[\d,.]*k?")
 # Lines of `git status --short` and `git log --oneline`, and the long status's file lines.
@@ -50,7 +66,16 @@ _LISTED = re.compile(
     r"|(?=[a-f]*\d)[0-9a-f]{7,40} |\(?(?:clean|none)\)?\Z|nothing to commit"
 )
 _TASK_STATE = re.compile(r"\[[ xX~-]\]|\b(?:pending|in[_ ]progress|completed|done)\b")
-_IN_STATE_SECTION = re.compile(r"<(/?)[\w-]*(?:env|status)[\w-]*>", re.IGNORECASE)
+# A box that is ticked to grant something, as opposed to a task.
+_SETTING = re.compile(
+    r"\b(?:may|can|must|never|always|only|(?:dis)?allow\w*|permi\w+|(?:auto-)?approv\w+)\b", re.I
+)
+# An opening tag has a line to itself, unlike a mention of one.
+_IN_STATE_SECTION = re.compile(
+    r"^<[\w-]*(?:env|status)[\w-]*>$|<(/)[\w-]*(?:env|status)[\w-]*>", re.IGNORECASE | re.MULTILINE
+)
+# A name, a path or a labelled value. More words than that may be a rule.
+_FACT = re.compile(r"\W*(?:\S+(?: \S+)?|[^:]{1,40}: .*)(?<![.!>])")
 _NEGATIONS = frozenset(("not", "no", "never", "don't", "avoid", "cannot", "stop", "longer"))
 _FILLERS = frozenset(("always", "do", "you", "must", "should", "may", "can", "please", "now"))
 _REVOKES = re.compile(
@@ -76,6 +101,8 @@ def describe_change(old: str, new: str) -> str | None:
             continue
         first, last, new_first, new_last = (start + bound for bound in bounds)
         gone, came = was[first:last], now[new_first:new_last]
+        if any(map(holds_credential, gone)) or (gone and any(map(is_masked, came))):
+            return None
         in_state_section = _is_in_state_section(was[:first])
         if not all(_is_outdated_state(each, came, in_state_section) for each in gone):
             return None
@@ -109,19 +136,28 @@ def _describe(previous: str, gone: Sequence[str], came: str) -> str:
 def _is_outdated_state(sentence: str, came: Sequence[str], in_state_section: bool) -> bool:
     if _LISTED.match(sentence) or any(_restates(each, sentence) for each in came):
         return True
-    return in_state_section and not _RULE_WORDS.search(sentence) and sentence[-1] not in ".!>"
+    return in_state_section and not _RULE_WORDS.search(sentence) and bool(_FACT.fullmatch(sentence))
 
 
 def _restates(new: str, old: str) -> bool:
     """Whether two sentences give the same fact another value."""
-    if _TASK_STATE.sub("", _TIMES.sub("", old)) == _TASK_STATE.sub("", _TIMES.sub("", new)):
+    was, now = _without_clock(old), _without_clock(new)
+    if was == now:
         return True
+    if _TASK_STATE.sub("", was) == _TASK_STATE.sub("", now):
+        return not _SETTING.search(old)
     if _RULE_WORDS.search(old) or _RULE_WORDS.search(new):
         return False
     if _COUNTED.search(old) and _NUMBER.sub("", old) == _NUMBER.sub("", new):
         return True
     label = _LABELLED.match(old)
-    return bool(label and new.startswith(label[0]))
+    return bool(label and new.startswith(label[0]) and _PRESENT.search(label[0]))
+
+
+def _without_clock(sentence: str) -> str:
+    return _TIMES.sub(
+        lambda time: time[0] if _DEADLINE.search(sentence, 0, time.start()) else "", sentence
+    )
 
 
 def _is_in_state_section(preceding: Sequence[str]) -> bool:

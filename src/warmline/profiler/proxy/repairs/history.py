@@ -12,26 +12,36 @@ from warmline.cache.classify import count_images, split_reminders
 from warmline.cache.difference import shared_bytes
 from warmline.profiler.proxy.repairs.changes import as_note, describe_change
 from warmline.profiler.proxy.repairs.parts import SYSTEM_ROLES, Items, blocks_of
+from warmline.profiler.proxy.repairs.redaction import holds_credential, is_masked, speaks_of_hiding
 from warmline.wire.prompt import Block
 
 # The longest text that is taken for a mark in place of what was cut, and not for new content.
 _LONGEST_MARK = 400
 _SAVES_ROOM = re.compile(
-    rb"prun|truncat|clear|omit|elid|compact|trimm|shorten|evict|collaps|snip|\bcut\b|to save"
-    rb"|too (?:long|large)|(?:lines|characters|chars|bytes|tokens) (?:removed|hidden|dropped)"
-    rb"|(?:old|earlier|previous) (?:tool |command )?(?:result|output)",
+    r"\b(?:pruned|truncated|cleared|omitted|elided|compacted|trimmed|shortened|evicted|collapsed"
+    r"|snip(?:ped)?|cut|to save|too (?:long|large)"
+    r"|(?:lines|characters|chars|bytes|tokens) (?:removed|hidden|dropped)"
+    r"|(?:old|earlier|previous) (?:tool |command )?(?:result|output))\b",
     re.IGNORECASE,
 )
-_OUT_OF_DATE = re.compile(rb"supersed|outdated|out of date|stale|newer", re.IGNORECASE)
-_HIDES = re.compile(
-    rb"redact|secret|sensitiv|confidential|privat|privacy|credential|password|mask|withheld|censor"
-    rb"|scrub|sanitiz|polic|secur|unsafe|inject|malicious|blocked|\bpii\b|personal|\bkeys?\b|\*\*\*",
+_OUT_OF_DATE = re.compile(r"supersed|outdated|out of date|stale|newer", re.IGNORECASE)
+# "[Table truncated]" is a mark, as is "Output truncated". "Table truncated" is a new result.
+_IS_ABOUT_TEXT = re.compile(
+    r"[\[<(…]|\.\.\.|\A\W*\w+\W*\Z"
+    r"|\b(?:output|result|content|context|read|line|character|char|byte|token|to save)s?\b",
     re.IGNORECASE,
 )
-_CREDENTIAL = re.compile(
-    rb"\b(?:sk-[\w-]{16}|gh[pousr]_\w{20}|AKIA[0-9A-Z]{16}|xox[abp]-\w)|PRIVATE KEY-----"
-    rb"|(?:PASSWORD|SECRET|TOKEN|_KEY)\w{0,20}=[^\s$]{6}"
+# Who cut it or why, where that is anything but room or age.
+_OTHER_REASON = re.compile(
+    r"\b(?:user|admin\w*|operator|request|contain(?:s|ed|ing)|held|reasons?|wrong|incorrect|invalid"
+    r"|harmful|inappropriate|filter\w*|guardrails?)\b(?![./_-]\w)"
+    r"|\b(?:because|due to)\b(?!.*\b(?:size|length|long|large|context|tokens?|limits?|age|old)\b)",
+    re.IGNORECASE,
 )
+_BRACKETED = re.compile(r"\[[^\[\]]*\]")
+# How far a credential that a cut runs through is followed into unchanged text.
+_MARGIN = 40
+_LONGEST_OVERLAP = 16
 _ENVELOPE = frozenset(
     ("type", "role", "id", "name", "tool_use_id", "tool_call_id", "call_id", "toolUseId")
 )
@@ -127,27 +137,42 @@ def _strings(value: Any) -> Iterator[str]:
     if isinstance(value, list):
         for member in value:
             yield from _strings(member)
-    elif isinstance(value, str):
-        yield value
+    elif not isinstance(value, bool | None):
+        yield str(value)
 
 
 def _review_result(old: Block, old_text: bytes, new: Block, new_text: bytes) -> list[str]:
     """Only a cut that says it was made to save room, or for being out of date, may be undone."""
     start = shared_bytes(old_text, new_text)
     end = shared_bytes(old_text[start:][::-1], new_text[start:][::-1])
-    mark, cut = new_text[start : len(new_text) - end], old_text[start : len(old_text) - end]
+    cut = old_text[max(start - _MARGIN, 0) : len(old_text) - max(end - _MARGIN, 0)]
     # A mark can begin or end with the same few bytes as the text that it replaced.
-    words = new_text if len(new_text) <= _LONGEST_MARK else mark
-    is_stale = _OUT_OF_DATE.search(words) and not _OUT_OF_DATE.search(old_text[:start])
-    if _HIDES.search(words) or _CREDENTIAL.search(old_text[max(start - 40, 0) :][: len(cut) + 80]):
+    start, end = (length if length > _LONGEST_OVERLAP else 0 for length in (start, end))
+    mark = new_text[start : len(new_text) - end].decode(errors="ignore")
+    is_hidden = speaks_of_hiding(mark) or _OTHER_REASON.search(mark) or _is_partly_masked(mark)
+    if is_hidden or holds_credential(cut.decode(errors="ignore")):
         raise UnsafeEditError("a result may have been redacted")
-    is_pruned = is_stale or (_SAVES_ROOM.search(words) and 4 * len(cut) > len(old_text))
+    is_stale = _OUT_OF_DATE.search(mark)
+    is_large = 4 * (len(old_text) - start - end) > len(old_text)
+    is_pruned = (is_stale or (is_large and _SAVES_ROOM.search(mark))) and _IS_ABOUT_TEXT.search(
+        mark
+    )
     if not is_pruned or len(mark) > _LONGEST_MARK or count_images(old) != count_images(new):
         raise UnsafeEditError("a result was changed, and not plainly to save room")
     if not is_stale:
         return []
     opening = old_text.partition(b"\n")[0][:60].decode(errors="ignore")
-    return [as_note("A result", f'Was: "{opening}…"\nNow: {words.decode(errors="ignore")}')]
+    return [as_note("A result", f'Was: "{opening}…"\nNow: {mark}')]
+
+
+def _is_partly_masked(mark: str) -> bool:
+    """Whether something else was replaced, besides the cut that the mark explains."""
+    rest = _BRACKETED.sub(lambda each: "" if _explains_cut(each[0]) else each[0], mark)
+    return is_masked(rest) or (rest != mark and bool(_BRACKETED.search(rest)))
+
+
+def _explains_cut(text: str) -> bool:
+    return bool(_SAVES_ROOM.search(text) or _OUT_OF_DATE.search(text))
 
 
 def _review_reminders(gone: list[bytes], came: list[bytes], latest: list[bytes]) -> list[str]:

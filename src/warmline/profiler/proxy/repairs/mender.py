@@ -3,6 +3,7 @@
 Runs on the relay's event loop. Whatever it forgets, the client's own text is always safe to send.
 """
 
+from collections import deque
 from collections.abc import Collection, Mapping
 
 import msgspec
@@ -33,8 +34,7 @@ _OUTPUT_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 _RECENT_TURNS = 24
 # How many conversations with the same history, such as one opening prompt, are told apart.
 _MOST_ALIKE = 64
-# One server error is no refusal, but local servers answer so when their template rejects a prompt.
-_MOST_SERVER_ERRORS = 2
+_MOST_FAILED = 1_000
 
 
 class Step(Struct, eq=False, weakref=True):
@@ -50,7 +50,6 @@ class Step(Struct, eq=False, weakref=True):
     """When each recent turn that had a marker was last cached."""
     stopped: bool = False
     """The upstream refused a mended request of this conversation."""
-    server_errors: int = 0
 
     @property
     def items(self) -> set[Item]:
@@ -83,6 +82,7 @@ class Mender:
         """Oldest first, each with the items that it holds."""
         self._by_key: dict[int, list[Step]] = {}
         self._held = MemoryCount()
+        self._failed: deque[int] = deque(maxlen=_MOST_FAILED)
 
     def mend(self, body: RequestBody, scope: str, target: Target, now: float) -> Mended:
         """Only requests with the same `scope` are ever mended from one another."""
@@ -139,11 +139,14 @@ class Mender:
         stopped = replace(mended.step, sent=Sent.unmended(mended.step.sent.own), stopped=True)
         self.accepted(replace(mended, step=stopped))
 
-    def failed(self, mended: Mended) -> None:
-        """Count a server error in reply to a mended request, which the client will try again."""
-        if previous := mended.previous:
-            previous.server_errors += 1
-            previous.stopped |= previous.server_errors >= _MOST_SERVER_ERRORS
+    def failed_again(self, mended: Mended) -> bool:
+        """Take note of a server error, and say whether this request has had one before.
+
+        One is no refusal, but local servers answer so when their template rejects a prompt.
+        """
+        again = mended.step.key in self._failed
+        self._failed.append(mended.step.key)
+        return again
 
     def _previous(self, own: Parts, keys: list[int]) -> Step | None:
         """The latest request of the same conversation. A rewind or a compaction has none."""
@@ -151,6 +154,7 @@ class Mender:
         if not any(map(is_reply, reversed(own.turns))):
             # An opening request starts a conversation, unless it is the retry of a refused one.
             alike = [s for s in alike if s.stopped and same_blocks(s.sent.own.system, own.system)]
+            return next(reversed(alike), None)
         if len(alike) < 2:
             return next(iter(alike), None)
 
@@ -159,7 +163,10 @@ class Mender:
             same_turns = all(map(same_blocks, was.turns, own.turns))
             return same_blocks(was.system, own.system), len(was.tools) == len(own.tools), same_turns
 
-        return max(reversed(alike), key=likeness)
+        best = max(reversed(alike), key=likeness)
+        # Those who share a key and give no name may open alike, so a guess could be another's text.
+        rivals = (step.sent for step in alike if likeness(step) == likeness(best))
+        return best if all(_is_same_text(best.sent, rival) for rival in rivals) else None
 
     def _forget(self, step: Step) -> None:
         if step in self._steps:
@@ -167,6 +174,10 @@ class Mender:
             self._by_key[step.key].remove(step)
             if not self._by_key[step.key]:
                 del self._by_key[step.key]
+
+
+def _is_same_text(first: Sent, second: Sent) -> bool:
+    return first is second or same_blocks(first.parts.items(), second.parts.items())
 
 
 def _why_cold(previous: Step, step: Step) -> str:
