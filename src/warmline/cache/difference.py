@@ -1,6 +1,8 @@
 """Finds where one request stops extending another, for the guard, the proxy and `diff`."""
 
 from collections.abc import Sequence
+from itertools import compress, count
+from operator import ne
 from typing import Literal
 
 from msgspec import Struct
@@ -41,11 +43,10 @@ def first_difference(earlier: Outline, later: Outline) -> Difference | None:
     return None
 
 
-def shared_length(first: Sequence[str], second: Sequence[str]) -> int:
+def shared_length(first: Sequence[object], second: Sequence[object]) -> int:
     if first == second[: len(first)]:
         return len(first)
-    pairs = enumerate(zip(first, second, strict=False))
-    return next((i for i, (a, b) in pairs if a != b), min(len(first), len(second)))
+    return next(compress(count(), map(ne, first, second)), min(len(first), len(second)))
 
 
 def shared_bytes(old: bytes, new: bytes) -> int:

@@ -57,7 +57,7 @@ def read_prompt(reader: PromptReader, body: bytes, model: str = "") -> Prompt:
         raise UnreadableError("unreadable: a message or tool has the wrong shape") from error
     if not (prompt.blocks or prompt.held_history):
         raise UnreadableError("unreadable: it holds no prompt")
-    if not all(isinstance(block.marker or "", str) for block in prompt.blocks):
+    if not all(isinstance(block.marker, str) for block in prompt.blocks if block.marker):
         raise UnreadableError("unreadable: a marker's ttl is not a string")
     return replace(prompt, model=model or prompt.model)
 

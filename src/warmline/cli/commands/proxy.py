@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import threading
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
     from warmline.profiler.proxy import Proxy
 
 _POSITIVE = click.FloatRange(0, 1e6, min_open=True)
+# After each socket call the relay waits this long for the analysis thread. The default is 5 ms.
+_SWITCH_SECONDS = 0.0001
 
 
 @click.command("proxy", context_settings={"allow_interspersed_args": False})
@@ -137,6 +140,10 @@ def command(
     # The token is given to the command, but never shown.
     prefix = f"/token/{token if client else '$' + TOKEN_VARIABLE}" if token else ""
     variables = client_variables(proxy.url + prefix, upstream)
+    click.get_current_context().call_on_close(
+        partial(sys.setswitchinterval, sys.getswitchinterval())
+    )
+    sys.setswitchinterval(_SWITCH_SECONDS)
     with proxy:
         status = _run(client, variables) if client else _serve(proxy, upstream, variables, drain)
         proxy.settle()

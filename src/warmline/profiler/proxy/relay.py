@@ -40,7 +40,6 @@ _ABSENT = web.ResponseKey("absent", list[str])
 # How long a reply may take is for the client to say.
 _TIMEOUT = aiohttp.ClientTimeout(total=None, sock_connect=15)
 _LONGEST_HEADER = 65_536
-_LARGE_BYTES = 1_000_000
 _PIECE_BYTES = 256_000
 SERVER_OPTIONS: dict[str, Any] = {
     "auto_decompress": False,
@@ -83,7 +82,7 @@ class Upstream:
         sent.popall(TOKEN_HEADER, None)
         if isinstance(body, bytes):
             sent["Content-Length"] = str(len(body))
-            body = _in_pieces(body) if len(body) > _LARGE_BYTES else body
+            body = _in_pieces(body) if len(body) > _PIECE_BYTES else body
         return await self._session.request(
             method, url, headers=sent, data=body, allow_redirects=False
         )
@@ -203,10 +202,10 @@ async def _copied(
         yield chunk
 
 
-async def _in_pieces(body: bytes) -> AsyncIterator[bytes]:
+async def _in_pieces(body: bytes) -> AsyncIterator[memoryview]:
     """Written at once, a large body would be copied whole into the connection's buffer."""
     for start in range(0, len(body), _PIECE_BYTES):
-        yield body[start : start + _PIECE_BYTES]
+        yield memoryview(body)[start : start + _PIECE_BYTES]
 
 
 def _no_answer(upstream: Upstream, error: Exception) -> str:

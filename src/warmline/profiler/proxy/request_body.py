@@ -1,22 +1,23 @@
-"""Reads request bodies item by item, so that what conversations repeat is read and held once.
+"""Request bodies as lists of items, so that what conversations repeat is read and held once.
 
 An item is one tool, system part or message.
 """
 
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from itertools import chain, starmap
+from operator import attrgetter
 from weakref import WeakValueDictionary
 
 import msgspec
 import zstandard
 from msgspec import Raw, Struct
 
-from warmline.profiler.bodies import check_depth, read_prompt
+from warmline.cache.difference import shared_length
+from warmline.profiler.bodies import check_depth
 from warmline.wire.blocks import content
-from warmline.wire.dialects.dialect import ItemReader
 from warmline.wire.dialects.registry import DIALECTS
-from warmline.wire.layout import PromptReader, decode_fields, decode_items
-from warmline.wire.prompt import Block, Prompt, Section
+from warmline.wire.prompt import Block, Prompt
 
 # How much the proxy remembers. The least recent conversations are forgotten first.
 MOST_CONVERSATIONS = 10_000
@@ -24,8 +25,6 @@ MOST_HELD_BYTES = 500_000_000
 # What Python needs to hold a block and its item, beyond their text.
 _BYTES_PER_BLOCK = 900
 _SHORT_BYTES = 2_000
-# Lists of tools, system parts or messages. Each keeps its whole body in memory.
-_MOST_RECENT = 8
 
 
 class Item(Struct, eq=False, weakref=True):
@@ -35,6 +34,9 @@ class Item(Struct, eq=False, weakref=True):
     stored: bytes
     """Its JSON as the client wrote it, compressed if long. Kept only for repairs to send again."""
     memory: int
+    size: int
+    markers: tuple[str, ...]
+    """Those of its blocks. Kept here, like `size`, since each request asks it of every item."""
     anchor: int | None = None
     """Filled in by the repairs, on first use."""
 
@@ -44,11 +46,35 @@ class Item(Struct, eq=False, weakref=True):
         return zstandard.decompress(self.stored) if is_compressed else self.stored
 
 
+class ItemList(Struct, frozen=True):
+    """A field's JSON, its items, and where in that JSON each of them lies."""
+
+    text: memoryview
+    items: list[Item]
+    starts: list[int]
+    ends: list[int]
+
+    def sources(self, items: list[Item]) -> list[Raw]:
+        """The JSON of `items`. Those that this list begins with too come as one piece."""
+        shared = shared_length(self.items, items)
+        later = zip(self.starts[shared:], self.ends[shared:], strict=True)
+        spans = dict(zip(self.items[shared:], starmap(slice, later), strict=True))
+        leading = [Raw(self.text[self.starts[0] : self.ends[shared - 1]])] if shared else []
+        return leading + [
+            Raw(self.text[spans[item]] if item in spans else item.source) for item in items[shared:]
+        ]
+
+
 class RequestBody(Struct, frozen=True):
     prompt: Prompt
     fields: dict[str, Raw]
-    items: dict[Item, Raw]
+    """The JSON of a field that is among `lists` may be shortened here."""
+    lists: dict[str, ItemList]
     """In cache order."""
+
+    @property
+    def items(self) -> list[Item]:
+        return list(chain.from_iterable(each.items for each in self.lists.values()))
 
 
 class ItemCache:
@@ -57,29 +83,6 @@ class ItemCache:
     def __init__(self, *, keeps_sources: bool) -> None:
         self._keeps_sources = keeps_sources
         self._items: WeakValueDictionary[int, Item] = WeakValueDictionary()
-        self._recent: dict[Item, list[tuple[Raw, Item]]] = {}
-
-    def read(self, dialect: str, body: bytes, model: str = "") -> RequestBody:
-        """Raises `UnreadableError`."""
-        reader = _CachingReader(dialect, self)
-        return RequestBody(read_prompt(reader, body, model), reader.fields, reader.items)
-
-    def items(self, dialect: str, field: str, sources: list[Raw]) -> list[Item]:
-        """Bytes are compared with a recent list that began alike, which is faster than hashing."""
-        if not sources:
-            return []
-        first = self.item(dialect, field, 0, bytes(sources[0]))
-        recent = self._recent.pop(first, ())
-        items = [
-            known if raw == known_raw else self.item(dialect, field, index, bytes(raw))
-            for index, (raw, (known_raw, known)) in enumerate(zip(sources, recent, strict=False))
-        ]
-        for index in range(len(items), len(sources)):
-            items.append(self.item(dialect, field, index, bytes(sources[index])))
-        self._recent[first] = list(zip(sources, items, strict=True))
-        for oldest in list(self._recent)[:-_MOST_RECENT]:
-            self._recent.pop(oldest, None)
-        return items
 
     def item(self, dialect: str, field: str, index: int, source: bytes) -> Item:
         # 64 bits of a hash whose key is secret and new in each process.
@@ -88,7 +91,9 @@ class ItemCache:
             blocks = _blocks(dialect, field, index, source)
             stored = compressed(source) if self._keeps_sources else b""
             memory = len(stored) + sum(len(block.content) + _BYTES_PER_BLOCK for block in blocks)
-            item = self._items[key] = Item(field, blocks, stored, memory)
+            size = sum(block.size for block in blocks)
+            markers = tuple(block.marker for block in blocks if block.marker is not None)
+            item = self._items[key] = Item(field, blocks, stored, memory, size, markers)
         return item
 
 
@@ -113,28 +118,8 @@ class MemoryCount:
                 self.size -= item.memory
 
 
-class _CachingReader(PromptReader):
-    def __init__(self, dialect: str, cache: ItemCache) -> None:
-        super().__init__(dialect, check_depth)
-        self._cache = cache
-        self.fields: dict[str, Raw] = {}
-        self.items: dict[Item, Raw] = {}
-
-    def read(self, body: bytes) -> Prompt:
-        self.fields = decode_fields(body)
-        return self.read_fields(self.fields)
-
-    def read_field(
-        self, name: str, field: Raw, section: Section, read_item: ItemReader
-    ) -> list[Block]:
-        is_text = is_string(field)
-        sources = [field] if is_text else decode_items(field) or []
-        assert isinstance(sources, list)
-        items = self._cache.items(self._dialect.name, name, sources)
-        if not is_text and any(item.blocks and item.blocks[0].path == name for item in items[:1]):
-            raise TypeError("a list of items holds a string")
-        self.items.update(zip(items, sources, strict=True))
-        return [block for item in items for block in item.blocks]
+def blocks_in(items: Iterable[Item]) -> Iterator[Block]:
+    return chain.from_iterable(map(attrgetter("blocks"), items))
 
 
 def is_string(value: Raw) -> bool:

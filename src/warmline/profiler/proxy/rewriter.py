@@ -14,6 +14,7 @@ from multidict import CIMultiDict
 
 from warmline.profiler.bodies import UnreadableError
 from warmline.profiler.calls import Repair
+from warmline.profiler.proxy.body_reader import BodyReader
 from warmline.profiler.proxy.callers import Callers
 from warmline.profiler.proxy.exchange import Exchange
 from warmline.profiler.proxy.relay import Fallback
@@ -42,7 +43,7 @@ class Rewriter:
     ) -> None:
         self._mender = mender
         self._warmer = warmer
-        self._cache = cache
+        self._reader = BodyReader(cache)
         self._targets = targets
         self._callers = callers
         self._warn = warn
@@ -83,9 +84,9 @@ class Rewriter:
         content = exchange.body()
         arguments = exchange.dialect, content, exchange.url_model
         if len(content) > _MOST_BYTES_ON_LOOP:
-            body = await self._off_loop(self._cache.read, *arguments)
+            body = await self._off_loop(self._reader.read, *arguments)
         else:
-            body = self._cache.read(*arguments)
+            body = self._reader.read(*arguments)
         exchange.parsed, prompt = body, body.prompt
         target = self._targets.find(prompt.dialect, prompt.model, prompt.parameters)
         mended = self._mend(exchange, body, target)
@@ -129,7 +130,8 @@ class Rewriter:
                 exchange.own_prompt, exchange.ttl, exchange.premium = None, None, 0
                 return True
             if status < 300:
-                mender.accepted(mended)
+                # Once the start of the reply has been passed on.
+                asyncio.get_running_loop().call_soon(mender.accepted, mended)
             return False
 
         return on_status

@@ -19,6 +19,7 @@ from warmline.profiler.proxy.analysis.pairing import SAME_CONVERSATION, Relation
 from warmline.profiler.proxy.analysis.parsed_request import ParsedRequest
 from warmline.profiler.proxy.analysis.replies import ParsedReply, read_reply
 from warmline.profiler.proxy.analysis.savings import with_longer_markers, with_savings
+from warmline.profiler.proxy.body_reader import BodyReader
 from warmline.profiler.proxy.callers import Caller, Callers, credentials
 from warmline.profiler.proxy.exchange import Exchange
 from warmline.profiler.proxy.request_body import (
@@ -64,7 +65,7 @@ class Analyzer:
     ) -> None:
         self.memory = RequestMemory()
         self._targets = targets
-        self._cache = cache
+        self._reader = BodyReader(cache)
         self._callers = callers
         self._capture = capture
         self._warn = warn
@@ -133,7 +134,7 @@ class Analyzer:
             diagnostics=reply.diagnostics,
         )
         try:
-            body = exchange.parsed or self._cache.read(
+            body = exchange.parsed or self._reader.read(
                 exchange.dialect, exchange.body(), exchange.url_model
             )
         except UnreadableError as error:
@@ -173,7 +174,7 @@ class Analyzer:
             route=_route(exchange, reply.served_by),
             betas=frozenset(map(str.strip, headers.get("anthropic-beta", "").split(","))),
             caller=exchange.caller or self._callers.identify(exchange.target, headers, body.fields),
-            items=list(body.items),
+            items=body.items,
         )
 
     def _pair(

@@ -53,13 +53,9 @@ def add_markers(parts: Parts, editor: Editor, automatic: str | None) -> Parts:
 
 
 def _marked_turns(turns: list[Items]) -> list[int]:
-    return [
-        at
-        for at, turn in enumerate(turns)
-        for item in turn
-        for block in item.blocks
-        if block.marker is not None
-    ]
+    """A turn is listed once for each of its markers."""
+    marked = ((at, item) for at, turn in enumerate(turns) for item in turn if item.markers)
+    return [at for at, item in marked for _ in item.markers]
 
 
 def _previous_end(turns: tuple[Items, ...]) -> int:

@@ -5,12 +5,14 @@ lost anyway, so the rest is the client's own text.
 """
 
 from collections.abc import Collection, Mapping, Sequence
-from itertools import accumulate
+from itertools import accumulate, compress, count
+from operator import ne
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from warmline.cache.prices import Rates
+from warmline.cache.simulator import BYTES_PER_TOKEN
 from warmline.profiler.calls import Repair, RepairName
 from warmline.profiler.proxy.repairs.changes import as_note
 from warmline.profiler.proxy.repairs.editor import Editor
@@ -129,11 +131,8 @@ class _Mending:
 
     def keep_history(self) -> None:
         before, turns = self.before, self.own.turns
-        edited = [
-            at
-            for at, (old, new) in enumerate(zip(before.own.turns, turns, strict=False))
-            if old != new and not same_blocks(old, new)
-        ]
+        differing = compress(count(), map(ne, before.own.turns, turns))
+        edited = [at for at in differing if not same_blocks(before.own.turns[at], turns[at])]
         if not edited and not before.turns:
             return
         kept = {at: before.own.turns[at] for at in edited} | dict(before.turns)
@@ -228,7 +227,7 @@ class _Mending:
         last = self.own.turns[-1]
         if is_reply(last):
             return "the request ends with the model's own words"
-        if len(note) > sum(block.size for block in blocks_of(saved)):
+        if len(note) // BYTES_PER_TOKEN > tokens_in(saved):
             return "the note would be longer than what it saves"
         user_spoke = any(b.type == "text" and b.role == "user" for b in blocks_of(last))
         is_safe = user_spoke or self.editor.rules.keeps_reasoning or self.editor.writes_system_notes
@@ -241,8 +240,8 @@ class _Mending:
             return True
         room = _WINDOW_SHARE * (self.editor.rules.context_window - self.conditions.max_output)
         # Notes alone take no more room than the estimate is uncertain by.
-        size, own = tokens_in(parts.items()), tokens_in(self.own.items())
-        return size <= room or size <= 1.01 * own
+        size = tokens_in(parts.items())
+        return size <= room or size <= 1.01 * tokens_in(self.own.items())
 
     def _billing_line(self, system: Items) -> tuple[Items, Items]:
         """A server that drops the line is sent the latest one. To others it is part of the text."""

@@ -192,11 +192,11 @@ def _binds_reasoning(body: RequestBody, target: Target, now: float) -> bool:
     is_off = thinking == {"type": "disabled"}
     if not rules.binds_reasoning and rules.markers != "cache_control":
         return False
-    has_reasoned = any(block.type == "reasoning" for block in body.prompt.blocks)
-    if rules.binds_reasoning:
-        return has_reasoned or not is_off
     # A model that the price list does not know may be a newer one, or a gateway's name for one.
-    return (has_reasoned or bool(thinking and not is_off)) and target.rates(0, now) is None
+    if not rules.binds_reasoning and target.rates(0, now) is not None:
+        return False
+    may_reason = not is_off and bool(rules.binds_reasoning or thinking)
+    return may_reason or any(block.type == "reasoning" for block in body.prompt.blocks)
 
 
 def _max_output(body: RequestBody) -> int:

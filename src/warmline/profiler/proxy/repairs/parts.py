@@ -30,23 +30,13 @@ class Parts(Struct, frozen=True):
     @classmethod
     def of(cls, body: RequestBody) -> "Parts":
         sections = {name: section for name, section, _ in DIALECTS[body.prompt.dialect].layout}
-        head: dict[str, list[Item]] = {"tools": [], "system": []}
-        turns: list[Items] = []
-        leading: Items = ()
-        for item in body.items:
-            section = sections[item.field]
-            if section == "messages" and not turns and not leading:
-                section = _opening_section(item)
-            if section != "messages":
-                head[section].append(item)
-            elif item.anchor or anchor(item):
-                turns.append((*leading, item))
-                leading = ()
-            elif turns:
-                turns[-1] += (item,)
-            else:
-                leading += (item,)
-        return cls(tuple(head["tools"]), tuple(head["system"]), (*turns, *filter(None, [leading])))
+        lists: dict[Section, list[Item]] = {"tools": [], "system": [], "messages": []}
+        for name, found in body.lists.items():
+            lists[sections[name]] += found.items
+        messages = lists["messages"]
+        while messages and (section := _opening_section(messages[0])) != "messages":
+            lists[section].append(messages.pop(0))
+        return cls(tuple(lists["tools"]), tuple(lists["system"]), _turns(messages))
 
     def items(self) -> list[Item]:
         return [*self.tools, *self.system, *chain.from_iterable(self.turns)]
@@ -58,13 +48,13 @@ class Parts(Struct, frozen=True):
 
     def encode(self, body: RequestBody) -> bytes:
         """`body` with these parts. Whatever they share with it keeps its very bytes."""
-        lists: dict[str, list[Raw]] = {item.field: [] for item in body.items}
-        own = body.items
-        for name, items in groupby(self.items(), attrgetter("field")):
-            sources = [own[item] if item in own else Raw(item.source) for item in items]
-            lists.setdefault(name, []).extend(sources)
+        lists: dict[str, list[Item]] = {name: [] for name, own in body.lists.items() if own.items}
+        for name, run in groupby(self.items(), attrgetter("field")):
+            lists.setdefault(name, []).extend(run)
         fields: dict[str, object] = dict(body.fields)
-        for name, members in lists.items():
+        for name, items in lists.items():
+            own = body.lists.get(name)
+            members = own.sources(items) if own else [Raw(item.source) for item in items]
             is_text = len(members) == 1 and is_string(members[0])
             outer, _, inner = name.partition(".")
             value = members[0] if is_text else members
@@ -98,15 +88,28 @@ def same_blocks(first: Sequence[Item], second: Sequence[Item]) -> bool:
 
 
 def markers_of(items: Iterable[Item]) -> list[str]:
-    return [block.marker for item in items for block in item.blocks if block.marker is not None]
+    return [ttl for item in items if item.markers for ttl in item.markers]
 
 
 def tokens_in(items: Iterable[Item]) -> int:
-    return sum(block.size for item in items for block in item.blocks) // BYTES_PER_TOKEN
+    return sum(map(attrgetter("size"), items)) // BYTES_PER_TOKEN
 
 
 def is_reply(turn: Items) -> bool:
     return any(block.role == "assistant" for block in blocks_of(turn))
+
+
+def _turns(messages: list[Item]) -> tuple[Items, ...]:
+    turns: list[Items] = []
+    leading: Items = ()
+    for item in messages:
+        if item.anchor or anchor(item):
+            turns.append((item,))
+        elif turns:
+            turns[-1] += (item,)
+        else:
+            leading += (item,)
+    return ((*leading, *turns[0]), *turns[1:]) if turns else tuple(filter(None, [leading]))
 
 
 def _opening_section(item: Item) -> Section:
