@@ -33,16 +33,16 @@ class Access:
         return self._permissions.accepts(mode)
 
     def set_accepting(self, mode: Acceptance, on: bool) -> None:
-        self._permissions.grants.modes[mode] = on
+        self._permissions.approvals.modes[mode] = on
 
     def folders(self) -> tuple[Path, ...]:
         """Those beside the workspace that the tools may read and change."""
-        return (*self._runtime.folders, *self._permissions.grants.folders)
+        return (*self._runtime.folders, *self._permissions.approvals.folders)
 
     def add_folder(self, name: str) -> Path:
         folder = existing_folder(self._runtime.workspace, name)
         if folder not in (self._runtime.workspace, *self.folders()):
-            self._permissions.grants.folders[folder] = verified_git_folders(folder)
+            self._permissions.approvals.folders[folder] = verified_git_folders(folder)
         return folder
 
     def rules(self) -> list[ListedRule]:
@@ -52,9 +52,9 @@ class Access:
             for kind, rules in self._permissions.rules.items()
             for rule in rules
         ]
-        grants = self._permissions.grants
-        passing = [rule.text for rule in grants.rules]
-        passing += [f"{tool}({subject})" for tool, subject in sorted(grants.calls)]
+        approvals = self._permissions.approvals
+        passing = [rule.text for rule in approvals.rules]
+        passing += [f"{tool}({subject})" for tool, subject in sorted(approvals.calls)]
         return lasting + [ListedRule("allow", text, "until you leave") for text in passing]
 
     def rules_meant(self, kind: RuleKind, text: str) -> list[str]:
@@ -86,11 +86,11 @@ class Access:
             raise InputError(f"There is no rule {text}.")
         if sources == {"settings"}:
             raise InputError(f"The rule {text} comes from a settings file. Remove it there.")
-        rules, grants = self._permissions.rules, self._permissions.grants
+        rules, approvals = self._permissions.rules, self._permissions.approvals
         for kind in remove_rule(self._runtime.home, self._root, text):
             rules[kind] = [rule for rule in rules[kind] if rule.text != text]
-        grants.rules = [rule for rule in grants.rules if rule.text != text]
-        grants.calls = {call for call in grants.calls if "{}({})".format(*call) != text}
+        approvals.rules = [rule for rule in approvals.rules if rule.text != text]
+        approvals.calls = {call for call in approvals.calls if "{}({})".format(*call) != text}
 
 
 def existing_folder(workspace: Path, name: str) -> Path:

@@ -116,7 +116,7 @@ class Agent:
         try:
             return await self._loop.turn(*content)
         finally:
-            self.parts.runtime.permissions.grants.for_turn = []
+            self.parts.runtime.permissions.approvals.for_turn = []
 
     def allow_recovery(self) -> None:
         """Let the next turn leave out whatever makes the provider refuse it."""

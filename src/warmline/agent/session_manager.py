@@ -23,7 +23,7 @@ from warmline.errors import InputError, WarmlineError
 from warmline.session.events import Snapshot
 from warmline.session.live import AnyEvent, Listener, Notice
 from warmline.tools.base import ToolError
-from warmline.tools.permissions import Grants
+from warmline.tools.permissions import Approvals
 from warmline.tools.shell import Shell
 from warmline.wire.messages import Image, Text
 
@@ -45,7 +45,7 @@ class SessionManager:
         self._options = options
         self._listener = listener
         self._stack = AsyncExitStack()
-        self._grants = Grants()
+        self._approvals = Approvals()
         """An answer of "always" lasts until the user leaves, across sessions."""
         self._wakes_left = 0
         self._is_opening = False
@@ -212,7 +212,7 @@ class SessionManager:
         finally:
             self._is_opening = False
         stack.callback(_discard_if_unused, agent)
-        agent.parts.runtime.permissions.grants = self._grants
+        agent.parts.runtime.permissions.approvals = self._approvals
         await self._stack.aclose()
         self._stack, self.agent = stack, agent
         # What ended before the session was opened waits for the user's first message.

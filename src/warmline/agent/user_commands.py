@@ -65,11 +65,11 @@ class UserCommands:
         commands = dict.fromkeys(template.commands())
         permissions = self._parts.runtime.permissions
         rules = await self._allowed_rules(skill)
-        permissions.grants.for_turn = [permissions.parse("allow", rule) for rule in rules]
+        permissions.approvals.for_turn = [permissions.parse("allow", rule) for rule in rules]
         try:
             outputs = {each: await self._output_of(each) for each in commands}
         except BaseException:
-            permissions.grants.for_turn = []
+            permissions.approvals.for_turn = []
             raise
         text = Text(
             f"Follow the skill {skill.command_name}:\n\n{skill.text(template.text(outputs))}"

@@ -103,7 +103,7 @@ class ToolOutcome(Struct, frozen=True):
         )
 
 
-class Scrutiny(Struct, frozen=True):
+class CommandAnalysis(Struct, frozen=True):
     """What is known of a command line before it runs."""
 
     looks: tuple[bool, ...] = ()
@@ -135,7 +135,7 @@ class Action(Struct, frozen=True):
     """Supplied by the program that embeds Warmline, and so allowed unless a rule says otherwise."""
     approved_whole: bool = False
     """An answer of "always" approves the tool with any arguments, as they seldom repeat."""
-    scrutiny: Scrutiny = Scrutiny()
+    analysis: CommandAnalysis = CommandAnalysis()
     outside: bool = False
     """A read beyond the workspace and its added folders, or a command that leaves the sandbox."""
     parts: "tuple[tuple[Json, Action], ...]" = ()

@@ -12,7 +12,14 @@ from msgspec import Struct
 from warmline.admission.tidying import NEW_OUTPUT
 from warmline.text import one_line
 from warmline.tools.arguments import parse_arguments
-from warmline.tools.base import Action, Scrutiny, ToolContext, ToolError, ToolOutcome, tool_spec
+from warmline.tools.base import (
+    Action,
+    CommandAnalysis,
+    ToolContext,
+    ToolError,
+    ToolOutcome,
+    tool_spec,
+)
 from warmline.tools.looking import names_restricted_file
 from warmline.tools.process import Process
 from warmline.tools.sandbox_hints import with_sandbox_hint
@@ -131,7 +138,7 @@ class JobTool:
             subject,
             run,
             confined=confined,
-            scrutiny=Scrutiny(meets_read_rule=names_restricted_file(wanted.text, context)),
+            analysis=CommandAnalysis(meets_read_rule=names_restricted_file(wanted.text, context)),
             outside=confinement == "outside",
         )
 

@@ -18,7 +18,7 @@ from warmline.config.places import repository_root, verified_git_folders
 from warmline.errors import WarmlineError
 from warmline.git import configured_programs, git_sync
 from warmline.patterns import lazy_pattern
-from warmline.tools.base import Scrutiny, ToolContext
+from warmline.tools.base import CommandAnalysis, ToolContext
 from warmline.tools.looking_programs import PROGRAMS, Reads, what_it_reads
 from warmline.tools.paths import is_within_reach
 from warmline.tools.shell_syntax import Command, UnclearCommandError, Word, parse_line
@@ -43,7 +43,7 @@ class _RestrictedError(_DoesMoreError):
     """The command may show what a read rule restricts."""
 
 
-def scrutinise(line: str, context: ToolContext, *, has_sandbox: bool) -> Scrutiny:
+def analyse_command(line: str, context: ToolContext, *, has_sandbox: bool) -> CommandAnalysis:
     try:
         commands = parse_line(line)
     except UnclearCommandError:
@@ -51,12 +51,12 @@ def scrutinise(line: str, context: ToolContext, *, has_sandbox: bool) -> Scrutin
     if len(commands) > _MOST_COMMANDS or any(map(context.environ.get, _SURPRISING_VARIABLES)):
         commands = []
     # A line gets the read-only sandbox only if all of it looks.
-    found = _scrutinised(commands, context, is_contained=has_sandbox)
+    found = _analysed(commands, context, is_contained=has_sandbox)
     if has_sandbox and any(found.looks) and not found.only_looks:
-        found = _scrutinised(commands, context, is_contained=False)
+        found = _analysed(commands, context, is_contained=False)
     if found.only_looks or found.meets_read_rule:
         return found
-    return Scrutiny(found.looks, names_restricted_file(line, context))
+    return CommandAnalysis(found.looks, names_restricted_file(line, context))
 
 
 def names_restricted_file(line: str, context: ToolContext) -> bool:
@@ -66,7 +66,9 @@ def names_restricted_file(line: str, context: ToolContext) -> bool:
     return any(os.path.lexists(path) and not context.may_read(path) for path in paths)
 
 
-def _scrutinised(commands: Sequence[Command], context: ToolContext, is_contained: bool) -> Scrutiny:
+def _analysed(
+    commands: Sequence[Command], context: ToolContext, is_contained: bool
+) -> CommandAnalysis:
     # A `cd` can fail or be skipped, so a command is checked in each folder that it may run in.
     current, visited = {context.workspace}, {context.workspace}
     looks, meets_read_rule, is_lost = [], False, False
@@ -95,7 +97,7 @@ def _scrutinised(commands: Sequence[Command], context: ToolContext, is_contained
             # A check that could not be finished has not cleared the command.
             meets_read_rule |= context.has_read_rules and type(error) is not _DoesMoreError
             is_lost |= program in ("builtin", "cd", "command", "eval", "popd", "pushd")
-    return Scrutiny(tuple(looks), meets_read_rule)
+    return CommandAnalysis(tuple(looks), meets_read_rule)
 
 
 def _cd_target(command: Command, folder: Path, context: ToolContext) -> Path:

@@ -31,7 +31,7 @@ class PermissionDecision(Struct, frozen=True):
     """The allow rules that would spare the question from now on, where any would."""
 
 
-class Grants(Struct):
+class Approvals(Struct):
     """What the user has allowed while this process lives, across its sessions."""
 
     rules: list[Rule] = field(default_factory=list)
@@ -53,7 +53,7 @@ class Permissions:
         self.secret_folders = tuple(secret_folders)
         # A process's folder in /proc holds its environment.
         self._secret = tuple(f"{folder}/" for folder in (*secret_folders, "/proc"))
-        self.grants = Grants()
+        self.approvals = Approvals()
         self.rules: dict[RuleKind, list[Rule]] = {
             "deny": [self.parse("deny", text) for text in dict.fromkeys(rules.deny)],
             "ask": [self.parse("ask", text) for text in dict.fromkeys(rules.ask)],
@@ -66,7 +66,7 @@ class Permissions:
         return parse_rule(text, [self._workspace, *(up for up in above if (up / ".git").exists())])
 
     def accepts(self, mode: Acceptance) -> bool:
-        return self.grants.modes.get(mode, bool(getattr(self._settings, mode)))
+        return self.approvals.modes.get(mode, bool(getattr(self._settings, mode)))
 
     def decide(self, action: Action, *, read_only: bool) -> PermissionDecision:
         if any(map(self._is_secret, action.paths)):
@@ -80,12 +80,12 @@ class Permissions:
             reason = "in plan mode or a read-only role, a command needs a sandbox or a person"
             return PermissionDecision("ask", reason, needs_person=True)
         leaves_sandbox = action.outside and action.effect != "read"
-        if (action.tool, action.subject) in self.grants.calls and not leaves_sandbox:
+        if (action.tool, action.subject) in self.approvals.calls and not leaves_sandbox:
             return PermissionDecision("allow")
         if found := self._restricting("ask", action):
             reason = "the rule {} asks for approval of {}".format(*found)
             return PermissionDecision("ask", reason, needs_person=leaves_sandbox)
-        rules = [*self.rules["allow"], *self.grants.rules, *self.grants.for_turn]
+        rules = [*self.rules["allow"], *self.approvals.rules, *self.approvals.for_turn]
         if leaves_sandbox:
             named = [rule for rule in rules if rule.tool == OUTSIDE]
             if named and self._decide_line(action, named).kind == "allow":
@@ -104,11 +104,11 @@ class Permissions:
     def allow_always(self, action: Action, decision: PermissionDecision) -> str:
         """Spare the question while this process lives. Returns what is now allowed."""
         if decision.rules == ("edit",):
-            self.grants.modes["accept_edits"] = True
+            self.approvals.modes["accept_edits"] = True
         else:
-            self.grants.rules += [self.parse("allow", text) for text in decision.rules]
+            self.approvals.rules += [self.parse("allow", text) for text in decision.rules]
         if not decision.rules:
-            self.grants.calls.add((action.tool, action.subject))
+            self.approvals.calls.add((action.tool, action.subject))
         return ", ".join(decision.rules) or f"{action.tool}({action.subject})"
 
     def may_read(self, path: Path) -> bool:
@@ -132,7 +132,7 @@ class Permissions:
         if action.effect == "write":
             return self.accepts("accept_edits")
         is_command = traits_of(action.tool).takes_command or action.tool == "job"
-        is_harmless = is_command and action.confined and not action.scrutiny.meets_read_rule
+        is_harmless = is_command and action.confined and not action.analysis.meets_read_rule
         return is_harmless and self.accepts("accept_sandboxed")
 
     def _restricting(self, kind: RuleKind, action: Action) -> tuple[str, str] | None:
@@ -177,7 +177,7 @@ class Permissions:
             commands = parse_line(action.subject)
         except UnclearCommandError as error:
             return PermissionDecision("ask", f"{error}, so it needs approval")
-        looks = action.scrutiny.looks or [False] * len(commands)
+        looks = action.analysis.looks or [False] * len(commands)
         missing: list[Command] = [
             command
             for command, only_looks in zip(commands, looks, strict=True)

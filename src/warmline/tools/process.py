@@ -26,7 +26,7 @@ Confinement = Literal["none", "online", "offline", "read_only", "looking", "outs
 or that the command was let out of it."""
 
 
-class Details(msgspec.Struct, frozen=True):
+class ProcessDetails(msgspec.Struct, frozen=True):
     format: int
     command: str = ""
     started: float = 0.0
@@ -38,12 +38,14 @@ class Process:
         self.folder = folder
 
     @property
-    def details(self) -> Details:
+    def details(self) -> ProcessDetails:
         """Empty where a crash or a full disk has lost them."""
         try:
-            details = msgspec.json.decode((self.folder / "job.json").read_bytes(), type=Details)
+            details = msgspec.json.decode(
+                (self.folder / "job.json").read_bytes(), type=ProcessDetails
+            )
         except (FileNotFoundError, msgspec.DecodeError):
-            return Details(FORMAT)
+            return ProcessDetails(FORMAT)
         check_format(f"The job in {self.folder}", details.format, FORMAT)
         return details
 
@@ -137,7 +139,7 @@ class Launched(Process):
     def __init__(
         self,
         folder: Path,
-        details: Details,
+        details: ProcessDetails,
         command: list[str],
         *,
         workspace: Path,

@@ -10,10 +10,17 @@ from msgspec import Meta, Struct
 
 from warmline.tools import sandbox
 from warmline.tools.arguments import parse_arguments
-from warmline.tools.base import Action, Scrutiny, ToolContext, ToolError, ToolOutcome, tool_spec
+from warmline.tools.base import (
+    Action,
+    CommandAnalysis,
+    ToolContext,
+    ToolError,
+    ToolOutcome,
+    tool_spec,
+)
 from warmline.tools.jobs import make_job
-from warmline.tools.looking import scrutinise
-from warmline.tools.process import FORMAT, Confinement, Details, Launched
+from warmline.tools.looking import analyse_command
+from warmline.tools.process import FORMAT, Confinement, Launched, ProcessDetails
 from warmline.tools.sandbox_hints import with_sandbox_hint
 from warmline.untrusted import find_program
 from warmline.wire.messages import Json
@@ -57,10 +64,10 @@ class Shell:
             context.warn(f"Commands run without a sandbox: {unavailable}.")
         outside = wanted.outside and not unavailable
         sandboxed = not (unavailable or outside)
-        scrutiny = scrutinise(wanted.command, context, has_sandbox=sandboxed)
+        analysis = analyse_command(wanted.command, context, has_sandbox=sandboxed)
 
         async def run() -> ToolOutcome:
-            process = _launch(wanted, context, scrutiny, sandboxed=sandboxed)
+            process = _launch(wanted, context, analysis, sandboxed=sandboxed)
             outcome = await _run(process, wanted, context)
             if sandboxed:
                 sandbox.remove_planted_pointers(context)
@@ -73,8 +80,8 @@ class Shell:
             wanted.command,
             run,
             preview=_changeable_programs(wanted.command, context) if outside else "",
-            confined=sandboxed or (scrutiny.only_looks and not outside),
-            scrutiny=scrutiny,
+            confined=sandboxed or (analysis.only_looks and not outside),
+            analysis=analysis,
             outside=outside,
         )
 
@@ -98,25 +105,25 @@ def _changeable_programs(line: str, context: ToolContext) -> str:
 
 
 def _launch(
-    wanted: _Arguments, context: ToolContext, scrutiny: Scrutiny, *, sandboxed: bool
+    wanted: _Arguments, context: ToolContext, analysis: CommandAnalysis, *, sandboxed: bool
 ) -> Launched:
     shell = find_program("bash", context.environ, context.workspace) or "/bin/sh"
     command = [shell, "-c", _WAIT_ON_SIGTERM + wanted.command]
     let_out = wanted.outside and not sandbox.why_unavailable(context)
     confinement: Confinement = "outside" if let_out else "none"
-    if sandboxed and scrutiny.only_looks:
+    if sandboxed and analysis.only_looks:
         command, confinement = sandbox.confine_to_looking(command, context), "looking"
     elif sandboxed:
         command = sandbox.confine(command, context)
         confinement = "online" if context.sandbox.network else "offline"
         confinement = "read_only" if context.read_only else confinement
     environ = dict(context.environ)
-    if any(scrutiny.looks):
+    if any(analysis.looks):
         # That file could add options which were not checked.
         environ.pop("RIPGREP_CONFIG_PATH", None)
     return Launched(
         context.jobs_folder / f"command-{os.urandom(5).hex()}",
-        Details(FORMAT, wanted.command, time.time(), confinement),
+        ProcessDetails(FORMAT, wanted.command, time.time(), confinement),
         command,
         workspace=context.workspace,
         environ=environ,

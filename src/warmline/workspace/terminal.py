@@ -11,7 +11,14 @@ from msgspec import Meta, Struct
 from warmline.errors import WarmlineError
 from warmline.tools import sandbox
 from warmline.tools.arguments import parse_arguments
-from warmline.tools.base import Action, Scrutiny, ToolContext, ToolError, ToolOutcome, tool_spec
+from warmline.tools.base import (
+    Action,
+    CommandAnalysis,
+    ToolContext,
+    ToolError,
+    ToolOutcome,
+    tool_spec,
+)
 from warmline.tools.looking import names_restricted_file
 from warmline.untrusted import find_program
 from warmline.wire.messages import Json
@@ -80,7 +87,7 @@ class Terminal:
             subject,
             run,
             confined=not unavailable,
-            scrutiny=Scrutiny(meets_read_rule=names_restricted_file(wanted.text, context)),
+            analysis=CommandAnalysis(meets_read_rule=names_restricted_file(wanted.text, context)),
         )
 
     async def close(self) -> None:

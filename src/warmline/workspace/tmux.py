@@ -17,7 +17,7 @@ from typing import NamedTuple
 from warmline.text import one_line
 from warmline.tools import sandbox
 from warmline.tools.base import ToolContext, ToolError
-from warmline.tools.process import FORMAT, Details, Launched
+from warmline.tools.process import FORMAT, Launched, ProcessDetails
 
 _COLUMNS, _ROWS = 160, 40
 _HISTORY_LINES = 10_000
@@ -62,7 +62,7 @@ class Tmux:
         command = sandbox.confine(command, context) if confined else command
         self._process = Launched(
             context.jobs_folder / f"command-{os.urandom(5).hex()}",
-            Details(FORMAT, "tmux", time.time()),
+            ProcessDetails(FORMAT, "tmux", time.time()),
             command,
             workspace=context.workspace,
             environ={name: value for name, value in context.environ.items() if name != "TMUX"},

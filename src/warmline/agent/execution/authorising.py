@@ -91,6 +91,6 @@ def _remark(action: Action) -> str:
     if action.outside and action.effect == "read":
         places = ", ".join(map(str, action.paths))
         return "It is outside the workspace" + ("." if places == action.subject else f": {places}")
-    if action.scrutiny.meets_read_rule:
+    if action.analysis.meets_read_rule:
         return "This could show a file that a rule keeps from being read."
     return ""

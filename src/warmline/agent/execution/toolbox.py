@@ -87,7 +87,7 @@ def session_tools(
 def tool_context(runtime: Runtime, recorder: Recorder, *, read_only: bool) -> ToolContext:
     output_folder = recorder.project_folder / "output"
     shown = recorder.conversation.history.shown_keys()
-    added = runtime.permissions.grants.folders
+    added = runtime.permissions.approvals.folders
     folders = (*runtime.folders, *added)
     installation = own_installation(repository_root(runtime.workspace))
     return ToolContext(

@@ -83,7 +83,7 @@ class StateNotes:
         yield from self._while_set("git", _git_state(self._root), "Not a git repository.")
         limits = sandbox.describe(runtime.settings.sandbox, runtime.environ, runtime.workspace)
         yield from self._while_set("sandbox", limits, "Commands run without a sandbox.")
-        added = ", ".join(map(str, (*runtime.folders, *runtime.permissions.grants.folders)))
+        added = ", ".join(map(str, (*runtime.folders, *runtime.permissions.approvals.folders)))
         added = added and f"These count as part of the workspace: {added}"
         yield from self._while_set("added folders", added, "None.")
         how = f" {HOW_TO_PRESENT}" if self.mode == "plan" else ""

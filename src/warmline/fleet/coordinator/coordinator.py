@@ -14,7 +14,7 @@ from warmline.fleet.coordinator.orders import Orders
 from warmline.fleet.coordinator.plan import Plan, Trial
 from warmline.fleet.coordinator.prefix_warmer import Entry, PrefixWarmer, keys_needed
 from warmline.fleet.coordinator.report import Report, make_report
-from warmline.fleet.coordinator.saved import Saved
+from warmline.fleet.coordinator.saved import SavedWork
 from warmline.fleet.coordinator.worker_handler import FleetServices, WorkerHandler
 from warmline.fleet.messages import OrderOutcome, Pool, Prefix, WorkerLostError
 from warmline.fleet.results import PREFIX_KEY, Cost, Results, TaskResult
@@ -28,7 +28,7 @@ class Coordinator:
         self,
         plan: Plan,
         results: Results,
-        resumable: dict[str, Saved],
+        resumable: dict[str, SavedWork],
         orders: Orders,
         warn: Callable[[str], None],
         on_result: Callable[[TaskResult], None],
@@ -79,8 +79,8 @@ class Coordinator:
         stopped = self.gate.refusal or self._stopped
         return make_report(self.plan.name, self.results, rows, Cost.total(shared), stopped)
 
-    def saved(self, key: str) -> Saved:
-        return self._saved.setdefault(key, Saved(self.plan.folder, self.plan.settings.models))
+    def saved(self, key: str) -> SavedWork:
+        return self._saved.setdefault(key, SavedWork(self.plan.folder, self.plan.settings.models))
 
     def _packed_commit(self) -> "asyncio.Task[bytes]":
         commit = self._orders.source.commit

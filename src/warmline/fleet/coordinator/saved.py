@@ -20,7 +20,7 @@ _LOG_NAME = re.compile(r"(sessions|subagents)/\w+\.jsonl")
 _decode_events = msgspec.json.Decoder(LoggedEvent).decode_lines
 
 
-class Saved:
+class SavedWork:
     """Kept in the fleet's folder, which has a project's layout for `sessions` and `audit`."""
 
     def __init__(self, folder: Path, models: Mapping[str, Json]) -> None:
@@ -110,14 +110,14 @@ class Saved:
         self._ledgers[path] = logged_ledger(log.header, log.events, self._models)
 
 
-def load_resumable(results: Results, models: Mapping[str, Json]) -> dict[str, Saved]:
+def load_resumable(results: Results, models: Mapping[str, Json]) -> dict[str, SavedWork]:
     """Load the orders that had an answer. Others restart: their route may have been at fault."""
     folder = results.path.parent
     subagents = _subagents_by_parent(folder)
     resumable = {}
     for key, begun in results.begun.items():
         if key not in results.finished:
-            saved = Saved(folder, models)
+            saved = SavedWork(folder, models)
             saved.load(begun.session, subagents)
             if saved.cost.calls:
                 resumable[key] = saved

@@ -8,7 +8,7 @@ import msgspec
 from warmline.fleet import messages
 from warmline.fleet.coordinator.gate import Gate, Ticket
 from warmline.fleet.coordinator.prefix_warmer import Entry, PrefixWarmer
-from warmline.fleet.coordinator.saved import Saved
+from warmline.fleet.coordinator.saved import SavedWork
 from warmline.fleet.messages import Order, Question, Save, Settle, Start
 from warmline.fleet.results import Begun, Results
 from warmline.session.events import ToolStarted
@@ -33,10 +33,10 @@ class WorkerHandler:
         self,
         fleet: FleetServices,
         order: Order,
-        saved: Saved,
+        saved: SavedWork,
         digest: str,
         warmer: PrefixWarmer,
-        parent: Saved | None = None,
+        parent: SavedWork | None = None,
         entry: Entry | None = None,
     ) -> None:
         self.order = order

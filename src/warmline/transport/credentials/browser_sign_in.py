@@ -69,7 +69,7 @@ async def sign_in_with_browser(
             "For another account than the last, run `warmline login chatgpt --new-account`."
         )
     registration = replace(stored, issuer=issuer, client_id=issued)
-    grant = await sign_in.request_grant(
+    tokens = await sign_in.request_tokens(
         user,
         registration,
         grant_type="authorization_code",
@@ -77,13 +77,13 @@ async def sign_in_with_browser(
         code_verifier=verifier,
         redirect_uri=redirect_uri,
     )
-    account = _account(grant.id_token, registration, nonce)
-    if _PLAN_SCOPE not in grant.scope.split() or not grant.refresh_token:
+    account = _account(tokens.id_token, registration, nonce)
+    if _PLAN_SCOPE not in tokens.scope.split() or not tokens.refresh_token:
         raise WarmlineError(
             "The sign-in did not allow Warmline to use your plan. That needs ChatGPT Plus or Pro, "
             "and your consent: run `warmline login chatgpt --new-account` to be asked again."
         )
-    return account, sign_in.save_grant(user, registration, grant)
+    return account, sign_in.save_tokens(user, registration, tokens)
 
 
 def has_browser() -> bool:

@@ -48,7 +48,7 @@ class Tokens(Struct, frozen=True):
     good_until: float
 
 
-class Grant(Struct, frozen=True):
+class TokenResponse(Struct, frozen=True):
     """The token endpoint's answer."""
 
     access_token: str
@@ -85,17 +85,17 @@ def stored_tokens(store: SecretStore) -> Tokens | None:
     return Tokens(access, refresh, read_registration(store).good_until)
 
 
-def save_grant(user: UserSetup, registration: Registration, grant: Grant) -> str:
+def save_tokens(user: UserSetup, registration: Registration, issued: TokenResponse) -> str:
     """Returns where the tokens are kept."""
-    if grant.refresh_token:
-        user.store.set(_REFRESH_TOKEN, grant.refresh_token)
-    kept_in = user.store.set(_ACCESS_TOKEN, checked_key(grant.access_token, "The access token"))
-    good_until = user.clock.now() + grant.expires_in - _MARGIN_SECONDS
+    if issued.refresh_token:
+        user.store.set(_REFRESH_TOKEN, issued.refresh_token)
+    kept_in = user.store.set(_ACCESS_TOKEN, checked_key(issued.access_token, "The access token"))
+    good_until = user.clock.now() + issued.expires_in - _MARGIN_SECONDS
     save_registration(user.store, replace(registration, good_until=good_until))
     return kept_in
 
 
-async def request_grant(user: UserSetup, registration: Registration, **form: str) -> Grant:
+async def request_tokens(user: UserSetup, registration: Registration, **form: str) -> TokenResponse:
     url = registration.issuer + _TOKEN_PATH
     form |= {"client_id": registration.client_id or "", "resource": RESOURCE}
     try:
@@ -111,18 +111,18 @@ async def request_grant(user: UserSetup, registration: Registration, **form: str
         )
     with suppress(msgspec.DecodeError):
         if answer.is_success:
-            return msgspec.json.decode(answer.content, type=Grant)
+            return msgspec.json.decode(answer.content, type=TokenResponse)
     raise ProviderError("transient", f"{url} sent no token (HTTP {answer.status_code})")
 
 
 async def renew(user: UserSetup, tokens: Tokens) -> Tokens:
     registration = read_registration(user.store)
-    grant = await request_grant(
+    issued = await request_tokens(
         user, registration, grant_type="refresh_token", refresh_token=tokens.refresh_token
     )
-    save_grant(user, registration, grant)
+    save_tokens(user, registration, issued)
     good_until = read_registration(user.store).good_until
-    return Tokens(grant.access_token, grant.refresh_token or tokens.refresh_token, good_until)
+    return Tokens(issued.access_token, issued.refresh_token or tokens.refresh_token, good_until)
 
 
 async def sign_out(user: UserSetup) -> bool:
