@@ -39,17 +39,17 @@ class Finding(Struct, gc=False):
     """Seconds since the step before. Keep-alives do not shorten it."""
     repeated: int = 0
     """Tokens of the prompt that had been sent before."""
-    cause: Cause | None = None
-    rewritten: int = 0
-    """Those that were paid for in full again or, at a cold start, for the first time."""
-    outlasted: bool = False
-    """What it wrote was read after a wait that the default lifetime would not have covered."""
     step: int = 1
     """Its number in its thread."""
-    after_step: int | None = None
-    """Of an unexplained rewrite: the last step whose whole prompt was read, or 0 for none."""
     precursor: Precursor | None = None
     """What happened just before it, if anything did but the end of a tool."""
+    cause: Cause | None = None
+    rewritten: int = 0
+    """Tokens that were paid for in full again or, at a cold start, for the first time."""
+    outlasted: bool = False
+    """What it wrote was read after a wait that the default lifetime would not have covered."""
+    after_step: int | None = None
+    """Of an unexplained rewrite: the last step whose whole prompt was read, or 0 for none."""
 
 
 def find_causes(calls: Sequence[BilledCall], rules_of: Callable[[str], Rules]) -> list[Finding]:
@@ -59,31 +59,38 @@ def find_causes(calls: Sequence[BilledCall], rules_of: Callable[[str], Rules]) -
     steps: dict[str, Finding] = {}
     touched: dict[Thread, float] = {}
     is_tree = any(map(attrgetter("follows"), calls))
+    has_lifetimes = False
     for call in calls:
         usage = call.passes.last if call.passes else call.usage
         prompt = usage.uncached + usage.cache_write + usage.cache_read
-        finding = Finding(call, prompt, _stated_ttl(call) if usage.writes_by_ttl else call.ttl)
-        findings.append(finding)
+        if ttl := _stated_ttl(call) if usage.writes_by_ttl else call.ttl:
+            has_lifetimes = True
         if call.purpose == "side":
+            findings.append(Finding(call, prompt, ttl))
             continue
         previous = latest.get(call.thread) if call.follows is None else steps.get(call.follows)
-        if previous:
-            if _follow(finding, previous):
+        if previous is None:
+            finding = Finding(call, prompt, ttl)
+            if call.continues:
+                _take_verdict(finding)
+            elif call.purpose == "step":
+                _start_cold(finding)
+        else:
+            finding = _follow(previous, call, prompt, ttl)
+            opening = call.passes.first if call.passes else usage
+            if finding.repeated - opening.cache_read > CLOSING_TOKENS:
                 idle = call.at - max(previous.call.at, touched.get(call.thread, 0))
                 _explain(finding, previous, idle, rules_of(call.model))
                 if finding.cause and finding.cause.kind == "unexplained":
                     finding.after_step = _last_step_read(finding)
-        elif call.continues:
-            _take_verdict(finding)
-        elif call.purpose == "step":
-            _start_cold(finding)
+        findings.append(finding)
         if call.purpose == "step":
             latest[call.thread] = finding
             if is_tree:
                 steps[call.id] = finding
         elif call.purpose == "keepalive":
             touched[call.thread] = call.at
-    if any(map(attrgetter("ttl"), findings)):
+    if has_lifetimes:
         _credit_long_lifetimes(findings, rules_of)
     return findings
 
@@ -112,27 +119,26 @@ def _closing(call: BilledCall) -> Usage:
     return call.passes.last if call.passes else call.usage
 
 
-def _follow(finding: Finding, previous: Finding) -> bool:
-    """Carries the thread's state forward, and says whether anything is known to have missed."""
-    call, before, held = finding.call, previous.call, previous.prompt
-    usage, prompt = call.usage, finding.prompt
+def _follow(previous: Finding, call: BilledCall, prompt: int, ttl: str | None) -> Finding:
+    """Carries the thread's state forward."""
+    before, held = previous.call, previous.prompt
+    usage, opening = call.usage, prompt
     if call.passes:
-        usage, prompt = call.passes.first, call.passes.first.prompt
-    wait = call.at - before.at
-    finding.previous, finding.wait = previous, wait if wait > 0 else 0
-    finding.step = previous.step + 1
-    finding.ttl = finding.ttl or previous.ttl
-    finding.head = previous.head if 0 < previous.head < prompt else prompt
+        usage, opening = call.passes.first, call.passes.first.prompt
+    precursor: Precursor | None = None
     if call.precursor or before.inherited:
-        finding.precursor = call.precursor or "resume"
-    elif prompt < held:
-        finding.precursor = "shrink"
+        precursor = call.precursor or "resume"
+    elif opening < held:
+        precursor = "shrink"
     elif call.awaited == "user":
-        finding.precursor = "user_turn"
-    if not (usage.cache_reported and before.usage.cache_reported):
-        return False
-    finding.repeated = held if held < prompt else prompt
-    return finding.repeated - usage.cache_read > CLOSING_TOKENS
+        precursor = "user_turn"
+    repeated = 0
+    if usage.cache_reported and before.usage.cache_reported:
+        repeated = held if held < opening else opening
+    head = previous.head if 0 < previous.head < opening else opening
+    wait = call.at - before.at if call.at > before.at else 0
+    ttl, step = ttl or previous.ttl, previous.step + 1
+    return Finding(call, prompt, ttl, head, previous, wait, repeated, step, precursor)
 
 
 def _explain(finding: Finding, previous: Finding, idle: float, rules: Rules) -> None:
@@ -197,7 +203,7 @@ def _cause(
 
 
 def _credit_long_lifetimes(findings: list[Finding], rules_of: Callable[[str], Rules]) -> None:
-    models = set(map(attrgetter("call.model"), findings))
+    models = {finding.call.model for finding in findings}
     defaults = {model: rules_of(model).seconds() or math.inf for model in models}
     for finding in reversed(findings):
         is_long = finding.outlasted or (finding.wait or 0) >= defaults[finding.call.model]

@@ -53,14 +53,22 @@ def class_name(kind: str) -> str:
     return _CLASS_NAMES.get(kind) or f"MCP server {kind.removeprefix(MCP_PREFIX)}"
 
 
+class _Entry:
+    """One label's tokens, with corrections to `held * steps` and `held * misses` for late ones."""
+
+    __slots__ = ("held", "missed", "sent")
+
+    def __init__(self) -> None:
+        self.held = self.sent = self.missed = 0.0
+
+
 class ContextMeter:
     """Follows one thread. A step takes constant time, however much the context holds."""
 
     def __init__(self) -> None:
-        self._entries: dict[Label, list[float]] = defaultdict(lambda: [0.0, 0.0, 0.0])
-        """Tokens held, and corrections to `held * steps` and `held * misses` for late arrivals."""
+        self._entries: dict[Label, _Entry] = defaultdict(_Entry)
         self._held = 0.0
-        self._steps = 0
+        self._steps = 0.0
         self._misses = 0.0
         """The shares of the context that each step paid for in full again, summed."""
         self._last_output = 0
@@ -78,12 +86,12 @@ class ContextMeter:
             self._step(finding, written, given)
         amounts = {}
         for label, entry in list(self._entries.items()):
-            held, sent, missed = entry
-            amounts[label] = sent + held * self._steps, missed + held * self._misses
-            entry[1] = entry[2] = 0
+            held = entry.held
+            amounts[label] = entry.sent + held * self._steps, entry.missed + held * self._misses
+            entry.sent = entry.missed = 0.0
             if held < 1e-6:
                 del self._entries[label]
-        self._steps, self._misses = 0, 0
+        self._steps = self._misses = 0.0
         return amounts
 
     def _step(self, finding: Finding, written: list[Piece], given: list[Piece]) -> None:
@@ -105,10 +113,10 @@ class ContextMeter:
         entries, steps, misses = self._entries, self._steps, share - self._misses
         for label, tokens in pieces:
             entry = entries[label]
-            entry[0] += tokens
-            entry[1] -= tokens * steps
-            entry[2] += tokens * misses
-        self._steps, self._held, self._last_output = steps + 1, prompt, usage.output
+            entry.held += tokens
+            entry.sent -= tokens * steps
+            entry.missed += tokens * misses
+        self._steps, self._held, self._last_output = steps + 1.0, prompt, usage.output
 
     def _start_again(self, prompt: int, given: list[Piece]) -> list[tuple[Label, float]]:
         """All but the user's words is the head at first, and a summary after a compaction."""
@@ -127,13 +135,14 @@ class ContextMeter:
 
     def _release(self, labels: Iterable[Label], most: float) -> None:
         entries = [self._entries[label] for label in labels if label in self._entries]
-        if most <= 0 or not (held := sum(entry[0] for entry in entries)):
+        if most <= 0 or not (held := sum([entry.held for entry in entries])):
             return
+        share = min(most / held, 1.0)
         for entry in entries:
-            tokens = entry[0] * min(most / held, 1)
-            entry[0] -= tokens
-            entry[1] += tokens * self._steps
-            entry[2] += tokens * self._misses
+            tokens = entry.held * share
+            entry.held -= tokens
+            entry.sent += tokens * self._steps
+            entry.missed += tokens * self._misses
         self._held = max(round(self._held - min(most, held), 6), 0)
 
 

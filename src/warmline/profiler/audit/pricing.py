@@ -1,7 +1,7 @@
 """Each model's rules and prices, remembered by day, and what a call cost at them."""
 
 from bisect import bisect_right
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import cache
 from itertools import groupby
 from operator import itemgetter
@@ -41,17 +41,16 @@ class Pricing:
             return tariff.tiers[-1 if call.summed.long_context else 0][1]
         return tariff.rates((call.passes.last if call.passes else call.usage).prompt)
 
-    def is_flat(self, calls: Sequence[BilledCall], shortest: int, longest: int) -> bool:
-        """Whether calls of one model and tier, with prompts of such lengths, pay the same rates."""
-        model, tier = calls[0].model, calls[0].tier
-        times = [call.at for call in calls]
-        periods = range(int(min(times) // PRICE_PERIOD), int(max(times) // PRICE_PERIOD) + 1)
+    def is_flat(
+        self, call: BilledCall, times: tuple[float, float], prompts: tuple[int, int]
+    ) -> bool:
+        """Whether all calls like this one pay the same rates, within these two ranges."""
+        model, tier, (shortest, longest) = call.model, call.tier, prompts
+        periods = range(int(times[0] // PRICE_PERIOD), int(times[1] // PRICE_PERIOD) + 1)
         tariff, *others = [self._tariff(model, period, tier) for period in periods]
         if others.count(tariff) < len(others):
             return False
-        return (
-            not tariff or bool(calls[0].summed) or tariff.rates(shortest) is tariff.rates(longest)
-        )
+        return not tariff or bool(call.summed) or tariff.rates(shortest) is tariff.rates(longest)
 
     def remember(self, prices: DayPrices) -> None:
         for model, days in prices.items():

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from operator import attrgetter
 from pathlib import Path
 
 from msgspec import Struct, msgpack
@@ -88,7 +87,7 @@ def _summarise(job: ReadJob, pricing: Pricing, progress: Callable[[float], None]
         mark_copies(calls, job.copies, position)
         position += len(calls)
         rows.extend(rows_of(calls, pricing))
-        source.skip("copied from another session", sum(map(attrgetter("inherited"), calls)))
+        source.skip("copied from another session", sum([call.inherited for call in calls]))
 
     outcome = read_in_parts(source, take)
     if outcome.problem:

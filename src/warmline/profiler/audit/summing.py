@@ -3,7 +3,6 @@
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import groupby
 from operator import attrgetter
 from typing import TypeAlias
 
@@ -32,6 +31,8 @@ _Group: TypeAlias = tuple[Thread, str, str]
 
 # No hosted cache expires this soon, so a miss within this time was not the wait's doing.
 _SURELY_WARM_SECONDS = 240
+# A wait is a float, and compares with another float twice as fast.
+_WAIT_EDGES = tuple(map(float, WAIT_EDGES))
 
 
 def rows_of(calls: Sequence[BilledCall], pricing: Pricing) -> list[Row]:
@@ -51,19 +52,20 @@ def rows_of(calls: Sequence[BilledCall], pricing: Pricing) -> list[Row]:
 
 def _runs(findings: list[Finding]) -> Iterator[tuple[_Group, bool, list[Finding]]]:
     """Neighbouring calls of one group, and whether they were paid for in another file."""
-    start = 0
-    while start < len(findings):
-        first, end = findings[start].call, start + 1
+    rest = iter(findings)
+    following = next(rest, None)
+    while following:
+        run, first, following = [following], following.call, None
         thread, model, inherited = first.thread, first.model, first.inherited
         day, morning, midnight = day_around(first.at)
-        while end < len(findings):
-            call = findings[end].call
+        for finding in rest:
+            call = finding.call
             is_alike = call.thread is thread and call.model == model and call.inherited is inherited
             if not (is_alike and morning <= call.at < midnight):
+                following = finding
                 break
-            end += 1
-        yield (thread, model, day), inherited, findings[start:end]
-        start = end
+            run.append(finding)
+        yield (thread, model, day), inherited, run
 
 
 def _row(findings: list[Finding], amounts: list[Amounts], pricing: Pricing) -> Row:
@@ -77,7 +79,7 @@ def _row(findings: list[Finding], amounts: list[Amounts], pricing: Pricing) -> R
             costs.append(explained.cost)
         if finding.cause:
             events.append(_event(explained, finding.cause))
-    tally.partial_calls = sum([finding.call.partial for finding in findings])
+    tally.partial_calls = len([finding for finding in findings if finding.call.partial])
     cost = costs[0] if len(costs) == 1 else Cost.sum(costs)
     steps = [finding for finding in findings if finding.call.purpose == "step"]
     row = Row(
@@ -93,31 +95,43 @@ def _merged(
     findings: list[Finding], pricing: Pricing
 ) -> Iterator[tuple[Finding, int, Rates | None]]:
     """Prices are linear, so ordinary calls at one price are merged, and priced once."""
-    ordinary = []
+    groups: list[list[Finding]] = []
+    last_terms = None
     for finding in findings:
-        if finding.cause or finding.call.passes:
-            yield finding, 1, pricing.rates(finding.call)
-        else:
-            ordinary.append(finding)
-    for _, group in groupby(ordinary, _priced_alike):
-        alike = list(group)
+        call = finding.call
+        if finding.cause or call.passes:
+            yield finding, 1, pricing.rates(call)
+            continue
+        usage = call.usage
+        terms = (
+            finding.outlasted,
+            call.ttl,
+            call.tier,
+            call.purpose,
+            call.summed,
+            usage.cache_reported,
+            usage.dollars is None,
+            usage.joules is None,
+        )
+        if terms != last_terms:
+            alike: list[Finding] = []
+            groups.append(alike)
+            last_terms = terms
+        alike.append(finding)
+    for alike in groups:
         if len(alike) > 1 and (merged := _merge(alike, pricing)):
             yield merged, len(alike), pricing.rates(alike[0].call)
         else:
             yield from ((finding, 1, pricing.rates(finding.call)) for finding in alike)
 
 
-def _priced_alike(finding: Finding) -> object:
-    call, usage = finding.call, finding.call.usage
-    stated = usage.cache_reported, usage.dollars is None, usage.joules is None
-    return finding.outlasted, call.ttl, call.tier, call.purpose, call.summed, stated
-
-
 def _merge(findings: list[Finding], pricing: Pricing) -> Finding | None:
     """None where a price changes among the calls, with the hour or the length of the prompt."""
     first = findings[0]
-    prompts = [finding.prompt for finding in findings]
-    if not pricing.is_flat([finding.call for finding in findings], min(prompts), max(prompts)):
+    # Sorting what is nearly in order is faster than `min` and `max`.
+    times = sorted([finding.call.at for finding in findings])
+    prompts = sorted([finding.prompt for finding in findings])
+    if not pricing.is_flat(first.call, (times[0], times[-1]), (prompts[0], prompts[-1])):
         return None
     uncached = written = read = output = heads = 0
     dollars = joules = 0.0
@@ -129,8 +143,10 @@ def _merge(findings: list[Finding], pricing: Pricing) -> Finding | None:
         read += usage.cache_read
         output += usage.output
         heads += finding.head if finding.head < usage.cache_read else usage.cache_read
-        dollars += usage.dollars or 0.0
-        joules += usage.joules or 0.0
+        if usage.dollars:
+            dollars += usage.dollars
+        if usage.joules:
+            joules += usage.joules
         if usage.writes_by_ttl:
             for ttl, tokens in usage.writes_by_ttl.items():
                 by_ttl[ttl] = by_ttl.get(ttl, 0) + tokens
@@ -198,26 +214,29 @@ def _event(explained: Explained, cause: Cause) -> CacheEvent:
 def _add_steps(row: Row, steps: Sequence[Finding], rules: Rules, rates: Rates | None) -> None:
     """Counts waits and precursors, and replays each lifetime as `tune` does without pings."""
     waits, precursors = [0] * (len(WAIT_EDGES) + 1), {"": 0}
-    shortest = rules.seconds() or 0
-    prompts = surely_read = 0
+    shortest = float(rules.seconds() or 0)
+    prompts = surely_read = unremarkable = 0
     at_risk: list[tuple[float, int]] = []
     for step in steps:
         prompts += step.prompt
-        previous, wait, call, cause = step.previous, step.wait, step.call, step.cause
+        previous, wait, cause = step.previous, step.wait, step.cause
         if previous is None or wait is None:
             continue
-        waits[bisect_right(WAIT_EDGES, wait)] += 1
+        waits[bisect_right(_WAIT_EDGES, wait)] += 1
         if step.repeated and (not cause or cause.kind == "unexplained"):
-            precursor = step.precursor or ""
-            precursors[precursor] = precursors.get(precursor, 0) + 1
+            if step.precursor:
+                precursors[step.precursor] = precursors.get(step.precursor, 0) + 1
+            else:
+                unremarkable += 1
         shared = previous.prompt
         missed = cause and (wait < _SURELY_WARM_SECONDS or cause.kind == "model")
-        if missed or call.change or step.prompt < shared:
-            shared = min(call.usage.cache_read, shared)
+        if missed or step.call.change or step.prompt < shared:
+            shared = min(step.call.usage.cache_read, shared)
         if wait < shortest:
             surely_read += shared
         else:
             at_risk.append((wait, shared))
+    precursors[""] = unremarkable
     row.waits, row.precursors = waits, precursors
     if rates and len(rules.lifetimes) > 1:
         for ttl in rules.lifetimes:

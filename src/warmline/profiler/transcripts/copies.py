@@ -3,7 +3,6 @@
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from itertools import count
-from operator import attrgetter
 from typing import TypeAlias
 
 from msgspec import Struct, field, msgpack
@@ -16,14 +15,10 @@ Owner: TypeAlias = tuple[str, str, str]
 
 # One source times a call's start and another its end.
 _LONGEST_CALL = 600
-_DETAILS = attrgetter(
-    *("id", "request_id", "at", "model", "partial", "inherited"),
-    *("usage.uncached", "usage.cache_write", "usage.cache_read", "usage.output"),
-)
 
 
 class _Entry(Struct, array_like=True, gc=False):
-    """What is compared of one call. The fields up to `thread` are those of `_DETAILS`."""
+    """What is compared of one call. `CallList.add` packs the fields up to `thread`."""
 
     id: str
     request_id: str | None
@@ -58,11 +53,27 @@ class CallList(Struct, array_like=True):
         numbers: dict[Thread, int] = defaultdict(count(len(self.threads)).__next__)
         threads = [numbers[call.thread] for call in calls]
         self.threads += numbers
-        key = attrgetter("id" if self.origin == AGENT_STORE else "at")
-        self.keys.append(msgpack.encode(list(map(key, calls))))
-        self.details.append(msgpack.encode((list(map(_DETAILS, calls)), threads)))
+        times = [call.at for call in calls]
+        keys = [call.id for call in calls] if self.origin == AGENT_STORE else times
+        self.keys.append(msgpack.encode(keys))
+        details = [
+            (
+                call.id,
+                call.request_id,
+                call.at,
+                call.model,
+                call.partial,
+                call.inherited,
+                call.usage.uncached,
+                call.usage.cache_write,
+                call.usage.cache_read,
+                call.usage.output,
+            )
+            for call in calls
+        ]
+        self.details.append(msgpack.encode((details, threads)))
         # Without a header, the original is taken to be the one that ended first.
-        self.seniority = max(self.seniority, max(map(attrgetter("at"), calls), default=0))
+        self.seniority = max(self.seniority, max(times, default=0))
 
     def quick_keys(self) -> set[Hashable]:
         return set().union(*map(msgpack.decode, self.keys))

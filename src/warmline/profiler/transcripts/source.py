@@ -134,7 +134,9 @@ class Source:
         """The JSON values of each line. Lines that are not `wanted` are never decoded."""
         decode = _decoder(shape)
         for lines in self._batches():
-            for line in filter(wanted, lines):
+            for line in lines:
+                if wanted and not wanted(line):
+                    continue
                 try:
                     record = decode(line)
                 except (ValueError, RecursionError):

@@ -104,9 +104,9 @@ def plain(name: str) -> str:
     return re.sub(r"[\W_]", "", name.lower())
 
 
-def _splits(name: str) -> Iterator[tuple[str, str]]:
-    for dot in re.finditer(r"\.", name):
-        yield plain(name[: dot.start()]), name[dot.end() :]
+@lru_cache(maxsize=4096)
+def _splits(name: str) -> list[tuple[str, str]]:
+    return [(plain(name[: dot.start()]), name[dot.end() :]) for dot in re.finditer(r"\.", name)]
 
 
 def _is_object(cell: object) -> bool:

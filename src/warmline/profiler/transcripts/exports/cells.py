@@ -6,7 +6,9 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 from itertools import repeat
 from operator import sub
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
+
+from msgspec import Meta, json
 
 from warmline.profiler.transcripts.exports.batch import Column
 from warmline.profiler.transcripts.source import (
@@ -29,6 +31,7 @@ _EXPONENT = re.compile(r"\d(?:\.(\d{1,11}))?[eE]\+?(\d\d?)")
 _NAMED_MONTH = re.compile(r"(\d\d?)[ -]([A-Za-z]{3})[a-z]*[ -](\d{4})(.*)")
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _WITH_CENTS = re.compile(r"[1-9]\d{0,2}(,\d{3})+\.\d+")
+_decode_counts = json.Decoder(list[Annotated[int, Meta(ge=0, lt=_LARGEST)]]).decode
 
 
 class CellError(ValueError):
@@ -40,6 +43,10 @@ class CellError(ValueError):
 
 
 def counts(cells: Column) -> Sequence[int | None]:
+    with suppress(ValueError, TypeError):
+        # As one array of JSON, a column of digits is parsed and checked in a single pass.
+        if len(numbers := _decode_counts(f"[{','.join(cells)}]")) == len(cells):
+            return numbers
     if set(map(type, cells)) <= {str, int}:
         with suppress(ValueError):
             numbers = list(map(int, cells))

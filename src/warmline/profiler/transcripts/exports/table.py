@@ -4,8 +4,9 @@ from array import array
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
-from itertools import count, groupby, repeat
+from itertools import count, groupby, islice, repeat
 from operator import add, itemgetter
+from struct import pack
 from typing import Any, TypeAlias
 from unicodedata import normalize
 
@@ -80,19 +81,19 @@ class Table:
             if rows.get(field) and field not in self._optional:
                 self._optional[field] = array(code, [absent]) * len(self)
             if field in self._optional:
-                self._optional[field].fromlist(list(rows.filled(field, absent)))
+                _extend(self._optional[field], rows.filled(field, absent))
         columns = (uncached, writes, stated, rows.filled("output", 0))
         for stored, values in zip(self._counts, columns, strict=True):
-            stored.fromlist(list(values))
-        self._times.fromlist(list(rows.required("timestamp")))
+            _extend(stored, values)
+        _extend(self._times, rows.required("timestamp"))
         self._ids += rows.filled("id", "")
         names = tuple(name for name in _Labels.__struct_fields__ if rows.get(name))
         labels = zip(
             repeat(names, len(rows)), *(rows.filled(name, None) for name in names), strict=True
         )
-        self._labels.fromlist(list(map(self._label_numbers.__getitem__, labels)))
+        _extend(self._labels, list(map(self._label_numbers.__getitem__, labels)))
         sessions = rows.filled("session", "")
-        self._sessions.fromlist(list(map(self._session_numbers.__getitem__, sessions)))
+        _extend(self._sessions, list(map(self._session_numbers.__getitem__, sessions)))
         self._has_writes |= any(rows.get(field) for field in ("cache_write", *LONG_WRITES))
 
     def _known_reads(self, rows: Fields) -> Sequence[int]:
@@ -139,10 +140,10 @@ class Table:
             model, tier = resolve_model(own.model, own.provider), _tier(own)
             thread = self._thread(own, sessions[max(unit, 0)], model)
             purpose: Purpose = "step" if unit > 0 else "side"
-            run = [
-                BilledCall(key, at, thread, model, usage, purpose)
-                for _, key, at, usage in zip(rows, ids, times, usages, strict=False)
-            ]
+            keys = islice(ids, len(list(rows)))
+            run = list(
+                map(BilledCall, keys, times, repeat(thread), repeat(model), usages, repeat(purpose))
+            )
             if tier or not self._has_writes:
                 for call in run:
                     call.tier, call.writes_reported = tier, self._has_writes
@@ -203,6 +204,11 @@ class Table:
         if min(values) not in unknown:
             return values
         return [None if each in unknown else each for each in values]
+
+
+def _extend(stored: "array[Any]", values: Sequence[float]) -> None:
+    """An array's own `extend` takes three times as long."""
+    stored.frombytes(pack(f"{len(values)}{stored.typecode}", *values))
 
 
 def _picker(rows: list[int]) -> _Picker:

@@ -50,12 +50,15 @@ def add_reply(additions: Additions, content: Content) -> str | None:
 
 def add_input(additions: Additions, content: Content) -> bool:
     """Returns whether it holds the result of a tool."""
-    results = [block for block in blocks_of(content) if block.type == "tool_result"]
-    for block in results:
-        additions.result(str(block.tool_use_id), size_of(block.content))
-    if size := text_size(content):
+    has_result, size = False, len(content) if isinstance(content, str) else 0
+    for block in blocks_of(content):
+        if block.type == "tool_result":
+            additions.result(str(block.tool_use_id), size_of(block.content))
+            has_result = True
+        size += IMAGE_SIZE if block.type == "image" else len(block.text)
+    if size:
         additions.given.append((PROMPT, size))
-    return bool(results)
+    return has_result
 
 
 def text_size(content: Content) -> int:

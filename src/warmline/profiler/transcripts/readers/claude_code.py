@@ -1,9 +1,10 @@
 """Claude Code: a line for each content block, each repeating the call's usage."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass, field
 from functools import lru_cache
 
-from msgspec import Raw, Struct, field
+from msgspec import Raw
 from msgspec.structs import replace
 
 from warmline.cache.model_names import resolve_model
@@ -54,7 +55,9 @@ _RESUME_HOOK = "SessionStart:resume"
 _OPENING_BYTES = 400
 
 
-class _Branch(Struct):
+# Its fields are set at every line, which a struct makes five times as slow.
+@dataclass(slots=True)
+class _Branch:
     """The main conversation or one subagent's, and what has happened since its last call."""
 
     thread: Thread
@@ -109,10 +112,10 @@ class _Reader:
         branch = self._latest
         if (
             branch is None
-            or line.find(b'"tool_result"', 0, _OPENING_BYTES) < 0
             or len(unanswered := branch.additions.unanswered) != 1
             or branch.additions.given
             or len(self._branches) > 1
+            or line.find(b'"tool_result"', 0, _OPENING_BYTES) < 0
             or line.rfind(b'"output_tokens"') >= 0
         ):
             return True
@@ -236,7 +239,7 @@ class _Reader:
                 return
         elif (counts.output_tokens or 0) > call.usage.output:
             call.usage = counts.usage()
-        if message.stop_reason:
+        if call.partial and message.stop_reason:
             call.partial = False
         branch.answered = False
         if tool := add_reply(branch.additions, message.content):
@@ -261,19 +264,25 @@ class _Reader:
         if (at := self._source.time(record.timestamp)) is None:
             return None
         branch.has_path = True
-        call = BilledCall(key, at, branch.thread, resolve_model(message.model), usage)
+        model = resolve_model(message.model)
+        call = BilledCall(key, at, branch.thread, model, usage, "step", branch.awaited)
         if key in self._by_message:
             call.id = f"{key}@{at}"
         self.calls[call.id] = self._by_message[key] = call
-        call.awaited, call.partial, call.request_id = branch.awaited, True, record.request_id
-        call.tier = _tier(counts.speed, counts.service_tier)
-        call.added, call.precursor = branch.additions.take(), branch.precursor
+        call.request_id, call.added = record.request_id, branch.additions.take()
+        if not message.stop_reason:
+            call.partial = True
+        if tier := _tier(counts.speed, counts.service_tier):
+            call.tier = tier
+        if branch.precursor:
+            call.precursor = branch.precursor
         if branch.process != (process := (record.version, record.session_id)):
             call.precursor, branch.process = "resume" if branch.process else call.precursor, process
         if record.prompt_cache_requested in ("5m", "1h"):
             call.ttl = record.prompt_cache_requested
         shape = branch.requests.shape_of(record)
-        call.change = branch.change or (first_change(branch.shape, shape) if shape else None)
+        if change := branch.change or (first_change(branch.shape, shape) if shape else None):
+            call.change = change
         if not call.change and branch.effort and record.effort and record.effort != branch.effort:
             call.change = Cause("parameter", f"effort went from {branch.effort} to {record.effort}")
         branch.awaited = branch.change = branch.precursor = None
