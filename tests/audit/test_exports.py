@@ -422,6 +422,20 @@ def test_batches_and_parts_of_any_size_give_the_same_report(tmp_path, monkeypatc
     assert (cut["totals"], cut["wasted"]) == (whole["totals"], approx(24 * WASTE))
 
 
+def test_lines_are_split_at_once_only_where_csv_reads_the_same_cells():
+    pick, header, split = random.Random(0), ["h", "i"], 0
+    cells = ["a", "b c", "", "12"] * 6 + [" a", '"a,b"', "a,b", "h", ","]
+    endings = ["\n", "\r\n"] * 6 + ["\r", "\n\n", ""]
+    for _ in range(2000):
+        rows = (",".join(pick.choices(cells, k=2)) + pick.choice(endings) for _ in range(3))
+        lines = "".join(rows).splitlines(keepends=True)
+        if columns := files._split_columns(header, lines, ","):
+            split += 1
+            expected = list(csv.reader(lines, skipinitialspace=True))
+            assert [list(row) for row in zip(*columns, strict=True)] == expected
+    assert 200 < split < 1800
+
+
 def test_a_bad_cell_below_cells_of_several_lines_is_named_by_its_own_line(tmp_path):
     rows = [row | {"note": "two\nlines"} for row in each(own)]
     rows[2]["output"] = "many"

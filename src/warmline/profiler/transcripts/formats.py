@@ -122,10 +122,11 @@ def _parts(source: Source) -> Iterator[list[BilledCall]]:
 
 
 def _reader_for(source: Source) -> Callable[[Source], Iterable[BilledCall]] | None:
-    if source.path.is_dir():
-        return opencode.read_messages
-    if source.path.exists() and not source.path.is_file():
-        raise InputError("it is not a regular file")
+    if not source.path.is_file():
+        if source.path.is_dir():
+            return opencode.read_messages
+        if source.path.exists():
+            raise InputError("it is not a regular file")
     if not source.opening.strip():
         return lambda _: ()
     if source.opening.startswith(b"SQLite format 3"):

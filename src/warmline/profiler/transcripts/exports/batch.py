@@ -1,7 +1,7 @@
 """Some rows of an export, whose columns are found by name however they are spelled or nested."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import suppress
 from functools import lru_cache, partial
 from itertools import compress, repeat
@@ -45,8 +45,14 @@ class Batch:
     def of_rows(
         cls, header: Sequence[str], rows: Sequence[Sequence[str]], numbers: Sequence[int]
     ) -> "Batch":
-        columns = zip(header, zip(*rows, strict=True), strict=True)
-        return cls({name: partial(tuple, cells) for name, cells in columns}, numbers)
+        return cls.of_columns(header, zip(*rows, strict=True), numbers)
+
+    @classmethod
+    def of_columns(
+        cls, header: Sequence[str], columns: Iterable[Sequence[str]], numbers: Sequence[int]
+    ) -> "Batch":
+        named = zip(header, map(tuple, columns), strict=True)
+        return cls({name: partial(tuple, cells) for name, cells in named}, numbers)
 
     def column(self, name: str) -> Column | None:
         for wrapper in WRAPPERS:

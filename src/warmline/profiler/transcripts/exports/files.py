@@ -3,9 +3,8 @@
 import csv
 import io
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
 from itertools import accumulate, chain, islice
-from typing import Any
+from typing import TYPE_CHECKING
 
 from warmline.errors import InputError
 from warmline.profiler.transcripts.exports.batch import Batch
@@ -13,6 +12,9 @@ from warmline.profiler.transcripts.source import MOST_BYTES, Source
 from warmline.text import ENCODING
 from warmline.wire.messages import Json
 from warmline.wire.parser import WRONG_SHAPE
+
+if TYPE_CHECKING:
+    from _csv import Reader
 
 # Small enough for a batch to stay in the processor's cache.
 _ROWS_AT_A_TIME = 1000
@@ -36,13 +38,15 @@ def csv_batches(source: Source, is_header: Callable[[Batch], bool]) -> Iterator[
             opening = list(islice(text, _MOST_TITLE_LINES + 1))
             for above, line in enumerate(opening[:_MOST_TITLE_LINES], start=1):
                 for delimiter in filter(line.__contains__, _DELIMITERS):
-                    reader = partial(csv.reader, delimiter=delimiter, skipinitialspace=True)
                     # The row below shows the columns that are inside JSON cells.
-                    header, below = next(reader([line])), next(reader(opening[above:]), [])
+                    header = next(_rows([line], delimiter))
+                    below = next(_rows(opening[above:], delimiter), [])
                     sample = (below + [""] * len(header))[: len(header)]
                     if is_header(Batch.of_rows(header, [sample], [above + 1])):
-                        rows = reader(chain(opening[above:], text))
-                        yield from _below_header(source, header, rows, above)
+                        lines = chain(opening[above:], text)
+                        for batch in _below_header(header, lines, delimiter, above + 1):
+                            yield batch
+                            source.show_progress()
                         return
         except UnicodeDecodeError:
             raise InputError("it is not UTF-8; save it as CSV UTF-8") from None
@@ -50,15 +54,42 @@ def csv_batches(source: Source, is_header: Callable[[Batch], bool]) -> Iterator[
             raise InputError(str(error)) from error
 
 
-def _below_header(source: Source, header: list[str], reader: Any, above: int) -> Iterator[Batch]:
-    line = above + 1
-    while rows := list(islice(reader, _ROWS_AT_A_TIME)):
-        first, line = line, above + reader.line_num + 1
+def _rows(lines: Iterable[str], delimiter: str) -> "Reader":
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+
+
+def _below_header(
+    header: list[str], lines: Iterator[str], delimiter: str, line: int
+) -> Iterator[Batch]:
+    """`line` is the number of the first of `lines`."""
+    while chunk := list(islice(lines, _ROWS_AT_A_TIME)):
+        first = line
+        if columns := _split_columns(header, chunk, delimiter):
+            line += len(chunk)
+            yield Batch.of_columns(header, columns, range(first, line))
+            continue
+        # A quoted cell may go on past the end of the chunk.
+        reader = _rows(chain(chunk, lines), delimiter)
+        rows = list(islice(reader, _ROWS_AT_A_TIME))
+        line += reader.line_num
         if line - first == len(rows) and {*map(len, rows)} == {len(header)} and header not in rows:
             yield Batch.of_rows(header, rows, range(first, line))
         elif tidy := dict(_tidy(header, rows, first)):
             yield Batch.of_rows(header, list(tidy.values()), list(tidy))
-        source.show_progress()
+
+
+def _split_columns(header: list[str], lines: list[str], delimiter: str) -> list[list[str]] | None:
+    """Splits whole rows without quotes at once, which is faster than `csv`. None for any others."""
+    if '"' in (text := "".join(lines)):
+        return None
+    # Each line's end becomes a cell, so that a row of another width shows.
+    text = text.replace("\r", "").replace("\n", f"{delimiter}\n{delimiter}")
+    if " " in text and f"{delimiter} " in delimiter + text:
+        return None
+    cells, width = text.split(delimiter), len(header) + 1
+    *columns, ends = (cells[start:-1:width] for start in range(width))
+    is_regular = len(cells) == width * len(lines) + 1 and ends == ["\n"] * len(lines)
+    return columns if is_regular and header[0] not in columns[0] else None
 
 
 def _tidy(header: list[str], rows: list[list[str]], first: int) -> Iterator[tuple[int, list[str]]]:
