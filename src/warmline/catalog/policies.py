@@ -5,7 +5,7 @@ from pathlib import Path
 
 from warmline.catalog.entries import Entry
 from warmline.tools.base import ToolError
-from warmline.tools.search import glob_matcher
+from warmline.tools.globs import glob_matcher
 
 # As much as the project's instructions may be. The rest are still found by name and topic.
 _MOST_STANDING_CHARACTERS = 64_000

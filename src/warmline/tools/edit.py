@@ -11,7 +11,7 @@ from warmline.session.events import FileView
 from warmline.tools.arguments import parse_arguments
 from warmline.tools.base import Action, ToolContext, ToolError, tool_spec
 from warmline.tools.change import STALE, FileChange, change_action
-from warmline.tools.hints import no_match, several_matches
+from warmline.tools.edit_hints import no_match, several_matches
 from warmline.tools.matching import (
     KEEPS_FORM,
     first_starts,

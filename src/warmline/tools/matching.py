@@ -44,7 +44,7 @@ def with_line_ends_of(before: bytes, after: bytes) -> bytes:
     return b"".join(map(bytes.__add__, lines[:-1], ends)) + lines[-1]
 
 
-def in_form_of(before: bytes, text: str) -> bytes:
+def encoded_like(before: bytes, text: str) -> bytes:
     """Encode a whole file. `read` shows no byte-order mark and no CR, so those are put back."""
     content = text.encode()
     if before.startswith(codecs.BOM_UTF8):

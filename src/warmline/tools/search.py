@@ -2,25 +2,22 @@
 
 import asyncio
 import os
-import re
-from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator
+from collections.abc import Awaitable, Collection, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, TypeAlias
+from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from warmline.patterns import lazy_pattern
 from warmline.text import plural, some_of
 from warmline.tools.arguments import parse_arguments
 from warmline.tools.base import Action, ToolContext, ToolError, ToolOutcome, tool_spec
 from warmline.tools.finding import Finder, Line
+from warmline.tools.globs import Matcher, glob_matcher, split_pattern
 from warmline.tools.near_names import as_on_disk, near_names
 from warmline.tools.pages import is_binary
 from warmline.tools.paths import readable_path, shown
 from warmline.wire.messages import Json
-
-Matcher: TypeAlias = Callable[[str], bool]
 
 _MOST_RESULTS = 200
 _MOST_LINES = 1_000
@@ -30,8 +27,6 @@ _BEFORE_MATCH = 100
 _SAMPLE_BYTES = 64_000
 # Ignored folders such as node_modules are large, and looking there is only a courtesy.
 _IGNORED_SECONDS = 2
-# Each `*` in a name multiplies the time that a failing match takes.
-_TOO_MANY_STARS = lazy_pattern(r"(?:\*+[^*/,]+){6}\*")
 
 
 class _GlobArguments(Struct, forbid_unknown_fields=True):
@@ -61,7 +56,7 @@ class Glob:
     def prepare(self, arguments: Json, context: ToolContext) -> Action:
         wanted = parse_arguments(arguments, _GlobArguments)
         base = readable_path(wanted.path, context)
-        start, rest = _split_pattern(wanted.pattern, base)
+        start, rest = split_pattern(wanted.pattern, base)
         folder = readable_path(str(Path(wanted.path, start)), context)
 
         async def run() -> ToolOutcome:
@@ -109,37 +104,6 @@ class Grep:
             return ToolOutcome(await _grep(wanted, scope, None if target.is_dir() else target.name))
 
         return Action("grep", "read", wanted.pattern, run, paths=(target,))
-
-
-def glob_matcher(pattern: str) -> Matcher:
-    """As in .gitignore: a pattern with a slash is anchored, and one without matches any name."""
-    from wcmatch import glob
-
-    if _TOO_MANY_STARS.search(pattern[:2_000]) or pattern.count("**/") > 5:
-        raise ToolError("The glob has too many wildcards. Use fewer.")
-    flags = glob.GLOBSTAR | glob.BRACE | glob.DOTGLOB | glob.NEGATE | glob.NEGATEALL
-    if "/" not in pattern:
-        flags |= glob.MATCHBASE
-    pattern = pattern.removeprefix("/").removeprefix("./") or "*"
-    # Web frameworks put brackets in names, as in `[id].tsx`, so they also stand for themselves.
-    literal = re.sub(r"(?<!\\)[\[\]]", r"\\\g<0>", pattern)
-    try:
-        return glob.compile(list({pattern, literal}), flags=flags).match
-    except Exception as error:  # wcmatch has no public type for a pattern that expands too far.
-        raise ToolError(f"The glob cannot be used: {error}") from error
-
-
-def _split_pattern(pattern: str, base: Path) -> tuple[str, str]:
-    """The folder that a pattern names outright, and the pattern within it."""
-    parts = pattern.split("/")
-    plain = 0
-    while plain < len(parts) - 1 and (
-        not set(parts[plain]) & set("*?[{\\!") or os.path.isdir(base / "/".join(parts[: plain + 1]))  # noqa: PTH112
-    ):
-        plain += 1
-    if not plain:
-        return ".", pattern
-    return "/".join(parts[:plain]) + "/", "/" + "/".join(parts[plain:])
 
 
 class _Scope:

@@ -12,7 +12,7 @@ from warmline.tools.arguments import parse_arguments
 from warmline.tools.base import Action, ToolContext, ToolError, tool_spec
 from warmline.tools.change import STALE, FileChange, change_action
 from warmline.tools.marks import require_no_marks
-from warmline.tools.matching import KEEPS_FORM, in_form_of, is_utf8
+from warmline.tools.matching import KEEPS_FORM, encoded_like, is_utf8
 from warmline.tools.pages import DEFAULT_LINES, cut_line, is_binary, page_of, redacted_lines
 from warmline.tools.paths import read_file, shown, writable_path
 from warmline.tools.replacing import Replacement
@@ -42,7 +42,7 @@ class Write:
         name = shown(path, context.workspace)
         _require_file_name(wanted.path, path, context)
         before = read_file(path, name) if path.exists() else None
-        after = in_form_of(before or b"", wanted.content)
+        after = encoded_like(before or b"", wanted.content)
         if before:
             _require_seen(path, name, before, after, context)
         lines = redacted_lines(after, context)
