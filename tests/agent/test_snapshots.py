@@ -125,6 +125,24 @@ async def test_ignored_files_and_commits_are_left_alone_and_named(tree):
     assert set(restored.not_restored) == {"dev.db", "data/", ".git"}
 
 
+async def test_what_was_staged_or_committed_for_an_edit_is_named(tree):
+    await tree.turn("echo more >> docs; git add docs")
+    assert "staged" in (await tree.rewind()).not_restored[".git"]
+    tree.events.clear()
+    view = FileView(str(tree.root / "src/a"), digest(b"edit\n"))
+    edit = ToolFinished(ToolResult("id", "Edited."), view=view, diff="a diff")
+    await tree.turn("echo edit > src/a; git commit -qm Edit src/a", "edit", [edit])
+    assert "Commits" in (await tree.rewind()).not_restored[".git"]
+
+
+async def test_names_that_git_refuses_are_restored_or_named(tree):
+    tree.user("mkdir -p src/.GIT; echo first | tee git~1 src/.GIT/f")
+    await tree.turn("echo more | tee -a git~1 src/.GIT/f")
+    restored = await tree.rewind()
+    assert tree.read("git~1") == "first\n"
+    assert "more" not in tree.read("src/.GIT/f") or "src/.GIT/" in restored.not_restored
+
+
 async def test_a_turn_that_only_edited_owns_only_its_edits(tree):
     view = FileView(str(tree.root / "src/a"), digest(b"edit\n"))
     edit = ToolFinished(ToolResult("id", "Edited."), view=view, diff="a diff")

@@ -11,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from warmline.agent.rewind.snapshots import Entry, Snapshots, TreeState
-from warmline.agent.rewind.survey import LARGEST_TRACKED, folders_above, stamp_of
+from warmline.agent.rewind.survey import LARGEST_TRACKED, Manifest, folders_above, stamp_of
 from warmline.session.events import LoggedEvent, Snapshot, ToolFinished, ToolStarted
 from warmline.text import some_of
 from warmline.tools.paths import shown
@@ -25,6 +25,7 @@ _ORIGINAL_GONE = "May hold what is left of files that cannot be restored"
 _NOT_STORED = "Ignored or too large, so in no snapshot"
 _IN_THE_WAY = "Other files are in the way"
 _COMMITS = "Commits and branches are not rewound"
+_STAGED = "What was staged stays staged, so see git status before you commit"
 # In seconds. A file's time comes from a coarse clock, and can be a tick behind.
 _CLOCK_SLACK = 0.05
 
@@ -106,9 +107,9 @@ class _Planner:
         # After a crash a turn has no closing snapshot, and the changes could be anyone's.
         is_one_turn = earlier.before_turn and not later.before_turn
         self._by_user |= changed - by_agent if is_one_turn else changed
-        for folder, head in before.manifest.heads.items() if ran_programs else ():
-            if state.manifest.heads.get(folder, head) != head:
-                self._not_restored[f"{folder}.git"] = _COMMITS
+        # With `auto_commit`, an edit makes a commit too.
+        if ran_programs or written:
+            self._note_git_changes(before.manifest, state.manifest)
 
     def plan(self) -> FileRewind:
         targets = dict(self._targets())
@@ -135,6 +136,14 @@ class _Planner:
             is_free = path not in held_back and spared.isdisjoint(folders_above(path))
             returns[entry.blob] = is_free or returns.get(entry.blob, False)
         return {path: reason for path in sorted(paths) if (reason := self._risk(path, returns))}
+
+    def _note_git_changes(self, before: Manifest, after: Manifest) -> None:
+        for folder, staged in before.staged.items():
+            if after.staged.get(folder, staged) != staged:
+                self._not_restored.setdefault(f"{folder}.git", _STAGED)
+        for folder, head in before.heads.items():
+            if after.heads.get(folder, head) != head:
+                self._not_restored[f"{folder}.git"] = _COMMITS
 
     def _note_loss(self, path: str, before: TreeState) -> None:
         """Note if a turn removed or shortened a file that the rewind will not bring back."""

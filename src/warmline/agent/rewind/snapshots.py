@@ -19,7 +19,7 @@ from msgspec import Struct
 from warmline.agent.rewind import survey
 from warmline.agent.rewind.survey import Manifest, folders_above
 from warmline.errors import WarmlineError
-from warmline.git import git_bytes
+from warmline.git import git_bytes, with_settings
 from warmline.storage import check_format, make_private_folder, write_private
 from warmline.text import file_size, some_of
 
@@ -180,6 +180,8 @@ class Snapshots:
             "GIT_CONFIG_GLOBAL": os.devnull,
             "GIT_CONFIG_NOSYSTEM": "1",
         }
+        # Or git would pass over names such as `git~1`, which only Windows takes for `.git`.
+        environ = with_settings(environ, {"core.protectNTFS": "false"})
         return await git_bytes(self.root, environ, *arguments, stdin=stdin)
 
 

@@ -13,6 +13,7 @@ from msgspec import Struct
 from warmline.errors import WarmlineError
 from warmline.git import git, without_location
 from warmline.untrusted import trusted_path
+from warmline.wire.prompt import digest
 
 FORMAT = 1
 # Every version of a file is stored whole, so a database or a log that grows would fill the disk.
@@ -39,6 +40,8 @@ class Manifest(Struct, omit_defaults=True):
     """Skipped folders that hold more than `skipped` lists."""
     heads: dict[str, str] = {}
     """The commit that each repository has checked out, by its folder."""
+    staged: dict[str, str] = {}
+    """The digest of what each of them has in its index."""
 
 
 class Survey(Struct, frozen=True):
@@ -64,9 +67,9 @@ def folders_above(path: str) -> list[str]:
 async def survey(root: Path, environ: Mapping[str, str]) -> Survey:
     environ = without_location(environ) | {"PATH": trusted_path(environ, root)}
     tracked: dict[str, bool] = {}
-    heads: dict[str, str] = {}
-    await _list_repository(root, "", environ, tracked, heads)
-    return await asyncio.to_thread(_Walk(root, tracked, heads).survey)
+    manifest = Manifest(FORMAT)
+    await _list_repository(root, "", environ, tracked, manifest)
+    return await asyncio.to_thread(_Walk(root, tracked, manifest).survey)
 
 
 async def _list_repository(
@@ -74,7 +77,7 @@ async def _list_repository(
     prefix: str,
     environ: dict[str, str],
     tracked: dict[str, bool],
-    heads: dict[str, str],
+    manifest: Manifest,
 ) -> None:
     """Add the files that a repository does not ignore, and those of the repositories inside it."""
     folder = root / prefix
@@ -84,16 +87,21 @@ async def _list_repository(
         git(folder, pinned, "ls-files", *options),
         git(folder, pinned, "rev-parse", "--quiet", "--verify", "HEAD", ok_codes=(0, 1, 128)),
     )
-    heads[prefix] = head.strip()
-    for entry in listing.split("\0")[:-1]:
+    entries = listing.split("\0")[:-1]
+    index = "\0".join(entry for entry in entries if entry[0] != "?")
+    manifest.heads[prefix], manifest.staged[prefix] = head.strip(), digest(os.fsencode(index))
+    for entry in entries:
         is_tracked = entry[0] != "?"
         name = prefix + (entry.partition("\t")[2] if is_tracked else entry[2:])
+        if "/.git/" in f"/{name.lower()}/":
+            # Git stores no such path, in any case, so it counts as ignored.
+            continue
         if not (name.endswith("/") or (is_tracked and entry[2:8] == "160000")):
             tracked[name] = is_tracked
         elif (inner := root / name).resolve() == inner and os.path.lexists(inner / ".git"):
             # A broken one counts as ignored.
             with suppress(WarmlineError, OSError):
-                await _list_repository(root, f"{name.rstrip('/')}/", environ, tracked, heads)
+                await _list_repository(root, f"{name.rstrip('/')}/", environ, tracked, manifest)
 
 
 def _stamp(status: os.stat_result) -> str:
@@ -103,9 +111,8 @@ def _stamp(status: os.stat_result) -> str:
 class _Walk:
     """Goes through the folders that git listed files in, without following links."""
 
-    def __init__(self, root: Path, tracked: dict[str, bool], heads: dict[str, str]) -> None:
-        self._root, self._tracked = root, tracked
-        self._manifest = Manifest(FORMAT, heads=heads)
+    def __init__(self, root: Path, tracked: dict[str, bool], manifest: Manifest) -> None:
+        self._root, self._tracked, self._manifest = root, tracked, manifest
         self._files: dict[str, os.stat_result] = {}
         self._folders: dict[str, os.stat_result] = {}
 
