@@ -51,6 +51,15 @@ async def test_what_was_read_stays_known_through_edits_but_not_once_it_is_hidden
         await bench.call("write", path="f", content="")
 
 
+async def test_pages_stay_known_when_an_edit_moves_them_far(bench):
+    bench.put("f", numbered(3000))
+    for offset in (1, 1001, 2001):
+        await bench.call("read", path="f", offset=offset, limit=1000)
+    added = "".join(f"new {n}\n" for n in range(2500))
+    await bench.call("edit", path="f", old="line number 7\n", new=added)
+    assert await bench.text("write", path="f", content="x\n") == "Wrote 1 line to f."
+
+
 async def test_an_edit_does_not_count_as_reading(bench):
     bench.put("f", numbered(100))
     await bench.call("edit", path="f", old="line", new="row", all=True)
@@ -254,6 +263,14 @@ async def test_a_change_that_breaks_the_syntax_says_so_once(bench, name, text):
     old = '1]"' if name == "a.sh" else "1]"
     assert "syntax error" in await bench.text("edit", path=name, old=old, new="1")
     assert "syntax" not in await bench.text("edit", path=name, old="1", new="2")
+
+
+async def test_a_syntax_check_that_would_take_minutes_is_given_up(bench):
+    said = await bench.text("write", path="a.sh", content="$(( ${ <<E " * 22_000)
+    assert said == "Wrote 1 line to a.sh."
+    # A character lies across each border between the pieces that the parser is given.
+    said = await bench.text("write", path="a.js", content=f"let {'表' * 3000} = 1;\n")
+    assert said == "Wrote 1 line to a.js."
 
 
 async def test_a_name_that_looks_the_same_is_taken_and_a_near_one_offered(bench):

@@ -1,6 +1,7 @@
 """Works out which lines of a file the model can see, and what changed behind its back."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from threading import Lock
 
@@ -11,6 +12,7 @@ from warmline.tools.pages import cut_line, redacted_lines
 from warmline.wire.prompt import digest
 
 _MOST_DIFF_LINES = 80
+_NEAR_LINES = 3_000
 _MOST_RECENT_BYTES = 30_000_000
 
 # The latest versions that a tool showed or wrote, by digest. The log holds only parts of them.
@@ -34,17 +36,19 @@ def unseen_lines(content: bytes, views: Sequence[FileView]) -> set[int]:
     lines, now = lines_of(content), digest(content)
     loose = {line for view in views for line in view.lines}
     seen: set[int] = set()
+    counts = Counter(lines)
+    unique = {line: index for index, line in enumerate(lines) if counts[line] == 1}
     for view in reversed(views):
         if view.text is None or view.window is None or len(seen) == len(lines):
             continue
-        page = view.text.split("\n")
+        page, start = view.text.split("\n"), view.window[0] - 1
         if view.digest == now:
-            start = view.window[0] - 1
             pairs = enumerate(zip(page, lines[start:], strict=False), start)
             seen.update(index for index, (shown, line) in pairs if shown == line)
         else:
-            others = (each.added for each in differences(page, lines))
-            seen |= set(range(len(lines))).difference(*others)
+            starts = [unique[line] - index for index, line in enumerate(page) if line in unique]
+            start = sorted(starts)[len(starts) // 2] if starts else start
+            seen.update(_surviving(page, lines, max(start, 0)))
     return {
         index
         for index, line in enumerate(lines)
@@ -72,6 +76,20 @@ def other_changes(path: Path, name: str, content: bytes, context: ToolContext) -
     more = len(diff) - _MOST_DIFF_LINES
     notice = [f"[{more:,} more lines of changes. Read the file to see them.]"] if more > 0 else []
     return [*map(cut_line, diff[:_MOST_DIFF_LINES]), *notice]
+
+
+def _surviving(page: list[str], lines: list[str], start: int) -> Iterable[int]:
+    """Where the lines of an older page are now, given about where it starts.
+
+    Only the lines near it are compared, or many pages of one file would take quadratic time.
+    """
+    end = start + len(page)
+    if lines[start:end] == page:
+        return range(start, end)
+    first = max(start - _NEAR_LINES, 0)
+    near = lines[first : end + _NEAR_LINES]
+    others = (each.added for each in differences(page, near))
+    return (first + index for index in set(range(len(near))).difference(*others))
 
 
 def _with_page(lines: list[str], page: list[str], start: int) -> list[str]:

@@ -1,15 +1,22 @@
 """Tells whether a change broke a file's syntax. Files are only parsed, and no program is run."""
 
 import sys
+import time
 from collections.abc import Callable
 from functools import partial
 from importlib import import_module
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from warmline.text import decode_text, one_line
 
+if TYPE_CHECKING:
+    from tree_sitter import Parser, Tree
+
 # A larger file is generated, and Python's parser cannot be interrupted.
 _MOST_BYTES = 300_000
+_MOST_SECONDS = 0.5
+_PIECE_BYTES = 1_024
 
 
 def syntax_note(path: Path, name: str, before: bytes | None, after: bytes) -> str | None:
@@ -20,13 +27,27 @@ def syntax_note(path: Path, name: str, before: bytes | None, after: bytes) -> st
     try:
         errors = check(decode_text(after))
         earlier = check(decode_text(before)) if before and errors else []
-    except (RecursionError, MemoryError):
+    except (RecursionError, MemoryError, TimeoutError):
         return None
     if len(errors) <= len(earlier):
         return None
     known = {error.partition(": ")[2] for error in earlier}
     first = next((error for error in errors if error.partition(": ")[2] not in known), errors[0])
     return f"Warning: {name} now has a syntax error: {first}"
+
+
+def parse_within(seconds: float, parser: "Parser", content: bytes) -> "Tree":
+    """Raises `TimeoutError`. Tree-sitter can take minutes over a small file full of errors."""
+    deadline = time.thread_time() + seconds
+
+    def piece(offset: int, _: object) -> bytes:
+        """An early end of the input stops the parser. Other threads also get their turn here."""
+        return content[offset : offset + _PIECE_BYTES] if time.thread_time() < deadline else b""
+
+    tree = parser.parse(piece)
+    if time.thread_time() >= deadline:
+        raise TimeoutError
+    return tree
 
 
 def _python(text: str) -> list[str]:
@@ -83,7 +104,7 @@ def _tree_sitter(package: str, text: str, function: str = "language") -> list[st
     language = Language(getattr(import_module(f"tree_sitter_{package}"), function)())
     content = text.encode()
     errors = []
-    waiting = [Parser(language).parse(content).root_node]
+    waiting = [parse_within(_MOST_SECONDS, Parser(language), content).root_node]
     while waiting:
         node = waiting.pop()
         if inner := [child for child in node.children if child.has_error or child.is_missing]:

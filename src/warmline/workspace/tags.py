@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from warmline.errors import WarmlineError
 from warmline.text import decode_text, one_line
+from warmline.tools.syntax import parse_within
 from warmline.workspace.secrets import redact_secrets
 
 if TYPE_CHECKING:
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 _LONGEST_SIGNATURE = 120
 # Anything longer is minified or generated.
 _LONGEST_LINE = 5_000
+_MOST_SECONDS = 5
 
 
 class Grammar(Struct, frozen=True):
@@ -73,7 +75,10 @@ def tags_of(grammar: Grammar, content: bytes) -> Tags:
     if b"\0" in content or max(map(len, lines)) > _LONGEST_LINE:
         return Tags()
     parser, query = _loaded(grammar)
-    tree = parser.parse(content)
+    try:
+        tree = parse_within(_MOST_SECONDS, parser, content)
+    except TimeoutError:
+        return Tags()
     captures = QueryCursor(query).captures(tree.root_node)
     defining = {node.byte_range: node.start_point[0] for node in captures.get("definition", ())}
     using = {node.byte_range for node in captures.get("reference", ())} - defining.keys()
