@@ -1,4 +1,4 @@
-"""Drops from a result what says nothing: colours, redrawn lines, and paths said over and over."""
+"""Removes noise from a result: colours, redrawn lines and repeated paths."""
 
 import re
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""When a fold pays."""
+"""The thresholds at which a session folds, with a cold cache and with a warm one."""
 
 from typing import Literal, TypeAlias
 

@@ -1,4 +1,4 @@
-"""`warmline sessions prune`: shows what state takes, asks, and removes."""
+"""`warmline sessions prune`: shows the disk space in use, asks, and removes."""
 
 import asyncio
 import os

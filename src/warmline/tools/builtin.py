@@ -1,4 +1,4 @@
-"""The tools that need nothing of the agent."""
+"""Lists the head's file, search and shell tools."""
 
 from warmline.tools.base import Tool
 from warmline.tools.edit import Edit

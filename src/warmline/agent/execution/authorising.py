@@ -1,4 +1,4 @@
-"""Applies the permissions to a prepared call, asking the user where they say so."""
+"""Applies the permissions to a prepared call, and asks the user if it needs approval."""
 
 from collections.abc import Callable
 

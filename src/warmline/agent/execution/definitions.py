@@ -1,4 +1,4 @@
-"""What an agent definition asks of its subagent: fewer tools, and a model of its own."""
+"""Applies an agent definition to its subagent: the allowed tools, and the model."""
 
 import re
 from collections.abc import Callable, Iterable

@@ -1,4 +1,4 @@
-"""Asks Ollama for a model's real context window, past which it drops messages without a word."""
+"""Asks Ollama for a model's real context window, past which it silently drops messages."""
 
 from contextlib import suppress
 

@@ -1,4 +1,4 @@
-"""What a call cost, divided by what the money bought."""
+"""A call's cost, split into output, reads, new content and rewrites."""
 
 from msgspec import Struct
 from msgspec.structs import astuple

@@ -1,4 +1,4 @@
-"""Reads files down to their rows, on several cores where there is enough to read."""
+"""Reads and sums files into rows, on several cores where there is enough to read."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial

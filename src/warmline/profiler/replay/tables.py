@@ -1,4 +1,4 @@
-"""The look that the tables of `warmline simulate` share."""
+"""The table style of `warmline simulate`."""
 
 from collections.abc import Iterable, Sequence
 

@@ -1,4 +1,4 @@
-"""All that was not read, so that nothing is passed over in silence."""
+"""Collects the files and records that could not be read, so that they are reported."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Gives one name to the clones and worktrees of a repository, and finds whose a folder is."""
+"""Gives one name to the clones and worktrees of a repository, and finds a folder's owner."""
 
 import re
 from collections import defaultdict

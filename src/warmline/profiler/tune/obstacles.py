@@ -1,4 +1,4 @@
-"""What would keep a change from having its effect, or give it one more."""
+"""Warns of what would override a changed setting, and of the change's side effects."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path

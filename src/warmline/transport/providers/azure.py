@@ -1,4 +1,4 @@
-"""Microsoft's two: Claude in Foundry, and Azure OpenAI. A model's name is its deployment's."""
+"""Claude in Microsoft Foundry, and Azure OpenAI. A model's name is its deployment's."""
 
 from urllib.parse import urlsplit
 

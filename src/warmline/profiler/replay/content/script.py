@@ -1,4 +1,4 @@
-"""Prepares a recording once for every policy: sizes as the baseline has them, and clues."""
+"""Precomputes what all replays of a recording share: baseline sizes, and what each step needs."""
 
 from msgspec import Struct
 
