@@ -539,6 +539,16 @@ def test_unnamed_people_who_share_a_key_and_open_alike_are_not_guessed_at(wire):
     assert is_untouched(wire, body)
 
 
+def test_the_cap_counts_the_text_that_a_repair_keeps():
+    said = []
+    with wired(repairs=REPAIRS, warming=Warming("1h", False, 0.025), warn=said.append) as wire:
+        wire.send(request(*HISTORY))
+        assert b'"1h"' in sent(wire).body
+        wire.send(request(*pruned("[pruned]"), *NEXT))
+    assert sent(wire).json == request(*HISTORY, *NEXT)
+    assert "--ttl is now off" in said[0]
+
+
 def test_a_compressed_request_is_mended():
     with wired(repairs=REPAIRS) as wire:
         for body in (dated(25, *HISTORY), dated(26, *HISTORY, *NEXT)):

@@ -108,6 +108,20 @@ def test_people_who_send_the_same_prompts_are_told_apart(
     assert len(json.loads(cli("audit", capture, "--by", "user", "--json")[1])["by"]["user"]) == 3
 
 
+def test_tune_finds_who_would_gain_from_a_longer_lifetime(tmp_path, cli):
+    capture, reply = tmp_path / "team.jsonl", [assistant("Ok."), user("Go on.")]
+    with wired(capture=capture) as wire:
+        for name, wait in (("ann", 600), ("bob", 20)):
+            for turns in range(4):
+                for number in range(8):
+                    messages = [user(prose(f"{name} {number}")), *reply * turns]
+                    wire.send(request(*messages, metadata={"user_id": f"{name}_session_{number}"}))
+                wire.clock.advance(wait)
+    slow, quick = (cli("tune", capture, "--user", name)[1] for name in ("ann", "bob"))
+    assert "1h would be cheaper. Set it in the clients, or with the proxy's --ttl" in slow
+    assert "Keep 5m: it is the cheapest." in quick
+
+
 def test_a_key_has_one_name_for_each_salt_and_hashes_only_hides_names(tmp_path):
     def person(salt, **options):
         with wired(team=Team(salt=salt), **options) as wire:

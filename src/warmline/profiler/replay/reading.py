@@ -153,7 +153,7 @@ def _shared(before: BilledCall | None, call: BilledCall) -> int:
         return 0
     usage = call.usage
     edited = (
-        call.change is not None
+        (call.change is not None and call.change.kind != "expired")
         or call.follows not in (None, before.id)
         or call.model != before.model
         or usage.prompt < before.usage.prompt

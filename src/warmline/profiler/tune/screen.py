@@ -4,6 +4,7 @@ import textwrap
 from collections.abc import Sequence
 
 from warmline.profiler.audit.lifetimes import LEAST_SESSIONS
+from warmline.profiler.transcripts.readers import capture
 from warmline.profiler.tune.advice import Pruning, RoleAdvice
 from warmline.text import dollars, one_line, plural, short_count
 
@@ -20,6 +21,10 @@ _REASONS = {
     "no_choice": "Nothing to choose: no other lifetime is on sale for these models.",
     "change": "Change from {current} to {other}: {setting}",
 }
+_BY_PROXY = (
+    "{other} would be cheaper. Set it in the clients, or with the proxy's --ttl, which can "
+    "lengthen a lifetime but not shorten one."
+)
 
 
 def recommendations(advice: Sequence[RoleAdvice], pruning: Pruning | None) -> str:
@@ -45,7 +50,8 @@ def _role(advice: RoleAdvice) -> str:
         amount = dollars(cost) if advice.unit == "dollars" else f"{short_count(cost)} input tokens"
         remark = {advice.current: "now", advice.other: _difference(advice)}.get(ttl, "")
         lines.append(f"  {ttl:<4}{amount:>11}  {remark}".rstrip())
-    reason = _REASONS[advice.verdict].format(
+    by_proxy = (advice.agent, advice.verdict) == (capture.AGENT, "no_setting")
+    reason = (_BY_PROXY if by_proxy else _REASONS[advice.verdict]).format(
         current=advice.current, other=advice.other, setting=advice.setting
     )
     return "\n".join([*lines, _indented(reason)])
