@@ -6,7 +6,7 @@ from typing import Any, Self
 from msgspec import Struct
 
 
-class Usage(Struct, frozen=True, omit_defaults=True):
+class Usage(Struct, frozen=True, omit_defaults=True, gc=False):
     """Disjoint token counts, with reasoning inside `output`."""
 
     uncached: int = 0

@@ -63,7 +63,8 @@ def find_causes(calls: Sequence[BilledCall], rules_of: Callable[[str], Rules]) -
     for call in calls:
         usage = call.passes.last if call.passes else call.usage
         prompt = usage.uncached + usage.cache_write + usage.cache_read
-        if ttl := _stated_ttl(call) if usage.writes_by_ttl else call.ttl:
+        ttl = _stated_ttl(call) if usage.writes_by_ttl else call.ttl
+        if ttl:
             has_lifetimes = True
         if call.purpose == "side":
             findings.append(Finding(call, prompt, ttl))
