@@ -17,6 +17,7 @@ from warmline.errors import WarmlineError
 from warmline.lab.script import Exchange
 from warmline.transport.http import HttpTransport
 from warmline.wire.dialects.registry import CODECS
+from warmline.wire.messages import Json
 from warmline.wire.request import Capabilities
 from warmline.wire.usage import Usage
 
@@ -42,9 +43,22 @@ class Recorded(Struct, frozen=True):
         body[field] = min(body.get(field, _OUTPUT_TOKENS), _OUTPUT_TOKENS)
         # A dearer tier would not be in the price list.
         body.pop("service_tier", None)
+        # A provider accepts only reasoning that it has signed itself.
+        for part in body.keys() & {"messages", "input"}:
+            body[part] = _without_reasoning(body[part])
         headers = {name: text for name, text in exchange.headers.items() if name in _CACHE_HEADERS}
         packed = zstandard.compress(msgspec.json.encode(body))
         return cls(exchange.at, exchange.dialect, headers, packed)
+
+
+def _without_reasoning(items: list[Json]) -> list[Json]:
+    return [
+        item | {"content": _without_reasoning(item["content"])}
+        if isinstance(item.get("content"), list)
+        else item
+        for item in items
+        if item.get("type") not in ("thinking", "reasoning")
+    ]
 
 
 class Bill(Struct):

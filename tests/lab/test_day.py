@@ -20,7 +20,7 @@ from tests.support.peers import INSTALLED
 from warmline.errors import WarmlineError
 from warmline.lab.clock import SkippingClock
 from warmline.lab.provider import LabProvider
-from warmline.lab.script import Answer
+from warmline.lab.script import Answer, Exchange
 from warmline.profiler.replay.content.recording import Input, RecordedCall, RecordedStep, Recording
 from warmline.wire.usage import Usage
 
@@ -158,6 +158,19 @@ def test_the_hosted_run_gets_the_same_bill_from_the_same_rules_and_keeps_its_cap
     assert (account.stopped is None) == (bill.requests == len(requests)) == (cap == 10)
     expected = record.requests[: bill.requests]
     assert bill.usage.cache_read == sum(sent.usage.cache_read for sent in expected)
+
+
+@pytest.mark.parametrize("dialect", ["anthropic", "responses"])
+def test_the_hosted_run_sends_no_reasoning_that_the_lab_signed(dialect):
+    said = {"role": "assistant", "content": [{"type": "text", "text": "Hello."}]}
+    thought = said | {"content": [{"type": "thinking", "thinking": "Hm."}, *said["content"]]}
+    bodies = {
+        "anthropic": {"messages": [thought]},
+        "responses": {"input": [{"type": "reasoning"}, said]},
+    }
+    exchange = Exchange(dialect, {}, b"", bodies[dialect], None, 0, keepalive=False)
+    sent = json.loads(zstandard.decompress(Recorded.of(exchange).packed))
+    assert sent.get("messages", sent.get("input")) == [said]
 
 
 def test_a_cap_that_is_no_number_lets_nothing_out(worked):
