@@ -17,6 +17,7 @@ QUIET_SECONDS = 200
 # Real seconds in which a woken harness must send its request and set its next timer, on
 # a machine with no more work than cores.
 _PATIENCE = 4
+_WHEN_BUSY = 4
 _COMMAND_START = 60
 
 
@@ -40,7 +41,7 @@ class DayClock(ManualClock):
         end = self.now() + seconds
         if self._has_timers and seconds > QUIET_SECONDS:
             self.advance(QUIET_SECONDS)
-            patience = _PATIENCE * max(os.getloadavg()[0] / (os.cpu_count() or 1), 1)
+            patience = _PATIENCE * (_WHEN_BUSY if os.getloadavg()[0] > (os.cpu_count() or 1) else 1)
             while _soon(lambda: self._due() > self.now(), patience) and self._due() < end:
                 self.advance_to(self._due())
         self.advance_to(end)
