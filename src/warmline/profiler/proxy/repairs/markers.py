@@ -30,8 +30,8 @@ def add_markers(parts: Parts, editor: Editor, automatic: str | None) -> Parts:
         return parts
     head, turns = (*parts.tools, *parts.system), list(parts.turns)
     last, previous = len(turns) - 1, _previous_end(parts.turns)
-    marked = _marked_turns(turns) + ([] if automatic is None else [last])
-    recent = [at for at in marked if at >= previous]
+    recent = _marked_turns(turns, max(previous, 0)) + ([] if automatic is None else [last])
+    marked = recent or _marked_turns(turns, 0)
     is_deliberate = recent or len(marked) > 1
     uncovered = sum(map(tokens_in, turns[marked[-1] + 1 :])) if marked else 0
     wanted = [] if is_deliberate and uncovered < _SHORT_TAIL_TOKENS else [last]
@@ -52,10 +52,9 @@ def add_markers(parts: Parts, editor: Editor, automatic: str | None) -> Parts:
     return replace(parts, system=system, turns=tuple(turns))
 
 
-def _marked_turns(turns: list[Items]) -> list[int]:
+def _marked_turns(turns: list[Items], start: int) -> list[int]:
     """A turn is listed once for each of its markers."""
-    marked = ((at, item) for at, turn in enumerate(turns) for item in turn if item.markers)
-    return [at for at, item in marked for _ in item.markers]
+    return [at for at in range(start, len(turns)) for item in turns[at] for _ in item.markers]
 
 
 def _previous_end(turns: tuple[Items, ...]) -> int:
