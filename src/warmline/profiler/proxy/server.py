@@ -209,10 +209,17 @@ class Proxy:
 
     async def _relay(self, request: web.Request, exchange: Exchange) -> web.StreamResponse:
         try:
-            rewrite = self._rewriter.rewrite if self._rewriter.applies_to(exchange) else None
+            rewrite = self._rewrite if self._rewriter.applies_to(exchange) else None
             return await relay.relay(request, self.upstream, self._clock, exchange, rewrite)
         finally:
             self._finish(exchange)
+
+    async def _rewrite(self, exchange: Exchange) -> relay.Fallback | None:
+        """Reading, rewriting and sending each put the analysis off, since they follow in turn."""
+        self._queue.note_traffic()
+        fallback = await self._rewriter.rewrite(exchange)
+        self._queue.note_traffic()
+        return fallback
 
     async def _send_keepalive(self, last: Exchange, body: bytes) -> ProxiedCall:
         headers = CIMultiDict(last.headers)

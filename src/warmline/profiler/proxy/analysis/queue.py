@@ -34,9 +34,12 @@ class AnalysisQueue:
 
     async def admit(self) -> None:
         """Take note of a new request, and hold it back while the backlog is long."""
-        self._last_traffic = time.monotonic()
+        self.note_traffic()
         while self.waiting_bytes > _SLOW_DOWN_BYTES and not self._is_stalled():
             await asyncio.sleep(0.02)
+
+    def note_traffic(self) -> None:
+        self._last_traffic = time.monotonic()
 
     def add(self, exchange: Exchange) -> Future[ProxiedCall]:
         with self._lock:
