@@ -22,6 +22,8 @@ FOR_FULL_TEXT = "[Repeat the call for its full text.]"
 
 # In characters. A shorter run saves little over its pointer, and leaves a file in scraps.
 _SHORTEST_RUN = 200
+# A brief answer is worth more in place than the few tokens that a pointer would save.
+_SHORTEST_RESULT = 500
 # Lines such as `}` are everywhere, so a run is looked up by its longer ones, in their latest uses.
 _SHORTEST_KEY = 12
 _MOST_CANDIDATES = 8
@@ -61,6 +63,8 @@ class VisibleLines:
 
     def shortened(self, call: ToolCall, finished: ToolFinished) -> tuple[str, int] | None:
         """The result with pointers in it, and how many steps back the farthest one goes."""
+        if len(finished.result.text) < _SHORTEST_RESULT:
+            return None
         self._catch_up()
         shown = finished.result.text.split("\n")
         passage = _passage(call, finished)
