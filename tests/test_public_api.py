@@ -31,6 +31,8 @@ def test_the_public_names():
         "mode",
         "tools",
         "approve_all",
+        "accept_edits",
+        "accept_sandboxed",
     ]
 
 

@@ -116,8 +116,8 @@ class Endpoint:
 
     def missing_credential(self) -> str:
         return (
-            f"No API key for {self.name}. Run `warmline login {self.name}` or set "
-            f"{self.key_variable}, or try `warmline demo`, which needs none."
+            f"No API key for {self.name}. Set {self.key_variable} or run "
+            f"`warmline login {self.name}`, or try `warmline demo`, which needs none."
         )
 
     def given_credential(self) -> Credential | None:

@@ -15,7 +15,7 @@ from warmline.wire.usage import Usage
 
 # Version 1's tables freeze at an upgrade, and version 2's can be there and empty before it.
 _QUERIES = {
-    "session_message": "SELECT id, session_id, type, time_created, data FROM session_message",
+    "session_message": "SELECT NULL, session_id, type, time_created, data FROM session_message",
     "message": "SELECT id, session_id, NULL, time_created, data FROM message",
 }
 _PARTS = "SELECT data FROM part WHERE message_id = ? ORDER BY id"
