@@ -256,7 +256,7 @@ def test_a_line_that_was_cut_is_never_called_unchanged():
 def test_a_pointer_quotes_words_that_start_its_run_and_no_other_line():
     session = Session()
     passed = [f"tests/agent/test_something_long.py::test_{n} PASSED" for n in range(20)]
-    rule = ["=" * 70, *LINES[:9]]
+    rule = ["=" * 70, *LINES[:19]]
     session.shell("report", "\n".join(["Title", "=" * 70, "Part one", *rule]))
     assert '=…" (occurrence 2) of' in session.shell("report --last", "\n".join(rule))
     session.shell("pytest -v", "\n".join([*passed[:10], "FAILED", "ok", *passed[10:]]))
