@@ -1,7 +1,9 @@
 """Turns a batch of an export's rows into the audit's fields, in one convention."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import reduce
+from itertools import accumulate
 from operator import add
 from typing import Any
 
@@ -12,14 +14,17 @@ from warmline.profiler.transcripts.exports.formats import ExportFormat
 
 _COUNTS = ("prompt", "uncached", "cache_read", "cache_write", "output", "total", "requests")
 LONG_WRITES = {"cache_write_1h": "1h", "cache_write_12h": "12h"}
+_WRITES_BY_LIFETIME = ("cache_write_5m", *LONG_WRITES)
 _PARSERS: dict[str, Callable[[Column], Column]] = {
-    **dict.fromkeys((*_COUNTS, *LONG_WRITES), cells.counts),
+    **dict.fromkeys((*_COUNTS, *_WRITES_BY_LIFETIME), cells.counts),
     **dict.fromkeys(("dollars", "joules"), cells.amounts),
     "timestamp": cells.times,
 }
 _TOTAL = re.compile(r"(grand |sub)?total|sum", re.IGNORECASE)
-_LIKE_USAGE = re.compile(r"token|cost|spend|price|dollar|usd|amount|cache|usage.*\.", re.IGNORECASE)
-_LIKE_TIME = re.compile(r"time|latency|duration|per_?second|_ms$", re.IGNORECASE)
+_LIKE_USAGE = re.compile(
+    r"(?i)token|cost|spend|price|dollar|usd|amount|cache|web.?search|usage.*\."
+)
+_TIME_OR_LIMIT = re.compile(r"(?i)time|latency|duration|per_?second|_ms$|max|budget|limit")
 _NUMBER = re.compile(r"\W{0,2}\d[\d.,' ]*(e-?\d+)?\W{0,2}")
 
 
@@ -38,8 +43,8 @@ class Fields:
         """None where no column holds the field, and None in each row that leaves it empty."""
         if field not in self._parsed:
             values: Column | None = None
-            for name in self._export.columns.get(field, ()):
-                if (other := self._sum(field, name)) is not None:
+            for other in self._alternatives(field):
+                if other is not None:
                     values = other if values is None else list(map(_first_known, values, other))
                     if all(values) or None not in values:
                         self._complete.add(field)
@@ -83,13 +88,9 @@ class Fields:
         return self._keeping([*map(any, zip(*known, strict=True))] or [False] * len(self))
 
     def writes(self) -> Column:
-        long_writes = [self.filled(field, 0) for field in LONG_WRITES if self.get(field)]
-        if not long_writes:
-            return self.filled("cache_write", 0)
-        parts = list(map(sum, zip(*long_writes, strict=True)))
-        writes = list(map(_first_known, self.filled("cache_write", None), parts))
-        for row, (part, whole) in enumerate(zip(parts, writes, strict=True)):
-            if part > whole:
+        writes, long_writes = self.filled("cache_write", 0), self._total_of(LONG_WRITES) or ()
+        for row, (part, whole) in enumerate(zip(long_writes, writes, strict=False)):
+            if part and part > whole:
                 raise self.error(
                     row, "cache_write_1h is more than cache_write, of which it is a part"
                 )
@@ -142,18 +143,26 @@ class Fields:
         """The columns that look like tokens or money, hold some, and that no field reads."""
         read = [name for names in self._export.columns.values() for name in names]
         known = {plain(term) for name in read for term in name.split("+")}
-        included = tuple(map(plain, self._export.included))
+        included = set(map(plain, self._export.included))
         for name, values in self._batch.leaves(depth=2):
-            spelled = plain(min((name.removeprefix(wrapper) for wrapper in WRAPPERS), key=len))
-            if spelled in known or plain(name) in known or spelled.startswith(included):
+            spellings = {name.removeprefix(wrapper) for wrapper in WRAPPERS}
+            holders = (part for each in spellings for part in accumulate(each.split(".")))
+            if known.intersection(map(plain, spellings)) or included.intersection(
+                map(plain, holders)
+            ):
                 continue
-            if _LIKE_USAGE.search(name) and not _LIKE_TIME.search(name):
+            if _LIKE_USAGE.search(name) and not _TIME_OR_LIMIT.search(name):
                 texts = filter(None, map(cells.text_of, values))
                 if any(_NUMBER.fullmatch(text) and text.strip("0.,$") for text in texts):
                     yield name
 
     def error(self, row: int, problem: str) -> InputError:
         return InputError(f"{self._unit} {self._batch.numbers[row]}: {problem}")
+
+    def _alternatives(self, field: str) -> Iterator[Column | None]:
+        yield from (self._sum(field, name) for name in self._export.columns.get(field, ()))
+        if field == "cache_write":
+            yield self._total_of(_WRITES_BY_LIFETIME)
 
     def _sum(self, field: str, name: str) -> Column | None:
         total: Column | None = None
@@ -163,11 +172,11 @@ class Fields:
                     values = _PARSERS.get(field, cells.names)(column)
                 except cells.CellError as error:
                     raise self.error(error.row, f"{field} is {error}") from None
-                if total is not None:
-                    has_gaps = None in total or None in values
-                    values = list(map(_known_sum if has_gaps else add, total, values))
-                total = values
+                total = _added(total, values)
         return total
+
+    def _total_of(self, fields: Iterable[str]) -> Column | None:
+        return reduce(_added, map(self.get, fields))
 
     def _texts(self, field: str) -> Column:
         columns = filter(None, map(self._batch.column, self._export.columns[field]))
@@ -181,5 +190,12 @@ def _first_known(first: Any, second: Any) -> Any:
     return second if first is None else first
 
 
+def _added(first: Column | None, second: Column | None) -> Column | None:
+    if first is None or second is None:
+        return first or second
+    return list(map(_known_sum if None in first or None in second else add, first, second))
+
+
 def _known_sum(first: Any, second: Any) -> Any:
-    return _first_known(first, second) if None in (first, second) else first + second
+    """A zero that is added to an unknown amount does not make it known."""
+    return (second or None) if first is None else first + (second or 0)
