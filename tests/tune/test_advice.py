@@ -46,6 +46,7 @@ def advice_for(agent, role, waits, models=(f"anthropic/{SONNET}",), roles=None):
             model,
             Usage(cache_write=written, cache_read=read),
             awaited="tool",
+            ttl="5m",
         )
         for model in models
         for number in range(10)
@@ -163,3 +164,30 @@ def test_what_omp_s_pruning_rewrote_is_shown_but_not_acted_on(home, report):
     found = report()
     assert found["pruning"] == {"events": 1, "tokens": 4000, "dollars": pytest.approx(0.0138)}
     assert found["changes"] == []
+
+
+def export(path, waits, models=(SONNET,), **cells):
+    rows = [
+        {"timestamp": iso(at), "model": model, "session": f"{model}{number}", "output": 1}
+        | {"uncached": 0, "cache_read": 0, "cache_write": read + written}
+        | cells
+        for model in models
+        for number in range(8)
+        for at, read, written in steps(waits)
+    ]
+    return str(write(path, rows))
+
+
+def test_telemetry_s_agents_get_the_subagents_setting(tmp_path, report):
+    path = export(tmp_path / "a.jsonl", SLOW, agent="claude-code", role="agent:builtin:Explore")
+    assert report(path)["changes"] == ["subagentPromptCacheTtl=1h"]
+
+
+def test_a_role_that_is_listed_twice_names_its_models(tmp_path, tune):
+    screen = tune(export(tmp_path / "a.jsonl", SLOW, (SONNET, "gpt-5"))).stdout
+    assert f"On anthropic/{SONNET}\n  5m" in screen
+    assert "On openai/gpt-5\n  Nothing to choose" in screen
+
+
+def test_rows_without_sessions_are_not_blamed_on_the_filters(tmp_path, tune):
+    assert "name no session" in str(tune(export(tmp_path / "a.jsonl", SLOW, session="")).exception)

@@ -8,8 +8,16 @@ from typing import TypeAlias
 from msgspec import Struct
 
 from warmline.cache.kinds import KINDS
-from warmline.profiler.audit.lifetimes import LEAST_SESSIONS, Judgement, judge
-from warmline.profiler.audit.rows import CacheEvent, Loss, Row
+from warmline.profiler.audit.lifetimes import (
+    LEAST_SESSIONS,
+    SHORT_AND_HOUR,
+    TELLING_WAITS,
+    WITH_KEEPALIVES,
+    Judgement,
+    judge,
+    lasts_an_hour,
+)
+from warmline.profiler.audit.rows import CacheEvent, Loss, Row, wait_bin
 from warmline.profiler.audit.unexplained import PRECURSORS, Unexplained
 from warmline.text import percent, plural
 
@@ -19,8 +27,6 @@ _Role: TypeAlias = tuple[str, str]
 RECENT_DAYS = 30
 _SHOWN = 3
 _HOUR = 3600
-# Which lifetime is cheaper depends on their keep-alives, and only `tune` replays those.
-_WITH_KEEPALIVES = ("pi", "omp", "warmline")
 _KEEP_WARM = "Keep the cache alive through short waits: `warmline proxy --keep-warm`."
 
 
@@ -51,17 +57,40 @@ def recent_since(rows: Sequence[Row]) -> str:
     return (last - timedelta(RECENT_DAYS - 1)).isoformat()
 
 
-def top_actions(rows: Sequence[Row], unexplained: Unexplained) -> list[Action]:
-    since = recent_since(rows)
+def by_role(rows: Sequence[Row]) -> dict[_Role, list[Row]]:
     roles: dict[_Role, list[Row]] = defaultdict(list)
     for row in rows:
         if row.key.session:
             roles[row.key.agent, row.key.role.partition(":")[0]].append(row)
+    return roles
+
+
+def has_unrecorded_hour(rows: Sequence[Row]) -> bool:
+    """Of one role. Telemetry and most gateways do not say which lifetime was written."""
+    rows = [row for row in rows if tuple(row.replayed) == SHORT_AND_HOUR]
+    if (
+        not rows
+        or rows[0].key.agent in WITH_KEEPALIVES
+        or max(rows, key=lambda row: row.last_at).ttl
+    ):
+        return False
+    (shortest, longest), waits, rewrites = TELLING_WAITS, Counter[str](), Counter[str]()
+    bins = slice(wait_bin(shortest), wait_bin(longest))
+    for row in rows:
+        if steps := sum(row.waits[bins]):
+            waits[row.key.day] += steps
+            rewrites[row.key.day] += sum(shortest <= (e.wait or 0) < longest for e in row.events)
+    return lasts_an_hour(waits, rewrites)
+
+
+def top_actions(rows: Sequence[Row], unexplained: Unexplained) -> list[Action]:
+    since = recent_since(rows)
     ranked: list[tuple[float, Action]] = []
     others: dict[tuple[str, str], list[CacheEvent]] = defaultdict(list)
-    for (agent, role), own in roles.items():
+    for (agent, role), own in by_role(rows).items():
         recent = [row for row in own if row.key.day >= since]
-        lifetime = max(own, key=lambda row: row.last_at).lifetime or 0
+        is_hour = has_unrecorded_hour(own)
+        lifetime = _HOUR if is_hour else max(own, key=lambda row: row.last_at).lifetime or 0
         short_waits = []
         for event in (event for row in recent for event in row.events if event.is_waste):
             if event.kind != "expired" or (event.wait or 0) >= _HOUR:
@@ -69,8 +98,9 @@ def top_actions(rows: Sequence[Row], unexplained: Unexplained) -> list[Action]:
             # The lifetime in use now has already mended a shorter wait.
             elif (event.wait or 0) >= lifetime:
                 short_waits.append(event)
-        if short_waits or any(row.tally.unused_tokens for row in recent):
-            ranked += _lifetime_actions((agent, role), recent, short_waits, _choose(own, since))
+        if short_waits or is_hour or any(row.tally.unused_tokens for row in recent):
+            choice = _choose(own, since, "1h" if is_hour else None)
+            ranked += _lifetime_actions((agent, role), recent, short_waits, choice)
     for (agent, kind), events in others.items():
         loss = Loss.of(events)
         action = Action(kind, agent, *_advice(kind, events, unexplained), loss.tokens, loss.dollars)
@@ -79,14 +109,15 @@ def top_actions(rows: Sequence[Row], unexplained: Unexplained) -> list[Action]:
     return [action for _, action in ranked[:_SHOWN]]
 
 
-def _choose(rows: Sequence[Row], since: str) -> _Choice | None:
+def _choose(rows: Sequence[Row], since: str, inferred: str | None) -> _Choice | None:
     """Like `tune`, this judges on every selected session: people's waits change slowly."""
     replayed = [row for row in rows if row.replayed]
-    if not replayed or replayed[0].key.agent in _WITH_KEEPALIVES:
+    if not replayed or replayed[0].key.agent in WITH_KEEPALIVES:
         return None
     latest = max(replayed, key=lambda row: row.last_at)
     on_sale = list(latest.replayed)
-    current = latest.ttl if latest.ttl in on_sale else on_sale[0]
+    current = next(ttl for ttl in (latest.ttl, inferred, on_sale[0]) if ttl in on_sale)
+    assert current
     replayed = [row for row in replayed if row.replayed.keys() == latest.replayed.keys()]
     totals = {ttl: sum(row.replayed[ttl] for row in replayed) for ttl in on_sale if ttl != current}
     other = min(totals, key=totals.__getitem__)
@@ -123,7 +154,7 @@ def _lifetime_actions(
             )
     elif short_waits:
         fix = _KEEP_WARM
-        if agent in _WITH_KEEPALIVES:
+        if agent in WITH_KEEPALIVES:
             fix = "Turn on the agent's keep-alive. `warmline tune` compares lifetimes with it."
         elif choice and choice.judgement.verdict == "too_few":
             fix = f"Try `warmline proxy --keep-warm`; `tune` needs {LEAST_SESSIONS} sessions."
@@ -143,6 +174,6 @@ def _advice(kind: str, events: Sequence[CacheEvent], unexplained: Unexplained) -
             if 4 * count >= len(events):
                 after = f"{count:,} after {PRECURSORS[precursor]} (inferred)"
                 return f"{plural(len(events), 'unexplained rewrite')}, {after}", fix
-        return f"{rewrites} that the transcript does not explain", fix
+        return f"{rewrites} that no record explains", fix
     dearest = max(events, key=lambda event: event.tokens)
     return f"{rewrites} of kind {kind} ({dearest.evidence})", KINDS[kind].fix

@@ -3,6 +3,7 @@
 import math
 import random
 import statistics
+from collections import Counter
 from collections.abc import Sequence
 from typing import Literal, TypeAlias
 
@@ -18,6 +19,12 @@ LEAST_GAIN = 0.02
 _RESAMPLES = 1000
 # Past this many sessions resampling is slow, and the normal approximation is as good.
 _MOST_TO_RESAMPLE = 150
+# Which lifetime is cheaper depends on their keep-alives, and only `tune` replays those.
+WITH_KEEPALIVES = ("pi", "omp", "warmline")
+SHORT_AND_HOUR = ("5m", "1h")
+# In seconds: waits that tell those two apart, even where replies are timed and not requests.
+TELLING_WAITS = (600, 3600)
+_LEAST_TELLING = 5
 
 
 class Judgement(Struct, frozen=True):
@@ -36,6 +43,19 @@ def judge(pairs: Sequence[Pair]) -> Judgement:
     if high < 0 and difference <= -LEAST_GAIN:
         return Judgement("change", difference, (low, high))
     return Judgement("cheapest" if low > 0 else "too_close", difference, (low, high))
+
+
+def lasts_an_hour(waits: Counter[str], rewrites: Counter[str]) -> bool:
+    """For a source that records no lifetime: whether most of the latest telling waits were read.
+
+    Both count by day: the steps after such a wait, and those of them that rewrote the cache.
+    """
+    steps = lost = 0
+    for day in sorted(waits, reverse=True):
+        steps, lost = steps + waits[day], lost + rewrites[day]
+        if steps >= _LEAST_TELLING:
+            return 2 * lost < steps
+    return False
 
 
 def _interval(pairs: Sequence[Pair], difference: float) -> tuple[float, float]:

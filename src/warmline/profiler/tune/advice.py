@@ -1,6 +1,6 @@
 """For each agent and role: the lifetime that it has, and whether another is clearly cheaper."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal, TypeAlias
 
@@ -9,10 +9,18 @@ from msgspec.structs import replace
 
 from warmline.cache.rules import Rules
 from warmline.config.settings import Settings
+from warmline.errors import InputError
 from warmline.profiler.audit.calls import explain_all
-from warmline.profiler.audit.lifetimes import judge
+from warmline.profiler.audit.causes import find_causes
+from warmline.profiler.audit.lifetimes import (
+    SHORT_AND_HOUR,
+    TELLING_WAITS,
+    WITH_KEEPALIVES,
+    judge,
+    lasts_an_hour,
+)
 from warmline.profiler.audit.pricing import Pricing
-from warmline.profiler.audit.rows import Filter, Key
+from warmline.profiler.audit.rows import Filter, Key, day_of
 from warmline.profiler.transcripts.calls import BilledCall
 from warmline.profiler.transcripts.formats import Transcript
 from warmline.profiler.tune.costing import replay_role, role_settings
@@ -41,6 +49,7 @@ class RoleAdvice(Struct, frozen=True):
     interval: tuple[float, float] | None = None
     setting: str | None = None
     """NAME=VALUE, where the verdict is to change."""
+    models: list[str] = []
 
 
 class Pruning(Struct, frozen=True):
@@ -88,11 +97,11 @@ def pruning(transcripts: Sequence[Transcript], only: Filter, pricing: Pricing) -
 
 
 def _steps(transcripts: Sequence[Transcript], only: Filter) -> Iterator[BilledCall]:
-    for transcript in transcripts:
-        for call in transcript.calls:
-            is_step = call.purpose == "step" and call.usage.prompt and not call.inherited
-            if is_step and only.admits(Key.of(call)):
-                yield call
+    calls = (call for transcript in transcripts for call in transcript.calls)
+    selected = [call for call in calls if not call.inherited and only.admits(Key.of(call))]
+    if selected and not any(call.thread.session for call in selected):
+        raise InputError("tune replays the waits within sessions, and these rows name no session.")
+    return (call for call in selected if call.purpose == "step" and call.usage.prompt)
 
 
 def _advise_role(
@@ -105,6 +114,7 @@ def _advise_role(
 ) -> RoleAdvice:
     sessions = len({call.thread.session for call in calls})
     advice = RoleAdvice(agent, role, sessions, len(calls), "no_choice")
+    advice = replace(advice, models=sorted({call.model for call in calls}))
     rules = pricing.rules(calls[0].model)
     if len(rules.lifetimes) < 2:
         return advice
@@ -162,7 +172,18 @@ def _latest_lifetime(calls: list[BilledCall], rules: Rules) -> str | None:
                 return ttl
         if call.usage.cache_write:
             break
-    return rules.default_ttl
+    return "1h" if _has_unrecorded_hour(calls, rules) else rules.default_ttl
+
+
+def _has_unrecorded_hour(calls: list[BilledCall], rules: Rules) -> bool:
+    if tuple(rules.lifetimes) != SHORT_AND_HOUR or calls[0].thread.agent in WITH_KEEPALIVES:
+        return False
+    (shortest, longest), waits, rewrites = TELLING_WAITS, Counter[str](), Counter[str]()
+    for step in find_causes(sorted(calls, key=lambda call: call.at), lambda _: rules):
+        if shortest <= (step.wait or 0) < longest:
+            waits[day_of(step.call.at)] += 1
+            rewrites[day_of(step.call.at)] += bool(step.cause)
+    return lasts_an_hour(waits, rewrites)
 
 
 def _without_conflicts(advice: list[RoleAdvice]) -> Iterator[RoleAdvice]:

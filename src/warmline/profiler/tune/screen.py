@@ -1,6 +1,7 @@
 """What `warmline tune` recommends, as text."""
 
 import textwrap
+from collections import Counter
 from collections.abc import Sequence
 
 from warmline.profiler.audit.lifetimes import LEAST_SESSIONS
@@ -30,7 +31,8 @@ _BY_PROXY = (
 def recommendations(advice: Sequence[RoleAdvice], pruning: Pruning | None) -> str:
     changes = sum(each.verdict == "change" for each in advice)
     lead = f"{plural(changes, 'change') if changes else 'No change'} recommended."
-    sections = [lead, *map(_role, advice)]
+    roles = Counter((each.agent, each.role) for each in advice)
+    sections = [lead, *(_role(each, is_split=roles[each.agent, each.role] > 1) for each in advice)]
     if pruning:
         sections.append(_pruning(pruning))
     if any(each.costs for each in advice):
@@ -42,10 +44,12 @@ def recommendations(advice: Sequence[RoleAdvice], pruning: Pruning | None) -> st
     return "\n\n".join(sections)
 
 
-def _role(advice: RoleAdvice) -> str:
+def _role(advice: RoleAdvice, *, is_split: bool) -> str:
     counts = f"{plural(advice.sessions, 'session')}, {plural(advice.requests, 'request')}"
     role = "all roles" if advice.role == "all" else advice.role
     lines = [f"{one_line(advice.agent)}, {one_line(role)}: {counts}"]
+    if is_split:
+        lines.append(f"  {one_line('On ' + ', '.join(advice.models), _WIDTH - 2)}")
     for ttl, cost in advice.costs.items():
         amount = dollars(cost) if advice.unit == "dollars" else f"{short_count(cost)} input tokens"
         remark = {advice.current: "now", advice.other: _difference(advice)}.get(ttl, "")

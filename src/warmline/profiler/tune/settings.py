@@ -74,7 +74,9 @@ def lifetime_settings(agent: str, role: str) -> list[Setting]:
     if agent == WARMLINE:
         name = f"roles.{role}.ttl"
         return [setting_named(name)] if _WARMLINE_NAME.fullmatch(name) else []
-    roles = (role.partition(":")[0], EVERY_ROLE)
+    kind = role.partition(":")[0]
+    # Claude Code's telemetry calls a subagent an agent.
+    roles = ("subagent" if kind == "agent" else kind, EVERY_ROLE)
     return [
         setting
         for setting in PEER_SETTINGS
