@@ -210,6 +210,20 @@ def opencode(folder):
     database.close()
 
 
+def opencode_2(folder):
+    state = {"input": {"path": "a.py"}, "content": [{"type": "text", "text": TEXT}]}
+    contents = [[{"type": "tool", "name": "read", "state": state}], "damaged", []]
+    database = sqlite3.connect(folder / "opencode.db")
+    database.execute("CREATE TABLE session_message (session_id, type, time_created, data)")
+    for n, (size, content) in enumerate(zip(PROMPTS, contents, strict=True)):
+        data = json.dumps({"tokens": {"input": size, "output": 50}, "content": content})
+        database.execute(
+            "INSERT INTO session_message VALUES ('s', 'assistant', ?, ?)", (millis(n), data)
+        )
+    database.commit()
+    database.close()
+
+
 def deepseek_harness(folder):
     def event(kind, at, **data):
         return {"type": kind, "time": millis(at), "data": data}
@@ -232,6 +246,7 @@ def deepseek_harness(folder):
         pi,
         gemini_document,
         opencode,
+        opencode_2,
         deepseek_harness,
     ],
 )

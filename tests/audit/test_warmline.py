@@ -4,6 +4,7 @@ import json
 import re
 from pathlib import Path
 
+import msgspec
 import pytest
 
 from tests.agent.test_fold import folded_session
@@ -15,6 +16,7 @@ from warmline.config.places import Home
 from warmline.lab.script import Answer
 from warmline.profiler.calls import ProxiedCall, Verdict
 from warmline.profiler.capture import CaptureWriter
+from warmline.session.events import Searched
 from warmline.session.store import list_logs
 from warmline.wire.usage import Usage
 
@@ -55,6 +57,16 @@ async def test_an_untidy_log_is_read_and_a_newer_one_refused(bench, tmp_path):
     report = audit(tmp_path / "a.jsonl", tmp_path / "b.jsonl")
     assert report["totals"] == billed(bench.lab)
     assert "Upgrade Warmline" in report["unreadable"][0]
+
+
+async def test_a_search_s_tokens_are_counted_and_its_fee_is_named(bench, tmp_path):
+    await bench.turn("Start", [])
+    searched = Searched(Usage(uncached=9000), 2, 0.02, at=START)
+    content = list_logs(Home.find())[0].read_bytes() + msgspec.json.encode(searched) + b"\n"
+    (tmp_path / "a.jsonl").write_bytes(content)
+    report = audit(tmp_path / "a.jsonl")
+    assert report["totals"]["uncached"] == billed(bench.lab)["uncached"] + 9000
+    assert report["skipped"] == {"fee of a web search": 2}
 
 
 def test_a_capture_keeps_the_proxy_s_verdicts(tmp_path):

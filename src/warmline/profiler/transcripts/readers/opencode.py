@@ -2,6 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
 from msgspec import Raw, Struct, field, json
@@ -58,12 +59,14 @@ class _Paths(Struct):
 class _State(Struct):
     input: Raw = Raw(b"")
     output: Raw = Raw(b"")
+    content: Raw = Raw(b"")
 
 
 class _Part(Struct):
     type: Any = None
     text: Raw = Raw(b"")
     tool: Any = None
+    name: Any = None
     state: _State | None = None
 
 
@@ -78,6 +81,9 @@ class _Message(Struct):
     time: _Time = field(default_factory=_Time)
     path: _Paths = field(default_factory=_Paths)
     tokens: _Tokens | None = None
+    text: Raw = Raw(b"")
+    content: Raw = Raw(b"")
+    """These two are version 2's: what the user said, and the parts of a reply."""
 
 
 class _Session(Struct):
@@ -110,10 +116,12 @@ def read_database(source: Source) -> Iterator[BilledCall]:
                 message.time.created = message.time.created or created
                 if call := _call(source, sessions[name], message):
                     sessions[name].usage += call.usage
-                    if has_parts and not role and call.purpose == "step":
+                    if (role or has_parts) and call.purpose == "step":
                         call.added = sessions[name].additions.take()
                     yield call
-                if has_parts and not role and message.summary is not True:
+                if role:
+                    _add_content(sessions[name].additions, message)
+                elif has_parts and message.summary is not True:
                     parts = database.execute(_PARTS, (key,))
                     _add_parts(sessions[name].additions, message, (data for (data,) in parts))
         for row in _rows(database, tables, "session_v2"):
@@ -136,16 +144,24 @@ def read_messages(source: Source) -> Iterator[BilledCall]:
             yield call
 
 
-def _add_parts(additions: Additions, message: _Message, texts: Iterable[str]) -> None:
-    """Version 1 keeps a tool's call and its result in one part."""
+def _add_content(additions: Additions, message: _Message) -> None:
+    if message.role == "assistant":
+        with suppress(ValueError, RecursionError):
+            _add_parts(additions, message, json.decode(message.content, type=list[Raw]))
+    elif message.role != "compaction" and message.text:
+        additions.given.append((PROMPT, len(message.text)))
+
+
+def _add_parts(additions: Additions, message: _Message, texts: Iterable[str | Raw]) -> None:
+    """A tool's call and its result are in one part."""
     for text in texts:
         try:
             part = json.decode(text, type=_Part)
         except (ValueError, TypeError, RecursionError):
             continue
         if part.type == "tool" and part.state:
-            additions.call(None, part.tool, part.state.input)
-            additions.result(None, len(part.state.output))
+            additions.call(None, part.tool or part.name, part.state.input)
+            additions.result(None, len(part.state.output or part.state.content))
         elif part.type == "text" and message.role == "user":
             additions.given.append((PROMPT, len(part.text)))
         elif part.type in ("text", "reasoning"):

@@ -71,6 +71,8 @@ def read(source: Source) -> Iterator[BilledCall]:
                     f"{header.id}/{position}", event.at, thread, route.model, event.usage, "side"
                 )
                 call.inherited = position < header.inherited
+                if event.fee and event.usage.dollars is None and not call.inherited:
+                    source.skip("fee of a web search", event.searches)
                 yield call
             case events.Replied(usage=None):
                 source.skip("no usage reported")
