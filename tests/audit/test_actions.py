@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from tests.support.transcripts import audit, reply, run, write
+from tests.support.transcripts import SONNET, audit, iso, reply, run, write
 
 
 def sessions(folder, count, waits, *, ttl="5m", day=0):
@@ -49,3 +49,30 @@ def test_actions_agree_with_tune_and_stay_within_the_waste(tmp_path, seed):
     advised = [-action["cheaper_by"] for action in report["actions"] if action["cheaper_by"]]
     assert advised == pytest.approx([role["difference"]] if role["verdict"] == "change" else [])
     assert sum(action["dollars"] or 0 for action in report["actions"]) <= report["wasted"] + 1e-9
+
+
+def unrecorded(folder, lifetime, day=0):
+    """An export without lifetimes, in which one step of each session misses for another reason."""
+    rows = []
+    for number in range(10):
+        at, held = day * 86_400, 0
+        for step, wait in enumerate([0, 900, 20, 900, 900, 900]):
+            at, read, held = at + wait, held * (wait < lifetime and step != 4), held + 20_000
+            counts = {"uncached": 0, "cache_read": read, "cache_write": held - read, "output": 9}
+            rows.append(
+                {"timestamp": iso(at), "model": SONNET, "session": f"{day}-{number}"} | counts
+            )
+    write(folder / f"{day}.jsonl", rows)
+
+
+@pytest.mark.parametrize(("before", "now", "current"), [(300, 3600, "1h"), (3600, 300, "5m")])
+def test_a_lifetime_that_is_not_recorded_is_told_from_the_latest_reads(
+    tmp_path, before, now, current
+):
+    unrecorded(tmp_path, before)
+    unrecorded(tmp_path, now, day=3)
+    report = audit(tmp_path)
+    [role] = json.loads(run("tune", "--json", tmp_path).stdout)["roles"]
+    assert role["current"] == current
+    assert any("Use the 1h" in each["fix"] for each in report["actions"]) == (current == "5m")
+    assert any("1h lifetime that is not" in each for each in report["caveats"]) == (current == "1h")

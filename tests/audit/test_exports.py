@@ -110,6 +110,27 @@ def langfuse(at, read, written, output):
     }
 
 
+def langfuse_by_lifetime(at, read, written, output):
+    usage = {"input": 5, "output": output, "cache_read_input_tokens": read}
+    usage |= {"input_cache_creation_5m": written, "input_cache_creation_1h": 0}
+    return langfuse(at, read, written, output) | {"usageDetails": usage}
+
+
+def langfuse_from_langchain(at, read, written, output):
+    usage = {"input": 5, "output": output, "input_cache_read": read, "input_cache_creation": 0}
+    usage |= {"input_ephemeral_5m_input_tokens": written}
+    limits = {"modelParameters": {"max_tokens": 4096}}
+    return langfuse(at, read, written, output) | {"usageDetails": usage} | limits
+
+
+def litellm_payload(at, read, written, output):
+    row = litellm(at, read, written, output)
+    names = {"request_id": "id", "spend": "response_cost", "session_id": "trace_id"}
+    row["metadata"]["user_api_key_user_id"] = row.pop("user")
+    row |= {"call_type": "acompletion", "startTime": START + at}
+    return {names.get(name, name): cell for name, cell in row.items()}
+
+
 def helicone(at, read, written, output, *, inclusive=False):
     return {
         "request_id": f"h{at}",
@@ -140,6 +161,12 @@ def bedrock(at, read, written, output):
         "input": {"inputTokenCount": 5} | cached,
         "output": {"outputTokenCount": output},
     }
+
+
+def logs_insights(*call):
+    record = bedrock(*call)
+    record["output"]["outputBodyJson"] = {"total_tokens": 7}
+    return {"@timestamp": record["timestamp"], "@message": record}
 
 
 def sdk_log(at, read, written, output):
@@ -186,6 +213,7 @@ def as_csv(folder, records, name="export.csv"):
 
 
 FLAT = [litellm, telemetry, langfuse, helicone, helicone_inclusive, bedrock, sdk_log, own]
+FLAT += [langfuse_by_lifetime, langfuse_from_langchain, litellm_payload, logs_insights]
 
 
 @pytest.mark.parametrize(
@@ -222,6 +250,69 @@ def test_litellm_s_daily_activity_page(tmp_path):
     report = audit(as_array(tmp_path, {"results": [day], "metadata": {"total_spend": 0.5}}))
     assert (*report["totals"].values(), report["dollars"]) == (3, 300, 0, 600, 9, 0.5)
     assert report["notes"] == []
+
+
+def test_the_export_of_litellm_s_usage_page(tmp_path):
+    row = {"Date": DAY, "Team": "pay", "Team ID": "t1", "Spend ($)": "1,234.5000", "Requests": 4}
+    row |= {"Successful Requests": 3, "Prompt Tokens": 900, "Completion Tokens": 9}
+    report = audit(as_csv(tmp_path, [row | {"Cache Read Input Tokens": 600}]))
+    assert (*report["totals"].values(), report["dollars"]) == (3, 300, 0, 600, 9, 1234.5)
+    assert report["by"]["team"][0]["name"] == "pay"
+
+
+def test_writes_that_are_given_only_by_lifetime_are_added_up(tmp_path):
+    row = {"timestamp": iso(0), "model": MODEL, "uncached": 0, "cache_read": 0, "output": 0}
+    report = audit(as_csv(tmp_path, [row | {"cache_write_5m": 1000, "cache_write_1h": 2000}]))
+    assert (report["totals"]["cache_write"], report["dollars"]) == (3000, approx(0.01575))
+
+
+def test_a_missing_amount_is_not_made_free_by_a_zero_beside_it(tmp_path):
+    row = {"generation_id": "g", "created_at": iso(0), "model": MODEL, "tokens_prompt": 1000}
+    row |= {"tokens_completion": 0, "cost_total": "", "byok_usage_inference": 0}
+    report = audit(as_csv(tmp_path, [row]))
+    assert (report["dollars"], report["dollars_are"]) == (approx(0.003), "estimated")
+
+
+def test_rows_too_large_for_any_call_are_sums_and_pay_no_long_prompt_s_price(tmp_path):
+    rows = [
+        {"timestamp": DAY, "model": MODEL, "prompt": n, "output": 0} for n in (500_000, 9_500_000)
+    ]
+    report = audit(as_csv(tmp_path, rows))
+    assert (report["totals"]["calls"], report["dollars"]) == (None, approx(30))
+
+
+MINE = {"When": DAY, "model": MODEL, "Fresh": 5, "Output Tokens": 7}
+
+
+@pytest.mark.parametrize(
+    ("row", "options", "message"),
+    [
+        (MINE, [], "each of: timestamp, prompt or uncached. Its columns are When, model, Fresh"),
+        (MINE, ["--column=timestamp=Wen"], "--column names Wen, which it lacks"),
+        (MINE, ["--column=uncached=Fresh"], "each of: timestamp. Its"),
+        ({"usage_date_utc": DAY, "token_type": "output", "cost_usd": 1}, [], "Export the usage"),
+        ({"start_time": START, "amount_value": 1}, [], "OpenAI's cost report"),
+    ],
+)
+def test_a_table_that_cannot_be_read_is_told_what_it_needs(tmp_path, row, options, message):
+    write(tmp_path / "s.jsonl", each(transcript))
+    as_csv(tmp_path, [row])
+    assert message in audit(tmp_path, *options)["unreadable"][0]
+
+
+@pytest.mark.parametrize(
+    ("row", "name"),
+    [
+        (
+            langfuse(*CALLS[0]) | {"usageDetails": {"input": 5, "input_new": 9}},
+            "usageDetails.input_new",
+        ),
+        (litellm(*CALLS[0]) | {"cache_hit_tokens": 9}, "cache_hit_tokens"),
+        (own(*CALLS[0]) | {"web_search_count": 9}, "web_search_count"),
+    ],
+)
+def test_a_column_is_not_hidden_by_one_with_a_shorter_name(tmp_path, row, name):
+    assert f"were not used: {name}." in " ".join(audit(as_lines(tmp_path, [row]))["notes"])
 
 
 def test_a_mapping_that_does_not_fit_is_said_not_to(tmp_path):
@@ -312,6 +403,31 @@ def test_waste_that_cannot_be_known_is_never_zero(tmp_path, left_out, why):
         "$0.00 "
         not in run("audit", tmp_path, "--by", "user").stdout + run("audit", tmp_path).stdout
     )
+
+
+def test_views_of_sums_say_what_they_cannot_show(tmp_path):
+    path = as_csv(tmp_path, [console()])
+    shown = {by: run("audit", path, "--by", by).stdout for by in ("unexplained", "content", "team")}
+    assert "$0.00" not in shown["unexplained"]
+    assert "Waste is unknown" in shown["unexplained"]
+    assert "hold no content" in shown["content"]
+    assert "--column team=COLUMN" in shown["team"]
+    assert "1 step in 1 day after" in run("compare", "--at", DAY, path).stdout
+    report = audit(path)
+    losses = [*report["rewrites_by_gap"].values(), report["large_rereads"]]
+    assert {loss["dollars"] for loss in losses} == {None}
+
+
+@pytest.mark.parametrize(
+    ("rows", "caveat"),
+    [
+        ([console(model_version="")], "Export the sums grouped by model"),
+        (each(lambda *c: litellm(*c) | {"spend": 0, "custom_llm_provider": "vertex"}), "10% more"),
+        (each(own, [(0, 0, 30_000, 1), (9, 0, 20_000, 1)]), "may be a subagent"),
+    ],
+)
+def test_what_an_export_leaves_open_is_said(tmp_path, rows, caveat):
+    assert caveat in " ".join(audit(as_csv(tmp_path, rows))["caveats"])
 
 
 def test_litellm_s_failures_own_cache_hits_and_invented_sessions_mislead_nothing(tmp_path):

@@ -136,6 +136,23 @@ def test_the_headline_says_what_it_leaves_out(tmp_path, open_page):
     expect(page.locator(".figures")).to_contain_text("$37.65")
 
 
+def test_what_may_make_the_headline_wrong_stands_beside_it(tmp_path, open_page):
+    rows = [row(0, cost_eur=2), row(10, requests=40)]
+    page = open_page(write(tmp_path / "usage.jsonl", rows))
+    expect(page.locator("header")).to_contain_text("it counts twice")
+    expect(page.locator("header")).to_contain_text("may be incomplete")
+
+
+def test_an_export_s_page_shows_its_latest_week_and_no_empty_table(tmp_path, open_page):
+    rows = [row(604_800 * week + at, f"s{week}") for week in range(16) for at in (0, 10)]
+    page = open_page(write(tmp_path / "usage.jsonl", [*rows, row(86_400)]))
+    expect(page.locator("#by-week")).to_be_visible()
+    assert page.locator("#by-week").evaluate("box => box.scrollHeight == box.clientHeight")
+    expect(page.locator("#by-model")).to_be_visible()
+    expect(page.locator("#by-project")).to_have_count(0)
+    expect(page.get_by_text("Waiting for")).to_have_count(0)
+
+
 def test_one_call_has_no_blank_chart(tmp_path, open_page):
     page = open_page(write(tmp_path / "usage.jsonl", [row(0)]))
     bar_in_the_middle = """canvas =>

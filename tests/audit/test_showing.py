@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from tests.support.transcripts import audit, run
+from tests.support.transcripts import audit, reply, run, write
 from warmline.errors import InputError
 
 
@@ -63,3 +63,11 @@ def test_the_page_never_overwrites_a_transcript(hostile):
     with pytest.raises(InputError, match="one of the transcripts"):
         run("audit", hostile, "--html", hostile)
     assert hostile.read_bytes() == before
+
+
+def test_a_long_action_keeps_its_label(tmp_path, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "60")
+    records = [reply(f"m{n}", n, 0, 30_000 - n) for n in range(6)]
+    records += [reply(f"n{n}", 10 + n, 29_995 + n, 1) for n in range(60)]
+    shown = run("audit", write(tmp_path / "s.jsonl", records)).stdout
+    assert "5 after the prompt shrank (inferred)" in " ".join(shown.split())

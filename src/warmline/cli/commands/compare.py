@@ -54,4 +54,6 @@ def command(
     if as_json:
         click.echo(msgspec.json.encode({"at": moment, "groups": comparisons}))
     else:
-        click.echo(format_comparisons(comparisons, moment, shutil.get_terminal_size().columns))
+        unit = "session" if any(each.finding.call.thread.session for each in calls) else "day"
+        width = shutil.get_terminal_size().columns
+        click.echo(format_comparisons(comparisons, moment, width, unit))

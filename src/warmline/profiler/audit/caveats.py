@@ -3,7 +3,12 @@
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
+from warmline.cache.rules import rules_for
+from warmline.profiler.audit.actions import by_role, has_unrecorded_hour
 from warmline.profiler.audit.rows import Row, Tally
+from warmline.text import percent, plural
+
+COUNTS_TWICE = "Sums and single calls cover the same days. If of the same traffic, it counts twice."
 
 
 def dollars_are(tally: Tally) -> Literal["billed", "estimated", "unpriced"]:
@@ -33,9 +38,13 @@ def caveats(rows: Sequence[Row], tally: Tally) -> Iterator[str]:
         yield reason
     if dollars_are(tally) == "estimated":
         yield "Dollars are estimated at list prices; on a subscription they are equivalents."
+        yield from _regional_prices(rows)
     if tally.unpriced_calls:
         models = sorted({row.key.model for row in rows if row.tally.unpriced_calls})
-        yield f"Unpriced, so in no dollar figure: {', '.join(models)}. Set prices in [models]."
+        fix = "Set prices in [models]."
+        if tally.summed_records and all(model.endswith("/unknown") for model in models):
+            fix = "Export the sums grouped by model."
+        yield f"Unpriced, so in no dollar figure: {', '.join(models)}. {fix}"
     if tally.partial_calls:
         yield f"Output is a lower bound: {_share(tally.partial_calls, tally)} lack a final count."
     if tally.unreported_calls:
@@ -43,12 +52,38 @@ def caveats(rows: Sequence[Row], tally: Tally) -> Iterator[str]:
         yield f"Cache use is unknown, and counted as uncached, in {calls}."
     if any(row.tally.writeless_calls and "claude" in row.key.model for row in rows):
         yield "An export has no column for cache writes, so they are counted as uncached."
+    if any(map(has_unrecorded_hour, by_role(rows).values())):
+        yield (
+            "Reads after long waits show a 1h lifetime that is not recorded. Advice allows for it; "
+            "causes and estimated prices assume 5m."
+        )
+    if mixed := sum(_after_shrinking(row) for row in rows if not row.content):
+        yield (
+            f"{plural(mixed, 'unexplained rewrite')} followed a longer prompt. In an export, that "
+            "may be a subagent in the same session, and no waste."
+        )
     if 0 < tally.uncounted_records < tally.records:
         yield "The number of calls is a lower bound: some sums do not state theirs."
     if _sums_overlap(rows):
-        yield "Sums and single calls cover the same days. If of the same traffic, it counts twice."
+        yield COUNTS_TWICE
     if 0 < tally.metered_calls < tally.records:
         yield f"Energy was reported for only {_share(tally.metered_calls, tally)}."
+
+
+def _regional_prices(rows: Sequence[Row]) -> Iterator[str]:
+    """No source says whether a call went to a regional endpoint."""
+    models = {row.key.model for row in rows}
+    extras = (
+        rules_for(model, regional=True).price_multiple / rules_for(model).price_multiple - 1
+        for model in models
+        if model.startswith("vertex/")
+    )
+    if extra := max(extras, default=0):
+        yield f"Vertex is priced as global. A regional endpoint costs {percent(extra)} more."
+
+
+def _after_shrinking(row: Row) -> int:
+    return sum(each.kind == "unexplained" and each.precursor == "shrink" for each in row.events)
 
 
 def _sums_overlap(rows: Sequence[Row]) -> bool:

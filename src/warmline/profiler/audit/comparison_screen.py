@@ -19,11 +19,15 @@ _MOST_PROJECTS = 4
 _MOST_NAMES = 20
 
 
-def format_comparisons(comparisons: Sequence[Comparison], at: datetime, width: int) -> str:
+def format_comparisons(
+    comparisons: Sequence[Comparison], at: datetime, width: int, unit: str
+) -> str:
+    """`unit` is what the sizes count: sessions or, where there are none, days."""
     overall = comparisons[0]
     headline = (
         f"{click.style(_headline(overall), bold=True)}\n"
-        f"{_size(overall.before)} before {at:%Y-%m-%d %H:%M}; {_size(overall.after)} after"
+        f"{_size(overall.before, unit)} before {at:%Y-%m-%d %H:%M}; "
+        f"{_size(overall.after, unit)} after"
     )
     if not (overall.before.steps and overall.after.steps):
         return headline
@@ -41,7 +45,7 @@ def format_comparisons(comparisons: Sequence[Comparison], at: datetime, width: i
         "tokens. Intervals are of the change, in points. Other things may have changed that day."
     ]
     if any(each.input_cost.interval is None for each in shown):
-        notes.append(f"A verdict needs {FEWEST_SESSIONS} sessions and {FEWEST_STEPS} steps a side.")
+        notes.append(f"A verdict needs {FEWEST_SESSIONS} {unit}s and {FEWEST_STEPS} steps a side.")
     if hidden:
         notes.append(f"--json has all {len(named)} {by}s.")
     sections = [
@@ -64,8 +68,8 @@ def _headline(overall: Comparison) -> str:
     return f"{subject} was {measure.verdict} afterwards, as measured on the recorded usage."
 
 
-def _size(size: Size) -> str:
-    return f"{plural(size.steps, 'step')} in {plural(size.sessions, 'session')}"
+def _size(size: Size, unit: str) -> str:
+    return f"{plural(size.steps, 'step')} in {plural(size.sessions, unit)}"
 
 
 def _name(comparison: Comparison) -> str:

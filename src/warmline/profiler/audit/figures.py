@@ -11,6 +11,9 @@ CONTENT_NOTE = (
     "Estimated from sizes, and fitted to each step's billed growth. Content is paid for at every "
     "step that sends it; `warmline simulate` shows what folding old steps would save."
 )
+NO_CONTENT_NOTE = (
+    "Exports and captures hold no content. To divide it, audit the agents' own transcripts."
+)
 UNEXPLAINED_NOTE = (
     "Inferred from read counts, and from what came just before. These are correlations; "
     "`warmline proxy` names the block that changed."

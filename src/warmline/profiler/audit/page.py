@@ -3,7 +3,7 @@
 import base64
 import time
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import date, timedelta
 from functools import partial
 from hashlib import sha256
@@ -15,6 +15,7 @@ import msgspec
 
 from warmline.cache.kinds import KINDS
 from warmline.profiler.audit import figures
+from warmline.profiler.audit.caveats import COUNTS_TWICE
 from warmline.profiler.audit.context import class_name
 from warmline.profiler.audit.costs import NOT_WASTE
 from warmline.profiler.audit.report import LONG_PROMPT, Line, Report
@@ -67,6 +68,8 @@ def render_page(
         scope=figures.scope(report),
         skipped=figures.skipped(report),
         only=only,
+        warnings=_warnings(report),
+        named=[by for by, lines in report.by.items() if any(line.name for line in lines)],
         kinds=KINDS,
         not_waste=NOT_WASTE,
         long_prompt=LONG_PROMPT,
@@ -84,6 +87,20 @@ def render_page(
 
 def _asset(name: str) -> str:
     return files(__package__).joinpath("assets", name).read_text(encoding="utf-8")
+
+
+def _warnings(report: Report) -> Iterator[str]:
+    """What may make the headline wrong. Notes name the sender's files, so they are only counted."""
+    if report.wasted_unknown:
+        scope = "" if report.wasted is None else " The headline covers only the others."
+        yield report.wasted_unknown + scope
+    if COUNTS_TWICE in report.caveats:
+        yield COUNTS_TWICE
+    if count := len(report.unreadable) + len(report.notes):
+        yield (
+            f"The figures may be incomplete: `warmline audit` gave {plural(count, 'warning')} "
+            "about files, pages, columns or records that it did not read."
+        )
 
 
 def _listed(lines: Sequence[Line]) -> Sequence[Line]:

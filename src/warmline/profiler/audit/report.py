@@ -135,6 +135,7 @@ def build_report(scan: Scan, rows: Sequence[Row], *, with_paths: bool) -> Report
     dearest = nlargest(_DEAREST, waste, key=lambda pair: (pair[1].extra or 0, pair[1].tokens))
     by_gap = _losses(rewrites, lambda event: cohort(event.wait or 0))
     unexplained = explain_further(rows)
+    nothing = None if total.wasted is None else 0.0
     return Report(
         totals={
             name: getattr(total, name)
@@ -148,11 +149,11 @@ def build_report(scan: Scan, rows: Sequence[Row], *, with_paths: bool) -> Report
         causes=_losses(events, lambda event: event.kind),
         writes={"growth": tally.cache_write - tally.rewritten, "rewrite": tally.rewritten},
         uncached_share=tally.uncached / (tally.prompt or 1),
-        rewrites_by_gap={name: by_gap.get(name, Loss(0, 0, 0)) for name in COHORTS},
+        rewrites_by_gap={name: by_gap.get(name, Loss(0, 0, nothing)) for name in COHORTS},
         rewrites_by_awaited=_losses(rewrites, lambda event: event.awaited),
         large_rereads=Rereads(
             len(large),
-            _known_sum([each.dollars for each in large]),
+            _known_sum([each.dollars for each in large]) if large else nothing,
             turns[len(turns) // 2] if turns else None,
         ),
         unused_long_writes={"tokens": tally.unused_tokens, "dollars": float(tally.unused_premium)},
@@ -252,7 +253,7 @@ def _losses(events: Iterable[CacheEvent], name_of: Callable[[CacheEvent], str]) 
 
 def _known_sum(amounts: Sequence[float | None]) -> float | None:
     known = [amount for amount in amounts if amount is not None]
-    return float(sum(known)) if known or not amounts else None
+    return float(sum(known)) if known else None
 
 
 def _incident_maker(rows: Sequence[Row], overall: Tally) -> Callable[[Key, CacheEvent], Incident]:

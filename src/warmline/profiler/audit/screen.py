@@ -16,13 +16,14 @@ from warmline.text import dollars, one_line, percent, plural, short_count
 _BAR = 20
 _MOST_LINES = 20
 _MOST_NAMES = 5
+_SHORTEST_NAME = 10
 _LESSER_FACTS = ("Re-read", "Unused", "Awaited", "Dearest", "By gap")
 _REWRITES = ("expired", "edits", "unexplained")
 
 
 def overview(report: Report, width: int, height: int) -> str:
     """On a short screen the bars go first, then the blank lines, and then the lesser facts."""
-    above = [list(_headline(report, width)), list(_actions(report, width))]
+    above = [list(_headline(report, width, with_advice=True)), list(_actions(report, width))]
     facts, notes = _facts(report), list(_footnotes(report, width))
 
     def layout(costs: Iterable[str], without: Sequence[str] = ()) -> str:
@@ -47,6 +48,8 @@ def breakdown(report: Report, by: Dimension, width: int) -> str:
     rows = table([header, *map(_cells, shown)], width)
     if hidden := len(lines) - len(shown):
         rows.append(_dim(f"and {hidden:,} more; --csv has them all"))
+    if not any(line.name for line in lines):
+        rows.append(_dim(f"No call names a {by}. If a column does, add --column {by}=COLUMN."))
     return _joined(_headline(report, width), rows, _footnotes(report, width))
 
 
@@ -63,11 +66,14 @@ def content(report: Report, width: int) -> str:
     for group, shares in report.dearest_content.items():
         if rows := [cells(each.name, each.tokens, each.dollars) for each in shares[:_MOST_NAMES]]:
             tables.append(table([[f"Dearest {group}", *columns], *rows], width))
-    note = [_dim(_wrapped(figures.CONTENT_NOTE, width))]
+    is_divided = "file_reads" in report.content
+    note = [_dim(_wrapped(figures.CONTENT_NOTE if is_divided else figures.NO_CONTENT_NOTE, width))]
     return _joined(_headline(report, width), *tables, note, _footnotes(report, width))
 
 
 def unexplained(report: Report, width: int) -> str:
+    if not report.causes:
+        return _joined(_headline(report, width), _footnotes(report, width))
     found = report.unexplained
     losses = {"In the head": found.in_head, "In the history": found.in_history}
     rows = [[name, f"{loss.events:,}", _amount(loss)] for name, loss in losses.items()]
@@ -87,6 +93,7 @@ def unexplained(report: Report, width: int) -> str:
         [click.style("Rewrites followed", bold=True), *after] if after else [],
         table([["Dearest", "Broke", "Wasted"], *dearest[:_MOST_NAMES]], width) if dearest else [],
         [_dim(_wrapped(figures.UNEXPLAINED_NOTE, width))],
+        _footnotes(report, width),
     )
 
 
@@ -116,7 +123,7 @@ def _cells(line: Line) -> list[str]:
     return [line.name or "(none)", *counts, figures.known(line.hit_rate, percent), *money]
 
 
-def _headline(report: Report, width: int) -> Iterator[str]:
+def _headline(report: Report, width: int, *, with_advice: bool = False) -> Iterator[str]:
     waste = sum(loss.tokens for kind, loss in report.causes.items() if kind not in NOT_WASTE)
     spent = f"{dollars(report.dollars)} ({report.dollars_are})"
     colour = "red" if waste else None
@@ -140,9 +147,11 @@ def _headline(report: Report, width: int) -> Iterator[str]:
         rest = f"; hit rate {figures.known(report.hit_rate, percent)}; waste unknown"
     yield click.style(lead, fg=colour, bold=True) + rest
     agents = ", ".join(line.name for line in report.by["agent"])
-    is_partial = report.actions and report.by["day"][0].name < report.actions_since
-    advice = f" · advice: last {RECENT_DAYS} days" if is_partial else ""
-    yield _dim(one_line(f"{figures.scope(report)}{advice} · {agents}", width))
+    scope = figures.scope(report)
+    if with_advice and report.actions and report.by["day"][0].name < report.actions_since:
+        scope += f" · advice: last {RECENT_DAYS} days"
+    has_room = len(scope) + _SHORTEST_NAME < width
+    yield _dim(one_line(f"{scope} · {agents}" if has_room else scope, width))
 
 
 def _actions(report: Report, width: int) -> Iterator[str]:
@@ -152,8 +161,9 @@ def _actions(report: Report, width: int) -> Iterator[str]:
         if action.dollars is None and action.cheaper_by:
             cost = percent(action.cheaper_by)
         problem = f"{action.agent}: {action.problem}" if several else action.problem
-        amount = click.style(cost, bold=True)
-        yield f"{number}. {amount}  {one_line(problem, width - len(cost) - 5)}"
+        lead = f"{number}. {cost}  "
+        text = click.wrap_text(one_line(problem, 2 * width - 30), width, lead, "   ")
+        yield text.replace(cost, click.style(cost, bold=True), 1)
         yield click.style(_wrapped(action.fix, width, "   "), fg="cyan")
 
 
@@ -198,7 +208,8 @@ def _facts(report: Report) -> dict[str, str]:
     if report.dearest:
         dearest = report.dearest[0]
         facts["By gap"] = _amounts(report.rewrites_by_gap)
-        facts["Awaited"] = _amounts(report.rewrites_by_awaited)
+        if report.rewrites_by_awaited.keys() - {"unknown"}:
+            facts["Awaited"] = _amounts(report.rewrites_by_awaited)
         day = f"{dearest.at.astimezone():%b %d %H:%M}"
         amount = _amount(Loss(1, dearest.tokens, dearest.dollars))
         facts["Dearest"] = f"{amount} on {day}, {dearest.evidence}"
