@@ -51,9 +51,9 @@ def test_without_extras_it_audits_and_names_what_is_missing(installed, bench):
     assert json.loads(audit.stdout)["totals"]["calls"] > 0
     bench.lab.script = [Answer("done")]
     mapped = bench.execute([installed, *bench.command("--context", "map", "look")[1:]])
-    assert (mapped.returncode, "warmline[map]" in mapped.stderr) == (0, True)
+    assert (mapped.returncode, "install '.[map]'" in mapped.stderr) == (0, True)
     team = bench.execute([installed, "catalog", "publish", "--database", "postgresql:///team"])
-    assert "warmline[postgres]" in team.stderr
+    assert "install '.[postgres]'" in team.stderr
 
 
 def test_the_demo_finds_its_sample(installed, bench):

@@ -15,3 +15,8 @@ class InputError(WarmlineError):
 
 class MissingCredentialError(InputError):
     """The provider needs a key or a sign-in, and has none."""
+
+
+def install_extra(name: str) -> str:
+    """Say how to get an optional dependency. Warmline is not on PyPI, so a name alone won't do."""
+    return f"In Warmline's clone, run `uv tool install '.[{name}]'` or `pip install '.[{name}]'`."

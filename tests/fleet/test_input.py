@@ -136,4 +136,4 @@ def test_a_missing_extra_names_its_install_command(fleet):
     fleet.write("a")
     without_ray = "import sys; sys.modules['ray'] = None; from warmline.cli import main; main()"
     command = [sys.executable, "-c", without_ray, *fleet.command("--ray", "127.0.0.1:1")[1:]]
-    assert_refused(fleet, fleet.bench.execute(command), "pip install 'warmline[ray]'")
+    assert_refused(fleet, fleet.bench.execute(command), "pip install '.[ray]'")

@@ -52,8 +52,8 @@ def test_a_missing_extra_names_its_install_command(opened, warnings, monkeypatch
     opened(None, "auto").sync([RAIN])
     assert warnings == []
     opened(None, "some/model").sync([RAIN])
-    assert "pip install 'warmline[embeddings]'" in warnings[0]
-    with pytest.raises(WarmlineError, match=r"pip install 'warmline\[postgres\]'"):
+    assert "pip install '.[embeddings]'" in warnings[0]
+    with pytest.raises(WarmlineError, match=r"pip install '\.\[postgres\]'"):
         opened("postgresql:///unused")
 
 

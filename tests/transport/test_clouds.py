@@ -175,7 +175,7 @@ async def test_missing_aws_credentials_and_extras_are_named(gateway, monkeypatch
         await gateway.turn(BEDROCK)
     for cloud, model in (("bedrock", BEDROCK), ("vertex", VERTEX)):
         monkeypatch.setattr(f"warmline.transport.providers.{cloud}.find_spec", lambda _: None)
-        with pytest.raises(MissingCredentialError, match=rf"warmline\[{cloud}\]"):
+        with pytest.raises(MissingCredentialError, match=rf"install '\.\[{cloud}\]'"):
             await gateway.turn(model)
     assert gateway.received == []
 

@@ -171,5 +171,6 @@ async def test_a_missing_extra_names_its_install_command(project, monkeypatch):
     monkeypatch.setattr(tags, "find_spec", lambda module: module != "tree_sitter_go")
     assert project.open("map").name == "jit"
     assert project.warnings == [
-        "The map needs an extra: pip install 'warmline[map]'. Carrying on with --context jit."
+        "The map needs an extra. In Warmline's clone, run `uv tool install '.[map]'` or "
+        "`pip install '.[map]'`. Carrying on with --context jit."
     ]

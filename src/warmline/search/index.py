@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct, structs
 
-from warmline.errors import InputError, WarmlineError
+from warmline.errors import InputError, WarmlineError, install_extra
 from warmline.search.models import chosen_model, load_model
 from warmline.search.passages import passage_of
 from warmline.search.store import Document, Store, version_of
@@ -69,9 +69,7 @@ def _open_store(location: Path | str | None, collection: str) -> Store:
     try:
         from warmline.search.postgres import PostgresStore
     except ImportError as error:
-        raise WarmlineError(
-            "PostgreSQL needs an extra: pip install 'warmline[postgres]'."
-        ) from error
+        raise WarmlineError(f"PostgreSQL needs an extra. {install_extra('postgres')}") from error
     return PostgresStore(location, collection)
 
 

@@ -7,7 +7,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from warmline.errors import WarmlineError
+from warmline.errors import WarmlineError, install_extra
 from warmline.text import one_line
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ def load_model(model: str, tell: Callable[[str], None] = lambda _: None) -> "Emb
 
 def _load(model: str, tell: Callable[[str], None]) -> "Embedder":
     if not _extra_is_installed():
-        raise WarmlineError("Embeddings need an extra: pip install 'warmline[embeddings]'.")
+        raise WarmlineError(f"Embeddings need an extra. {install_extra('embeddings')}")
     from warmline.search.embedder import Embedder
 
     folder = _fetch(model, tell) if _HUB_NAME.fullmatch(model) else Path(model).expanduser()

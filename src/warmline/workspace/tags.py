@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from warmline.errors import WarmlineError
+from warmline.errors import WarmlineError, install_extra
 from warmline.text import decode_text, one_line
 from warmline.tools.syntax import parse_within
 from warmline.workspace.secrets import redact_secrets
@@ -60,7 +60,7 @@ _GRAMMARS = {suffix: grammar for names, grammar in _SUFFIXES.items() for suffix 
 def require_extra() -> None:
     modules = {"tree_sitter", *(f"tree_sitter_{each.package}" for each in _GRAMMARS.values())}
     if not all(map(find_spec, modules)):
-        raise WarmlineError("The map needs an extra: pip install 'warmline[map]'.")
+        raise WarmlineError(f"The map needs an extra. {install_extra('map')}")
 
 
 def grammar_of(name: str) -> Grammar | None:

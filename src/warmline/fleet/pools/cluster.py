@@ -10,7 +10,7 @@ from itertools import count
 from typing import Any
 from urllib.parse import urlsplit
 
-from warmline.errors import InputError, WarmlineError
+from warmline.errors import InputError, WarmlineError, install_extra
 from warmline.fleet.messages import ATTEMPTS, Ask, WorkerLostError
 from warmline.text import one_line
 
@@ -23,7 +23,7 @@ try:
     from ray.exceptions import RayError, RayTaskError
     from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 except ImportError as error:
-    raise InputError("--ray needs an extra: pip install 'warmline[ray]'.") from error
+    raise InputError(f"--ray needs an extra. {install_extra('ray')}") from error
 
 # An agent mostly waits for the model.
 _CPUS_OF_A_TASK = 0.25
@@ -101,7 +101,7 @@ class RayPool:
         except RayError as error:
             raise WarmlineError(
                 f"Lost the Ray cluster ({one_line(str(error), 300)}). Every worker needs this "
-                "version of warmline[ray]. Run the same command again to go on."
+                "version of Warmline, with its `ray` extra. Run the same command again to go on."
             ) from error
 
     async def _answer(self, number: int, order: int, question: bytes) -> None:

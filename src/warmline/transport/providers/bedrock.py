@@ -12,7 +12,7 @@ from importlib.util import find_spec
 from typing import Any
 from urllib.parse import urlsplit
 
-from warmline.errors import InputError, MissingCredentialError
+from warmline.errors import InputError, MissingCredentialError, install_extra
 from warmline.transport.credentials.credential import (
     Credential,
     HttpRequest,
@@ -65,7 +65,7 @@ class Bedrock(Endpoint):
     def missing_credential(self) -> str:
         return (
             f"No API key for Bedrock. Run `warmline login bedrock` or set {self.key_variable}. "
-            "To sign with your AWS credentials, install `warmline[bedrock]`."
+            f"Signing with your AWS credentials needs an extra. {install_extra('bedrock')}"
         )
 
     def _url_in(self, region: str, model: str) -> str:

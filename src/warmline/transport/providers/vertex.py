@@ -13,7 +13,7 @@ from importlib.util import find_spec
 from typing import Any
 from urllib.parse import quote
 
-from warmline.errors import InputError, MissingCredentialError
+from warmline.errors import InputError, MissingCredentialError, install_extra
 from warmline.transport.credentials.credential import (
     Credential,
     RenewedToken,
@@ -89,8 +89,8 @@ class Vertex(Endpoint):
 
     def missing_credential(self) -> str:
         return (
-            f"No credential for Vertex. In your settings, {_GCLOUD}; "
-            "or, to use Google's default credentials, install `warmline[vertex]`."
+            f"No credential for Vertex. In your settings, {_GCLOUD}. "
+            f"Google's default credentials need an extra. {install_extra('vertex')}"
         )
 
     def _location(self) -> str:
