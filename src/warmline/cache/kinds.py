@@ -99,7 +99,8 @@ KINDS: dict[Kind, Advice] = {
         "prompt afterwards, and compact rarely.",
     ),
     "fold": Advice(
-        "Old steps were folded into one line a call, on purpose, to shorten the history.",
+        "Old steps were folded into one line a call to shorten the history, or were brought back. "
+        "Either is done on purpose.",
         "Nothing, if the shorter history pays for the rewrite. A fold is free of that cost when "
         "the cache has expired anyway.",
     ),

@@ -47,8 +47,10 @@ def _remarks(statement: Statement, simulated: bool) -> Iterator[str]:
         facts.append(f"{statement.joules:,.1f} J measured")
     yield f"Hit rate {'; '.join(facts)}."
     yield provenance(statement.dollars_are, statement.calls_without_usage, simulated=simulated)
-    yield from (describe_loss(loss) for loss in statement.losses if loss.kind != "fold")
-    if (folds := statement.folds).count or folds.restores:
+    folds = statement.folds
+    # Without a fold of its own, a run can still have undone an earlier run's.
+    yield from (describe_loss(x) for x in statement.losses if x.kind != "fold" or not folds.count)
+    if folds.count or folds.restores:
         yield (
             f"{plural(folds.count, 'fold')} removed about {folds.tokens_removed:,} tokens, with "
             f"{plural(folds.restores, 'restore')}; estimated net saving "

@@ -90,7 +90,7 @@ class Folds:
     def unfold(self) -> None:
         """Folding is turned off too, or the next step could fold it all again."""
         tokens = self.unfolded_tokens() - self._client.head_tokens
-        self._client.declare_break("history_edit", "the folded steps are back", tokens)
+        self._client.declare_break("fold", "the folded steps are back", tokens)
         self._recorder.record(Unfolded())
         self.choose("off")
 
