@@ -27,11 +27,14 @@ from tests.replay.stores import (
 from tests.support.agents import call
 from tests.support.peers import run_peer
 from tests.support.transcripts import START, claude, lines, write
+from warmline.errors import WarmlineError
 from warmline.lab.peers import repository
+from warmline.lab.script import Answer, Fault
 from warmline.profiler.replay.content.readers.codex_tools import call_of, complete
 from warmline.profiler.replay.content.recording import Input, RecordedCall
 from warmline.profiler.replay.reading import read_corpus
-from warmline.session.events import Folded, ToolFinished
+from warmline.session.events import Folded, ToolFinished, Withdrawn
+from warmline.wire.messages import Text
 
 STORES = {
     "claude-code": claude_session(),
@@ -238,6 +241,26 @@ async def test_warmline_s_pointers_folds_and_recalls_are_undone(timed_bench):
     assert (whole.result, part.result, part.first_line) == (TEXT, "\n".join(stores.FILE[4:]), 5)
     assert Input("Go on.") in found.steps[-1].inputs
     assert found.workspace == str(bench.workspace)
+
+
+async def test_what_a_provider_refused_is_not_replayed(timed_bench):
+    bench = timed_bench
+    bench.settings('[roles.headless]\nkeepalive = "off"')
+    (bench.workspace / "a.py").write_text("unwelcome")
+    steps = [call("read", path="a.py"), Answer("done"), Answer("done")]
+    bench.lab.script = lambda each: Fault(400) if b"unwelcome" in each.body else steps.pop(0)
+    for prompt in ("Look.", "This is unwelcome."):
+        async with bench.agent(continue_latest=prompt != "Look.") as agent:
+            with pytest.raises(WarmlineError):
+                await agent.turn(Text(prompt))
+            agent.allow_recovery()
+            await agent.turn()
+
+    (found,) = recordings(*Path(os.environ["WARMLINE_HOME"]).glob("projects/*/sessions/*.jsonl"))
+
+    assert outline(found) == ["read", "done", "done"]
+    assert found.steps[0].calls[0].result == bench.shown(Withdrawn)[0].text
+    assert [each.text for step in found.steps for each in step.inputs if each.text] == ["Look."]
 
 
 @pytest.mark.peers

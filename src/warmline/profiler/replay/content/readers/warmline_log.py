@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+from msgspec.structs import replace
+
 from warmline.admission.calls import arguments_of, strings_in
 from warmline.admission.numbering import unnumbered
 from warmline.profiler.replay.content.readers.tools import first_line
@@ -22,6 +24,9 @@ def read(source: Source, calls: Sequence[BilledCall]) -> StepTree:
     # A call's id ends with the number of its event, and the header is not an event.
     billed = {call.id.rpartition("/")[2]: call for call in calls}
     checkpoint = ""
+    # What a withdrawal goes back to: the last reply's calls, and the inputs that it had heard.
+    last_calls: list[RecordedCall] = []
+    heard: tuple[Input, ...] = ()
     for number, event in enumerate(source.records(_RECORD), start=-1):
         match event:
             case events.UserMessage():
@@ -30,24 +35,34 @@ def read(source: Source, calls: Sequence[BilledCall]) -> StepTree:
             case events.Note():
                 tree.hear(Input(unknown_characters=len(event.text)), event.at)
             case events.Replied(purpose="step"):
-                _add_reply(tree, AssistantTurn(event.parts), billed.get(str(number)))
+                last_calls = _add_reply(tree, AssistantTurn(event.parts), billed.get(str(number)))
+                heard = tree.position.inputs
             case events.ToolFinished() if made := tree.answered(event.result.call_id, event.at):
                 _complete(made, event)
+            case events.Withdrawn():
+                tree.position = replace(tree.position, inputs=heard)
+                for call in last_calls:
+                    call.result, call.is_error, call.images = event.text, True, 0
+                if not last_calls:
+                    tree.hear(Input(unknown_characters=len(event.text)), event.at)
             case events.Summarised():
                 checkpoint = event.text
             case events.Compacted():
                 # A checkpoint written during a wait does not cover what the user said after it.
                 waiting = [each for each in tree.position.inputs if each.text]
                 tree.compact(checkpoint, event.at)
+                heard = ()
                 for each in waiting:
                     tree.hear(each, event.at)
     return tree
 
 
-def _add_reply(tree: StepTree, reply: AssistantTurn, billed: BilledCall | None) -> None:
+def _add_reply(
+    tree: StepTree, reply: AssistantTurn, billed: BilledCall | None
+) -> list[RecordedCall]:
     calls = [call for call in reply.calls if not _recalls_handle(call)]
     if reply.calls and not calls:
-        return
+        return []
     step = tree.begin_step(billed.at if billed else None)
     if billed:
         attach_bill(step, billed)
@@ -57,6 +72,7 @@ def _add_reply(tree: StepTree, reply: AssistantTurn, billed: BilledCall | None) 
     for call in calls:
         arguments = arguments_of(call) if is_json_object(call.arguments) else {}
         tree.add_call(step, call.id, RecordedCall(call.name, arguments))
+    return step.calls
 
 
 def _recalls_handle(call: ToolCall) -> bool:
