@@ -316,6 +316,22 @@ def test_any_other_fault_is_a_warning(repo, content, cause):
     assert cause in warning
 
 
+def test_a_hook_that_cannot_run_is_named_at_one_start_and_always_by_doctor(repo):
+    hooks = {"Stop": [{"hooks": [{"type": "prompt", "prompt": "Done?"}]}]}
+    claude(repo, hooks=hooks)
+    [warning] = load(repo)[1]
+    assert 'a Stop hook: its type is "prompt"' in warning
+    assert load(repo)[1] == []
+
+    claude(repo, hooks=hooks | {"Notification": HOOKS["Stop"]})
+    [warning] = load(repo)[1]
+    assert ("Notification" in warning, "Stop" in warning) == (True, False)
+    assert load(repo)[1] == []
+    report = " ".join(run(doctor).split())
+    assert 'its type is "prompt"' in report
+    assert "the Notification hooks" in report
+
+
 def test_doctor_lists_what_was_picked_up_and_what_was_not_even_with_no_model(repo):
     hooks = HOOKS | {"Notification": []}
     rules = {"deny": ["Read(.env)"], "allow": ["Teleport"], "defaultMode": "bypassPermissions"}

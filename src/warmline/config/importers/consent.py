@@ -27,6 +27,8 @@ class _Record(Struct):
     """By a repository's URI, or `user`, and then by each grant's digest."""
     restrictions: dict[str, list[Restriction]] = {}
     """By the URI of the folder whose settings held them."""
+    announced: dict[str, list[str]] = {}
+    """By a file's URI: what the user has been told is not used."""
 
 
 class Consent:
@@ -67,6 +69,17 @@ class Consent:
             self._save({}, grown)
         kept = (rule for folder in (*grown, *self._above) for rule in remembered.get(folder, []))
         return [*(rule for source in self.sources for rule in source.restrictions), *kept]
+
+    def unannounced(self, source: Source) -> list[str]:
+        """What the user has yet to be told of, which counts as told from now on."""
+        uri = source.path.as_uri()
+        news = list(source.announced)
+        for told in self._record.announced.get(uri, ()):
+            if told in news:
+                news.remove(told)
+        if news:
+            self._save({}, {}, {uri: source.announced})
+        return news
 
     def removed(self) -> list[Restriction]:
         """The rules that have left the repository's files, and are still in force."""
@@ -118,9 +131,15 @@ class Consent:
                 f"{self._file} is damaged ({error}). Delete it and run `warmline trust` again."
             ) from error
 
-    def _save(self, answers: dict[str, bool], restrictions: dict[str, list[Restriction]]) -> None:
+    def _save(
+        self,
+        answers: dict[str, bool],
+        restrictions: dict[str, list[Restriction]],
+        announced: dict[str, list[str]] | None = None,
+    ) -> None:
         # Read again, since another session may have answered for another repository.
         record = self._record = self._read()
         record.answers.setdefault(self._scope, {}).update(answers)
         record.restrictions.update(restrictions)
+        record.announced.update(announced or {})
         write_private(self._file, msgspec.json.encode(record))

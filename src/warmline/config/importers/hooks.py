@@ -41,12 +41,19 @@ class _Group(Struct):
 def read_hooks(source: Source, table: dict[str, Any]) -> None:
     for event in list(table):
         if event not in EVENTS:
-            source.unused.append(f"the {event} hooks: Warmline has no such event")
+            source.announce(f"the {event} hooks: Warmline has no such event")
             continue
         for group in source.take(table, event, list[_Group]):
             for fields in group.hooks:
                 try:
-                    hook = _hook(event, group.matcher or "", converted(fields, _Handler))
+                    handler = converted(fields, _Handler)
+                    if handler.type != "command":
+                        source.announce(
+                            f'a {event} hook: its type is "{handler.type}", '
+                            'and only "command" is supported'
+                        )
+                        continue
+                    hook = _hook(event, group.matcher or "", handler)
                 except (ValueError, re.error) as error:
                     source.faults.append(f"a {event} hook is ignored: {error}")
                 else:
@@ -63,8 +70,6 @@ def matches(matcher: str, names: tuple[str, ...]) -> bool:
 
 
 def _hook(event: str, matcher: str, handler: _Handler) -> Hook:
-    if handler.type != "command":
-        raise ValueError(f'its type is "{handler.type}", and only "command" is supported')
     if not handler.command.strip() or not handler.timeout > 0:
         raise ValueError("it needs a `command`, and any `timeout` must be above 0")
     if "\0" in "".join([handler.command, *(handler.args or ())]):

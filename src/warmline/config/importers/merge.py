@@ -82,6 +82,11 @@ def _permissions(
 def _warn_of_what_waits(consent: Consent, warn: Callable[[str], None]) -> None:
     for source in consent.sources:
         _warn_of_faults(source, warn)
+        if news := "; ".join(dict.fromkeys(consent.unannounced(source))):
+            warn(
+                f"Not used, in {source.path}: {one_line(news, 400)}. "
+                "From now on only `warmline doctor` says so."
+            )
         # Whatever reads the instructions warns of their imports.
         if waiting := [grant for grant in consent.unanswered(source) if grant.kind != "import"]:
             warn(

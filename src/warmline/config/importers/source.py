@@ -75,6 +75,8 @@ class Source(Struct):
     grants: list[Grant] = []
     unused: list[str] = []
     """What has no counterpart in Warmline. `doctor` lists these."""
+    announced: list[str] = []
+    """Those of `unused` that the user would expect to run. One start warns of each."""
     faults: list[str] = []
     """What could not be read, or would have restricted the agent. Each start warns of these."""
 
@@ -90,6 +92,10 @@ class Source(Struct):
         except msgspec.ValidationError as error:
             self.faults.append(f"`{key}` is ignored: {error}")
             return kind()
+
+    def announce(self, unused: str) -> None:
+        self.unused.append(unused)
+        self.announced.append(unused)
 
     def leave(self, keys: Iterable[str], prefix: str = "") -> None:
         """Name the keys that nothing took."""
