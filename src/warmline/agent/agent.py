@@ -209,6 +209,11 @@ class Agent:
     def set_fold(self, setting: FoldSetting) -> None:
         self.parts.folds.choose(setting)
 
+    def fold_warning(self) -> str | None:
+        """Say what folding now would cost, if that is worth a question."""
+        parts = self.parts
+        return switching.break_warning(parts.client, "Folding", parts.folds.rewritten_now())
+
     async def fold(self) -> bool:
         """Fold all but the last few steps now. False where none is old enough."""
         self._loop.require_idle()

@@ -79,6 +79,12 @@ class Folds:
         self._require_recall()
         return self._apply(self._writer.write(), "as you asked")
 
+    def rewritten_now(self) -> int:
+        """An estimate of what `fold_now` would have the next request write again."""
+        self._require_recall()
+        estimate = self._writer.estimate()
+        return estimate.rewritten if estimate.removed else 0
+
     def unfolded_tokens(self) -> int:
         """An estimate of the prompt with every fold undone."""
         if not self._conversation.history.is_folded:

@@ -16,7 +16,7 @@ _MEANINGS = {
 @command("fold", "Fold old steps now, or choose when: off, cold or auto", takes_text=True)
 async def fold(context: CommandContext, text: str) -> None:
     if not (setting := text.strip().lower()):
-        if not await context.agent.fold():
+        if await context.confirm(context.agent.fold_warning()) and not await context.agent.fold():
             context.view.say("Nothing to fold yet: the last few steps always stay whole.")
     elif setting in get_args(FoldSetting):
         context.agent.set_fold(cast(FoldSetting, setting))
