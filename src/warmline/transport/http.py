@@ -12,7 +12,7 @@ from warmline.config.settings import TlsSettings
 from warmline.errors import InputError
 from warmline.transport.network import http_client
 from warmline.transport.retry import requested_wait
-from warmline.wire.failures import ProviderError, http_failure
+from warmline.wire.failures import ProviderError, http_failure, redirection
 from warmline.wire.messages import Delta
 from warmline.wire.parser import ReplyParser
 
@@ -56,6 +56,8 @@ class HttpTransport:
     ) -> None:
         try:
             async with self._client.stream("POST", url, headers=headers, content=body) as response:
+                if response.is_redirect:
+                    raise redirection(response.status_code, response.headers.get("location", ""))
                 if not response.is_success:
                     failure = http_failure(response.status_code, await response.aread())
                     if (wait := requested_wait(response.headers)) is not None:

@@ -95,6 +95,7 @@ _STATUSES: dict[int, FailureKind] = {
     402: "quota",
     403: "auth",
     404: "not_found",
+    405: "not_api",
     408: "transient",
     409: "transient",
     413: "too_large",
@@ -151,7 +152,7 @@ def http_failure(status: int, body: bytes) -> ProviderError:
     try:
         message = _message(msgspec.json.decode(text))
     except (msgspec.DecodeError, RecursionError):
-        message = text
+        message = _page_title(body) or text
     said = one_line(message, 400) or "no message"
     failure = ProviderError(_kind(status, f"{text} {said}"), f"HTTP {status}: {said}", status)
     if delay := re.search(_RETRY_DELAY, text):
@@ -177,9 +178,19 @@ def cut_stream() -> ProviderError:
 
 
 def web_page(body: bytes) -> ProviderError:
-    title = re.search(r"(?i)<title[^>]*>([^<]+)", decode_text(body[:20_000]))
-    named = f', "{one_line(title[1])}"' if title else ""
+    named = f', "{title}"' if (title := _page_title(body)) else ""
     return ProviderError("not_api", f"it sent an HTML page{named}")
+
+
+def redirection(status: int, location: str) -> ProviderError:
+    """None is followed, since the credential would go along. A query may hold a secret."""
+    target = one_line(location.partition("?")[0], 200) or "another address"
+    return ProviderError("not_api", f"HTTP {status}, a redirect to {target}", status)
+
+
+def _page_title(body: bytes) -> str:
+    title = re.search(r"(?i)<title[^>]*>([^<]+)", decode_text(body[:20_000]))
+    return one_line(title[1]) if title else ""
 
 
 def stop_failure(reason: str) -> ProviderError:
