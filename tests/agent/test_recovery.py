@@ -58,6 +58,7 @@ def user_follows_tool(exchange):
         (CHAT, IMAGE, 404, "No endpoints found that support image input"),
         (CHAT, IMAGE, 400, "messages[4].content must be a string"),
         (CHAT, user_follows_tool, 400, "Unexpected role 'user' after role 'tool'"),
+        (CHAT, b'"stream_options"', 400, "Unrecognized request argument supplied: stream_options"),
         (CHAT, b'"reasoning_content"', 400, "property 'reasoning_content' is unsupported"),
         (CHAT, b'"arguments":{"type":"object"', 400, "should be non-empty for OBJECT type"),
         ("chat/claude-opus-5-5", b"cache_control", 400, "cache_control: Extra inputs"),

@@ -71,6 +71,17 @@ def test_a_finished_stream_needs_no_finish_reason_but_a_cut_one_fails():
             parse("chat", cut)
 
 
+def test_done_stands_in_for_message_stop_only_after_a_stop_reason():
+    whole = claude({"type": "text_delta", "text": "Hi"})
+    before_reason, before_stop = (
+        whole[: whole.rindex(b"data:", 0, whole.index(name))]
+        for name in (b'"message_delta"', b'"message_stop"')
+    )
+    assert parse("anthropic", before_stop + DONE).parts == (Text("Hi"),)
+    with pytest.raises(ProviderError, match="ended before"):
+        parse("anthropic", before_reason + DONE)
+
+
 def test_a_closing_stop_does_not_hide_the_real_reason():
     cut_off = {"choices": [{"delta": {"content": "Hi"}, "finish_reason": "length"}]}
     assert parse("chat", stream(cut_off, STOP)).stop == "length"

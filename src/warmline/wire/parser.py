@@ -161,7 +161,7 @@ class ReplyParser(ABC):
     def _is_ping(self, event: Json) -> bool:
         return event.get("type") in _PING_TYPES
 
-    def _read_done(self) -> None:  # noqa: B027 (only Chat Completions relies on `[DONE]`)
+    def _read_done(self) -> None:  # noqa: B027 (Responses never relies on `[DONE]`)
         pass
 
     @abstractmethod

@@ -60,6 +60,8 @@ class Capabilities(Struct, frozen=True, omit_defaults=True):
     tools_as_item: bool = False
     """As on ChatGPT plans: the head's tools are the first item of the input."""
     refuses_output_limit: bool = False
+    refuses_stream_options: bool = False
+    """Chat Completions is not asked for usage, so the server may report none."""
 
     def without_betas(self) -> Self:
         return replace(

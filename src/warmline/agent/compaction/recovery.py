@@ -180,6 +180,10 @@ def _basic(route: Route) -> Route:
 
 def _bare(route: Route) -> Route:
     change = with_capabilities(
-        markers="none", cache_key_field=None, adaptive_thinking=False, vision=False
+        markers="none",
+        cache_key_field=None,
+        adaptive_thinking=False,
+        vision=False,
+        refuses_stream_options=route.dialect == "chat",
     )
     return replace(change(_basic(route)), ttl=None, head_ttl=None)

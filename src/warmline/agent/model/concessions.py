@@ -107,6 +107,12 @@ _CONCESSIONS = (
         with_capabilities(cache_key_field=None),
     ),
     Concession(
+        _unknown("stream_options"),
+        "parameter",
+        "the route cannot be asked for usage, and may report none",
+        with_capabilities(refuses_stream_options=True),
+    ),
+    Concession(
         ('role "system"', "role 'system'", "system message must be at the beginning"),
         "history_edit",
         "the route takes no system message after the first",

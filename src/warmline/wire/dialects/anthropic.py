@@ -188,6 +188,11 @@ class Parser(ReplyParser):
             case "error":
                 raise stream_failure(event["error"])
 
+    def _read_done(self) -> None:
+        """A gateway that translates from Chat Completions may end as that does."""
+        if self._stated_reason:
+            self._stop_reason = self._stated_reason
+
     def _start_block(self, index: int, block: Json) -> Json:
         self._positions[index] = len(self._blocks)
         self._blocks.append(block)

@@ -59,8 +59,9 @@ def encode(request: Request) -> Json:
         ],
         "messages": list(_messages(request)),
         "stream": True,
-        "stream_options": {"include_usage": True},
     }
+    if not request.capabilities.refuses_stream_options:
+        body["stream_options"] = {"include_usage": True}
     if request.effort:
         body["reasoning_effort"] = request.effort
     if request.keepalive:
