@@ -208,9 +208,24 @@ async def test_skills_are_commands_and_attachments_reach_the_model(bench):
             assert sent.encode() in bench.last.body
         [offer] = editor.of(schema.AvailableCommandsUpdate)
         names = {each.name for each in offer.available_commands}
-        assert names == {"compact", "init", "recover", "release", "rewind"}
+        assert names == {"compact", "fold", "init", "recover", "release", "rewind", "unfold"}
         await say(agent, session, "/compact")
         await until(lambda: "Cache break" in editor.text())
+
+
+async def test_folding_and_unfolding(bench):
+    async with connected(bench) as (editor, agent):
+        session = await begin(agent, bench)
+        for name in range(8):
+            (bench.workspace / f"f{name}").write_text(f"some line of file {name}\n" * 100)
+        bench.lab.script = [*(call("read", path=f"f{name}") for name in range(8)), Answer("Read.")]
+        await say(agent, session, "Read them")
+        for command, said in (("/fold", "Folded"), ("/unfold", "Folding is now off")):
+            await say(agent, session, command)
+            await until(lambda said=said: said in editor.text())
+            bench.lab.script = [Answer("Going on.")]
+            await say(agent, session, "Go on")
+            assert (b"steps are folded" in bench.last.body) == (command == "/fold")
 
 
 async def test_a_mode_accepts_edits_and_always_covers_a_prefix(bench):

@@ -10,6 +10,7 @@ from warmline.acp import updates
 from warmline.acp.aliases import session_behind, set_alias
 from warmline.acp.editor import Editor
 from warmline.acp.options import config_options, current_mode
+from warmline.agent import fold_commands
 from warmline.agent.notes import plans
 from warmline.agent.options import Options, Services
 from warmline.agent.prompts import prompt
@@ -27,9 +28,11 @@ Stop = Literal["end_turn", "max_tokens", "refusal", "cancelled"]
 _STOPS: dict[str, Stop] = {"refused": "refusal", "cut_off": "max_tokens"}
 _COMMANDS = {
     "compact": "Replace the history with a summary now",
+    "fold": fold_commands.FOLD_SUMMARY,
     "init": "Write or improve this repository's AGENTS.md",
     "recover": "Go on without whatever the provider refuses",
     "rewind": "Undo the last turn, or the last N; add `conversation` to keep the files",
+    "unfold": fold_commands.UNFOLD_SUMMARY,
 }
 
 
@@ -139,6 +142,12 @@ class EditorSession:
                 return await self._converse(*content, Text(prompt("init")))
             case "compact", _:
                 self.editor.send(updates.said(await self.sessions.compact(self._agreed)))
+            case "fold", typed:
+                if said := await fold_commands.fold(self.sessions.agent, typed, self._agreed):
+                    self.editor.send(updates.said(said))
+            case "unfold", _:
+                said = await fold_commands.unfold(self.sessions.agent, self._agreed)
+                self.editor.send(updates.said(said))
             case "recover", typed:
                 self.sessions.agent.allow_recovery()
                 return await self._converse(*([Text(typed)] if typed else []), *content[1:])
