@@ -9,8 +9,8 @@ from pathlib import Path
 
 from warmline.config.places import Home, repository_root
 from warmline.errors import InputError
-from warmline.session.events import FORMAT, Header, LoggedEvent
-from warmline.session.log import SessionLog, read_header
+from warmline.session.events import FORMAT, Header, LoggedEvent, Note, UserMessage
+from warmline.session.log import SessionLog, parse_log, read_header
 
 
 def project_folder(home: Home, workspace: Path) -> Path:
@@ -69,12 +69,22 @@ def subagent_logs(parent: Path) -> list[Path]:
 
 
 def latest_log(home: Home, workspace: Path) -> Path:
+    """A start that failed or was killed leaves an empty log, which must not hide the real one."""
     if paths := list_logs(home, workspace):
-        return paths[0]
+        return next(filter(_was_used, paths), paths[0])
     raise InputError(
         f"There is no session to continue in {repository_root(workspace)}. "
         "Start one without --continue, or see `warmline sessions list --all`."
     )
+
+
+def _was_used(path: Path) -> bool:
+    with path.open("rb") as file:
+        # Parsing a long log only to learn this would double the time to resume it.
+        if any(line.startswith(b'{"type":"user",') for line in file):
+            return True
+    _, events = parse_log(path.read_bytes(), path)
+    return any(isinstance(event, UserMessage | Note) for event in events)
 
 
 def find_log(home: Home, id_prefix: str) -> Path:
