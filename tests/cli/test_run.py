@@ -233,3 +233,19 @@ def test_ctrl_c_stops_a_run_whose_loop_is_blocked(bench):
         json.loads(process.communicate(timeout=60)[0].splitlines()[-1])["ending"] == "interrupted"
     )
     assert process.returncode == 130
+
+
+def test_continue_passes_over_a_start_that_failed(bench):
+    bench.lab.script = [Answer("done")] * 2
+    assert bench.run("The real task").returncode == 0
+    (bench.workspace / ".claude/commands").mkdir(parents=True)
+    (bench.workspace / ".claude/commands/release.md").write_text("Release.")
+    assert bench.run("--mode", "plan", "/relase").returncode == 2
+    assert bench.run("--continue", "Go on").returncode == 0
+    assert b"The real task" in bench.last.body
+
+
+def test_init_works_without_a_terminal(bench):
+    bench.lab.script = [Answer("done")]
+    assert "No command" not in bench.run("/init").stderr
+    assert b"Write this repository's AGENTS.md" in bench.last.body

@@ -5,6 +5,7 @@ import re
 import sys
 from collections.abc import Sequence
 
+from warmline.agent import prompts
 from warmline.agent.agent import Agent
 from warmline.agent.factory import open_agent
 from warmline.agent.options import Options, Services
@@ -76,6 +77,8 @@ async def _expansion(agent: Agent, prompt: str) -> list[Text | Image]:
     name = typed[1]
     if (expansion := await agent.expand_command(name, typed[2] or "")) is not None:
         return expansion
+    if name == "init":
+        return [Text(prompts.prompt("init"))]
     from difflib import get_close_matches
 
     if close := get_close_matches(name, agent.commands(), n=1, cutoff=0.8):
