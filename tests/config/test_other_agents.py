@@ -332,6 +332,21 @@ def test_a_hook_that_cannot_run_is_named_at_one_start_and_always_by_doctor(repo)
     assert "the Notification hooks" in report
 
 
+@pytest.mark.parametrize(
+    ("settings", "name"),
+    [
+        ({"sandbox": {"filesystem": {"denyRead": ["~/.aws"]}}}, "sandbox.filesystem"),
+        ({"sandbox": {"network": {"allowedDomains": ["pypi.org"]}}}, "sandbox.network"),
+        ({"permissions": {"defaultMode": "plan"}}, "--mode plan"),
+    ],
+)
+def test_a_limit_that_does_not_carry_over_is_named_at_one_start(repo, settings, name):
+    claude(repo, **settings)
+    [warning] = load(repo)[1]
+    assert name in warning
+    assert load(repo)[1] == []
+
+
 def test_doctor_lists_what_was_picked_up_and_what_was_not_even_with_no_model(repo):
     hooks = HOOKS | {"Notification": []}
     rules = {"deny": ["Read(.env)"], "allow": ["Teleport"], "defaultMode": "bypassPermissions"}

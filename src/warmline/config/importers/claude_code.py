@@ -40,6 +40,9 @@ def read_settings(source: Source, content: bytes, anchors: Anchors) -> None:
     sandbox = source.take(table, "sandbox", _Table)
     if sandbox.pop("enabled", False) and sandbox.pop("autoAllowBashIfSandboxed", True):
         source.grants.append(Grant("mode", ACCEPT_SANDBOXED))
+    for limit in ("filesystem", "network"):
+        if sandbox.pop(limit, None):
+            source.announce(f"sandbox.{limit}: Warmline's sandbox has its own [sandbox] settings")
     source.leave(sandbox, "sandbox.")
     source.disabled_servers += source.take(table, "disabledMcpjsonServers", list[str])
     source.leave(table)
@@ -67,6 +70,9 @@ def _read_permissions(source: Source, table: _Table, anchors: Anchors) -> None:
     if table.get("defaultMode") in ("default", "acceptEdits"):
         is_accepting = table.pop("defaultMode") == "acceptEdits"
         source.grants += [Grant("mode", ACCEPT_EDITS)] if is_accepting else []
+    elif table.get("defaultMode") == "plan":
+        del table["defaultMode"]
+        source.announce('permissions.defaultMode "plan": pass --mode plan')
     for name in source.take(table, "additionalDirectories", list[str]):
         if folder := anchors.folder(name):
             source.grants.append(Grant("folder", str(folder)))

@@ -76,7 +76,7 @@ class Source(Struct):
     unused: list[str] = []
     """What has no counterpart in Warmline. `doctor` lists these."""
     announced: list[str] = []
-    """Those of `unused` that the user would expect to run. One start warns of each."""
+    """Those of `unused` that the user would count on, such as a hook. One start warns of each."""
     faults: list[str] = []
     """What could not be read, or would have restricted the agent. Each start warns of these."""
 
