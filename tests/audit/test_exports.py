@@ -518,6 +518,34 @@ def test_sums_beside_calls_of_the_same_days_are_warned_of(tmp_path):
     assert "it counts twice" in " ".join(audit(tmp_path)["caveats"])
 
 
+@pytest.mark.parametrize(
+    ("model", "overlaps"), [(f"us.anthropic.{MODEL}-v1:0", True), ("", True), ("gpt-5", False)]
+)
+def test_sums_beside_other_sums_are_warned_of_where_models_overlap(tmp_path, model, overlaps):
+    as_csv(tmp_path, [console()])
+    row = {"date": DAY, "model": model, "custom_llm_provider": "bedrock", "api_requests": 2}
+    as_lines(tmp_path, [row | {"spend": 1, "prompt_tokens": 9, "completion_tokens": 9}])
+    assert ("it counts twice" in " ".join(audit(tmp_path)["caveats"])) == overlaps
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"timestamp": iso(0), "gen_ai.request.model": MODEL, "gen_ai.usage.input_tokens": 5}
+        | {"gen_ai.usage.output_tokens": 5, "openai.response.service_tier": "unlisted"},
+        langfuse(*CALLS[0]) | {"modelParameters": {"service_tier": "unlisted"}},
+    ],
+)
+def test_a_traced_call_in_another_tier_does_not_get_the_standard_price(tmp_path, row):
+    assert audit(as_lines(tmp_path, [row]))["dollars"] is None
+
+
+def test_a_key_that_was_logged_whole_is_in_no_report(tmp_path):
+    keys = ["sk-dummy-0123456789abcdefghij", "sk-payments-nightly-review-bot"]
+    report = audit(as_csv(tmp_path, [own(*CALLS[0]) | {"key": key} for key in keys]))
+    assert {line["name"] for line in report["by"]["key"]} == {"sk-…efghij", keys[1]}
+
+
 @pytest.mark.parametrize("save", [as_csv, as_array])
 def test_batches_and_parts_of_any_size_give_the_same_report(tmp_path, monkeypatch, save):
     pick = random.Random(0)

@@ -137,8 +137,8 @@ def test_the_headline_says_what_it_leaves_out(tmp_path, open_page):
 
 
 def test_what_may_make_the_headline_wrong_stands_beside_it(tmp_path, open_page):
-    rows = [row(0, cost_eur=2), row(10, requests=40)]
-    page = open_page(write(tmp_path / "usage.jsonl", rows))
+    sums = write(tmp_path / "sums.jsonl", [row(10, requests=40)])
+    page = open_page(sums, write(tmp_path / "calls.jsonl", [row(0, cost_eur=2)]))
     expect(page.locator("header")).to_contain_text("it counts twice")
     expect(page.locator("header")).to_contain_text("may be incomplete")
 

@@ -1,14 +1,19 @@
 """What an audit's figures leave out or only estimate, in sentences."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import cache
+from itertools import combinations
 from typing import Literal
 
-from warmline.cache.rules import rules_for
+from warmline.cache.rules import rules_for, vendor_name
 from warmline.profiler.audit.actions import by_role, has_unrecorded_hour
 from warmline.profiler.audit.rows import Row, Tally
 from warmline.text import percent, plural
 
-COUNTS_TWICE = "Sums and single calls cover the same days. If of the same traffic, it counts twice."
+COUNTS_TWICE = (
+    "Sums overlap another source in days and models. If it is the same traffic, it counts twice."
+)
 
 
 def dollars_are(tally: Tally) -> Literal["billed", "estimated", "unpriced"]:
@@ -33,7 +38,7 @@ def why_waste_is_unknown(tally: Tally) -> str | None:
     return f"Waste is unknown, because the {_noun(tally)} {why}."
 
 
-def caveats(rows: Sequence[Row], tally: Tally) -> Iterator[str]:
+def caveats(rows: Sequence[Row], tally: Tally, files: int) -> Iterator[str]:
     if reason := why_waste_is_unknown(tally):
         yield reason
     if dollars_are(tally) == "estimated":
@@ -64,7 +69,7 @@ def caveats(rows: Sequence[Row], tally: Tally) -> Iterator[str]:
         )
     if 0 < tally.uncounted_records < tally.records:
         yield "The number of calls is a lower bound: some sums do not state theirs."
-    if _sums_overlap(rows):
+    if files > 1 and tally.summed_records and _sums_overlap(rows):
         yield COUNTS_TWICE
     if 0 < tally.metered_calls < tally.records:
         yield f"Energy was reported for only {_share(tally.metered_calls, tally)}."
@@ -87,8 +92,21 @@ def _after_shrinking(row: Row) -> int:
 
 
 def _sums_overlap(rows: Sequence[Row]) -> bool:
-    summed = {row.key.day for row in rows if row.tally.summed_records}
-    return any(row.key.day in summed for row in rows if not row.tally.summed_records)
+    """Single calls are matched with each other, so they are one source. Sums are an agent's."""
+    days: dict[str, set[tuple[str | None, str]]] = defaultdict(set)
+    for row in rows:
+        source = row.key.agent if row.tally.summed_records else None
+        days[row.key.day].add((source, _family(row.key.model)))
+    return any(
+        source != other and (family == theirs or "unknown" in (family, theirs))
+        for day in days.values()
+        for (source, family), (other, theirs) in combinations(day, 2)
+    )
+
+
+@cache
+def _family(model: str) -> str:
+    return vendor_name(model).rpartition("/")[2].partition("-")[0]
 
 
 def _share(count: int, tally: Tally) -> str:

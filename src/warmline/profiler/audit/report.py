@@ -135,6 +135,9 @@ def build_report(scan: Scan, rows: Sequence[Row], *, with_paths: bool) -> Report
     dearest = nlargest(_DEAREST, waste, key=lambda pair: (pair[1].extra or 0, pair[1].tokens))
     by_gap = _losses(rewrites, lambda event: cohort(event.wait or 0))
     unexplained = explain_further(rows)
+    files = sum(
+        each.outcome.recognised and not each.outcome.problem for each in scan.files.values()
+    )
     nothing = None if total.wasted is None else 0.0
     return Report(
         totals={
@@ -160,12 +163,10 @@ def build_report(scan: Scan, rows: Sequence[Row], *, with_paths: bool) -> Report
         dearest=[incident(key, event) for key, event in dearest],
         joules=total.joules,
         by=_by_dimension(rows, (tally, cost)),
-        files=sum(
-            each.outcome.recognised and not each.outcome.problem for each in scan.files.values()
-        ),
+        files=files,
         skipped=scan.skipped,
         unreadable=[printable(problem) for problem in scan.problems.unreadable],
-        caveats=list(caveats(rows, tally)),
+        caveats=list(caveats(rows, tally, files)),
         hit_rate=total.hit_rate,
         wasted_unknown=why_waste_is_unknown(tally),
         judged_dollars=float(tally.judged_dollars),

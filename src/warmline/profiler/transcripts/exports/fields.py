@@ -15,10 +15,21 @@ from warmline.profiler.transcripts.exports.formats import ExportFormat
 _COUNTS = ("prompt", "uncached", "cache_read", "cache_write", "output", "total", "requests")
 LONG_WRITES = {"cache_write_1h": "1h", "cache_write_12h": "12h"}
 _WRITES_BY_LIFETIME = ("cache_write_5m", *LONG_WRITES)
+_SECRET = re.compile(r"(?:sk-|AIza|ABSK)(?=[\w+/=-]*\d)[\w+/=-]{19,}")
+
+
+def _keys(column: Column) -> Column:
+    """A report is sent on, so a key that was logged whole keeps only its ends."""
+    names = cells.names(column)
+    secrets = {name for name in set(names) if name and _SECRET.fullmatch(name)}
+    return [f"{n[:3]}…{n[-6:]}" if n and n in secrets else n for n in names] if secrets else names
+
+
 _PARSERS: dict[str, Callable[[Column], Column]] = {
     **dict.fromkeys((*_COUNTS, *_WRITES_BY_LIFETIME), cells.counts),
     **dict.fromkeys(("dollars", "joules"), cells.amounts),
     "timestamp": cells.times,
+    "key": _keys,
 }
 _TOTAL = re.compile(r"(grand |sub)?total|sum", re.IGNORECASE)
 _LIKE_USAGE = re.compile(
