@@ -302,6 +302,18 @@ async def test_unfolding_brings_every_step_back_and_stops_folding(timed_bench, m
     assert "unchanged from line 1 of `read f0.py`" in last_result(bench).text
 
 
+async def test_a_fold_s_saving_is_net_of_the_pointers_that_get_their_text_back(timed_bench):
+    bench = timed_bench
+    async with bench.agent() as agent:
+        again = [call("read", path=f"f{number}.py") for number in range(3)]
+        await say(bench, agent, "Read.", [*reads(bench, range(8)), *again])
+        assert "unchanged from line 1" in last_result(bench).text
+        before = agent.next_request().tokens
+        assert await agent.fold()
+        shrunk = before - agent.next_request().tokens
+    assert bench.shown(Folded)[0].removed == pytest.approx(shrunk, rel=0.1)
+
+
 async def test_the_keeper_lets_a_cache_lapse_sooner_where_it_would_fold(timed_bench):
     bench, pings = timed_bench, {}
     for fold in ("off", "cold"):

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable
+from itertools import takewhile
 
 import msgspec
 
@@ -9,7 +10,7 @@ from warmline.admission.fold_text import fold_content, loaded_keys, staying_char
 from warmline.cache.folding import FoldEstimate
 from warmline.session.conversation import Conversation
 from warmline.session.events import Folded, ToolFinished
-from warmline.session.history import Addition, images_in
+from warmline.session.history import Addition, images_in, points_before
 from warmline.wire.messages import AssistantTurn, Reasoning, Turn, UserTurn
 from warmline.wire.prompt import IMAGE_SIZE
 
@@ -35,7 +36,7 @@ class FoldWriter:
             return FoldEstimate()
         totals = self._totals_before(covers)
         kept = self._history.turns[covers:]
-        removed = totals.removable + self._lost_reasoning(kept)
+        removed = max(totals.removable + self._lost_reasoning(kept) - self._regained(covers), 0)
         rewritten = totals.size + sum(map(_size, kept)) - removed
         return FoldEstimate(*map(self._tokens_in, (removed, rewritten, totals.carried)))
 
@@ -50,6 +51,7 @@ class FoldWriter:
         removed = (
             sum(map(_size, history.turns[:covers]))
             + self._lost_reasoning(history.turns[covers:])
+            - self._regained(covers)
             - _size(standing)
         )
         calls = sum(isinstance(each.event, ToolFinished) for each in folded)
@@ -67,6 +69,16 @@ class FoldWriter:
             return 0
         parts = (part for turn in kept if isinstance(turn, AssistantTurn) for part in turn.parts)
         return sum(len(msgspec.json.encode(part)) for part in parts if isinstance(part, Reasoning))
+
+    def _regained(self, covers: int) -> int:
+        """Characters that kept results get back, as the text behind their pointers goes."""
+        kept = takewhile(lambda each: each.turn >= covers, reversed(self._history.additions))
+        encode = msgspec.json.encode
+        return sum(
+            len(encode(each.event.full_text)) - len(encode(each.event.result.text))
+            for each in kept
+            if isinstance(each.event, ToolFinished) and points_before(each.event, each.turn, covers)
+        )
 
     def _totals_before(self, covers: int) -> "_Totals":
         history, totals = self._history, self._totals

@@ -243,9 +243,7 @@ class History:
     def _without_dead_pointers(self, addition: Addition, covers: int) -> Addition:
         """A result that points into the turns before `covers` gets its full text back."""
         event, turn = addition.event, self.turns[addition.turn]
-        if not (isinstance(event, ToolFinished) and event.unshortened):
-            return addition
-        if addition.turn - 2 * event.unshortened.reach > covers:
+        if not (isinstance(event, ToolFinished) and points_before(event, addition.turn, covers)):
             return addition
         assert isinstance(turn, UserTurn)
         results = list(turn.results)
@@ -265,6 +263,11 @@ class History:
         # Each note of changes to the catalog builds on all those before it.
         if listings != _listings(kept):
             self.listed = {}
+
+
+def points_before(result: ToolFinished, turn: int, covers: int) -> bool:
+    """Whether the result in `turn` has a pointer into the first `covers` turns."""
+    return result.unshortened is not None and turn - 2 * result.unshortened.reach <= covers
 
 
 def _listings(additions: Sequence[Addition]) -> list[int]:
