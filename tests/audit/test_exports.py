@@ -240,6 +240,35 @@ def test_the_published_samples_have_their_stated_totals(public_data):
         assert (report["dollars"], report["totals"]["cache_read"]) == (approx(bill), 84_000), path
 
 
+@pytest.mark.parametrize(
+    ("facts", "has_more"),
+    [
+        ({"page": 1, "total_pages": 2}, True),
+        ({"page": 2, "total_pages": 2}, False),
+        ({"meta": {"page": 1, "totalPages": 9}}, True),
+        ({"metadata": {"has_more": True}}, True),
+    ],
+)
+def test_a_page_that_is_not_the_last_says_so(tmp_path, facts, has_more):
+    assert bool(audit(as_array(tmp_path, {"data": each(litellm)} | facts))["notes"]) == has_more
+
+
+def test_claude_code_s_analytics_page_has_a_row_for_each_person_and_model(tmp_path):
+    tokens = {"input": 20, "cache_creation": 63_500, "cache_read": 62_000, "output": 500}
+    models = [{"model": MODEL, "tokens": tokens, "estimated_cost": {"amount": 26}}]
+    day = {"date": DAY, "actor": {"email_address": "ana"}, "model_breakdown": models}
+    report = audit(as_array(tmp_path, {"data": [day]}))
+    assert (report["dollars"], report["notes"]) == (approx(BILL), [])
+    assert report["by"]["user"][0]["name"] == "ana"
+
+
+def test_a_call_counts_once_however_a_cloud_spells_its_model(tmp_path):
+    cloud = {"model": f"us.anthropic.{MODEL}-v1:0", "custom_llm_provider": "bedrock"}
+    as_csv(tmp_path, [row | cloud for row in each(litellm)])
+    as_lines(tmp_path, each(telemetry))
+    assert totals(tmp_path) == TOTALS
+
+
 def test_a_row_with_a_list_of_its_own_is_no_page(tmp_path):
     assert totals(as_lines(tmp_path, [row | {"events": []} for row in each(own)])) == TOTALS
 

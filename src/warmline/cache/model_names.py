@@ -6,7 +6,7 @@ Rules and prices are looked up by that form. `spellings.py` knows the other ways
 import re
 from functools import lru_cache
 
-from warmline.cache.rules import providers
+from warmline.cache.rules import providers, vendor_name
 from warmline.cache.spellings import claude_name, is_self_hosted, plain_name
 from warmline.wire.dialects.registry import DIALECTS
 
@@ -16,6 +16,12 @@ _MAKERS = {
     "gemini": r"gemini-",
     "deepseek": r"deepseek-",
 }
+
+
+@lru_cache(maxsize=1024)
+def family_of(model: str) -> str:
+    """Such as claude or gpt: what every source's spelling of one `PROVIDER/NAME` shares."""
+    return vendor_name(model).rpartition("/")[2].partition("-")[0]
 
 
 @lru_cache(maxsize=1024)

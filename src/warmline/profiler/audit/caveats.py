@@ -2,11 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from functools import cache
 from itertools import combinations
 from typing import Literal
 
-from warmline.cache.rules import rules_for, vendor_name
+from warmline.cache.model_names import family_of
+from warmline.cache.rules import rules_for
 from warmline.profiler.audit.actions import by_role, has_unrecorded_hour
 from warmline.profiler.audit.rows import Row, Tally
 from warmline.text import percent, plural
@@ -96,17 +96,12 @@ def _sums_overlap(rows: Sequence[Row]) -> bool:
     days: dict[str, set[tuple[str | None, str]]] = defaultdict(set)
     for row in rows:
         source = row.key.agent if row.tally.summed_records else None
-        days[row.key.day].add((source, _family(row.key.model)))
+        days[row.key.day].add((source, family_of(row.key.model)))
     return any(
         source != other and (family == theirs or "unknown" in (family, theirs))
         for day in days.values()
         for (source, family), (other, theirs) in combinations(day, 2)
     )
-
-
-@cache
-def _family(model: str) -> str:
-    return vendor_name(model).rpartition("/")[2].partition("-")[0]
 
 
 def _share(count: int, tally: Tally) -> str:

@@ -7,6 +7,7 @@ from typing import TypeAlias
 
 from msgspec import Struct, field, msgpack
 
+from warmline.cache.model_names import family_of
 from warmline.profiler.transcripts.calls import BilledCall, Thread
 from warmline.profiler.transcripts.source import AGENT_STORE, OWN_TABLE
 
@@ -211,5 +212,5 @@ def _fingerprints(file: CallList, entry: _Entry, shifts: Sequence[int]) -> list[
     """Gateways number calls in their own ways. An id in the user's own table is believed."""
     if file.origin == OWN_TABLE and entry.id:
         return []
-    family, period = entry.model.rpartition("/")[2].partition("-")[0], entry.at // _LONGEST_CALL
+    family, period = family_of(entry.model), entry.at // _LONGEST_CALL
     return [(family, entry.prompt, entry.read, period + shift) for shift in shifts]

@@ -21,7 +21,7 @@ _ROWS_AT_A_TIME = 1000
 _DELIMITERS = ",;\t|"
 _MOST_TITLE_LINES = 20
 # The lists in which API pages, their buckets of time, and CloudWatch hold rows.
-_LISTS = ("data", "results", "events", "logEvents")
+_LISTS = ("data", "results", "events", "logEvents", "model_breakdown")
 _TELEMETRY = {
     "resourceLogs": ("scopeLogs", "logRecords"),
     "resourceSpans": ("scopeSpans", "spans"),
@@ -123,7 +123,7 @@ def _unwrapped(source: Source, records: Iterable[Json]) -> Iterator[Json]:
         if signal := next((name for name in _TELEMETRY if name in record), None):
             yield from _telemetry(record[signal], *_TELEMETRY[signal])
         elif name := _list_of_rows(record):
-            if record.get("has_more"):
+            if _has_more(record):
                 source.note("it says that more pages follow; save and name those too")
             outer = {key: value for key, value in record.items() if key != name}
             rows = (outer | row for row in record[name] if isinstance(row, dict))
@@ -138,8 +138,19 @@ def _unwrapped(source: Source, records: Iterable[Json]) -> Iterator[Json]:
 def _list_of_rows(record: Json) -> str | None:
     """A row may have such a list too, as a span has events, but a row names its model."""
     name = next((name for name in _LISTS if isinstance(record.get(name), list)), None)
-    is_row = name and ("attributes" in record or any("model" in key.lower() for key in record))
-    return None if is_row else name
+    if name is None or "attributes" in record:
+        return None
+    return None if any("model" in key.lower() for key in record.keys() - {name}) else name
+
+
+def _has_more(page: Json) -> bool:
+    for facts in (page, page.get("meta"), page.get("metadata")):
+        if isinstance(facts, dict):
+            number, pages = facts.get("page"), facts.get("total_pages", facts.get("totalPages"))
+            is_counted = isinstance(number, int) and isinstance(pages, int) and number < pages
+            if is_counted or facts.get("has_more"):
+                return True
+    return False
 
 
 def _telemetry(resources: list[Json], scopes: str, items: str) -> Iterator[Json]:
