@@ -25,7 +25,7 @@ from warmline.profiler.capture import read_calls, read_request
 from warmline.profiler.capture_file import Retention
 from warmline.profiler.check import Tally
 from warmline.profiler.proxy.callers import why_protected
-from warmline.profiler.proxy.server import Team
+from warmline.profiler.proxy.server import TeamOptions
 from warmline.profiler.proxy.warming import Warming
 from warmline.transport.serving import LoopbackServer
 
@@ -93,7 +93,7 @@ def test_people_who_send_the_same_prompts_are_told_apart(
         return value.format(name)
 
     names, capture = ["ann", "bob", "cy"], tmp_path / "team.jsonl"
-    with wired(capture=capture, team=Team(person_header="X-Person")) as wire:
+    with wired(capture=capture, team=TeamOptions(person_header="X-Person")) as wire:
         for messages in ([ASK], HISTORY):
             for name in names:
                 wire.send(request(*messages, **filled(fields, name)), headers=filled(headers, name))
@@ -124,7 +124,7 @@ def test_tune_finds_who_would_gain_from_a_longer_lifetime(tmp_path, cli):
 
 def test_a_key_has_one_name_for_each_salt_and_hashes_only_hides_names(tmp_path):
     def person(salt, **options):
-        with wired(team=Team(salt=salt), **options) as wire:
+        with wired(team=TeamOptions(salt=salt), **options) as wire:
             fields = {"metadata": {"user_id": "ann"}} if options else {}
             wire.send(request(ASK, **fields), headers={"x-api-key": "dummy"})
             return wire.proxy.calls()[0].person
@@ -141,7 +141,9 @@ def test_a_bearer_that_is_no_key_is_a_sign_in_only_at_openais_own_host():
 
 async def test_a_token_is_demanded_and_goes_no_further(client):
     received, header = [], {"X-Warmline-Token": TOKEN}
-    with proxied(answering(received=received), team=Team(token=TOKEN, metrics_port=0)) as proxy:
+    with proxied(
+        answering(received=received), team=TeamOptions(token=TOKEN, metrics_port=0)
+    ) as proxy:
         refused = [
             await post(client, proxy),
             await post(client, proxy, headers={"X-Warmline-Token": TOKEN[:-1]}),
@@ -174,7 +176,7 @@ def test_bad_options_exit_2(cli, options, words):
 
 
 def test_metrics_count_tokens_misses_and_repairs():
-    with wired(repairs=REPAIRS, team=Team(metrics_port=0)) as wire:
+    with wired(repairs=REPAIRS, team=TeamOptions(metrics_port=0)) as wire:
         wire.send(request(*HISTORY, marked=False, metadata={"user_id": "ann"}))
         wire.send(request(*HISTORY, *NEXT, tools=["read"], metadata={"user_id": "ann"}))
         page = get(wire.proxy.metrics_url).text

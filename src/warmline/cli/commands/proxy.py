@@ -95,7 +95,7 @@ def command(
     from warmline.profiler.proxy.access import TOKEN_VARIABLE
     from warmline.profiler.proxy.callers import stored_salt
     from warmline.profiler.proxy.launch import client_variables, usual_upstream
-    from warmline.profiler.proxy.server import Team
+    from warmline.profiler.proxy.server import TeamOptions
     from warmline.profiler.proxy.warming import Warming
 
     of_capture = {"--hashes-only": hashes_only, "--rotate-mb": rotate_mb, "--keep-days": keep_days}
@@ -134,7 +134,7 @@ def command(
         overrides=model_overrides(),
         warming=Warming(ttl, keep_warm, max_spend) if ttl or keep_warm else None,
         repairs=repairs,
-        team=Team(host, token, metrics_port, person_header, salt),
+        team=TeamOptions(host, token, metrics_port, person_header, salt),
         warn=warn,
     )
     # The token is given to the command, but never shown.

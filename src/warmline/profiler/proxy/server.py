@@ -42,7 +42,7 @@ _SETTLE_SECONDS = 2
 _EXPIRY_CHECK_SECONDS = 3600
 
 
-class Team(Struct, frozen=True):
+class TeamOptions(Struct, frozen=True):
     """How a proxy that several people share is reached, and tells them apart."""
 
     host: str = "127.0.0.1"
@@ -69,11 +69,11 @@ class Proxy:
         overrides: Mapping[str, Json] | None = None,
         warming: Warming | None = None,
         repairs: Collection[RepairName] = (),
-        team: Team | None = None,
+        team: TeamOptions | None = None,
         clock: Clock | None = None,
         warn: Callable[[str], None] = warnings.warn,
     ) -> None:
-        team = team or Team()
+        team = team or TeamOptions()
         check_token(team.host, team.token)
         self.upstream = relay.Upstream(upstream)
         self._vendor = provider_at(upstream)
@@ -148,7 +148,7 @@ class Proxy:
         application.on_response_prepare.append(relay.without_added_headers)
         return application
 
-    def _serve_metrics(self, team: Team) -> str | None:
+    def _serve_metrics(self, team: TeamOptions) -> str | None:
         if team.metrics_port is None:
             return None
         from warmline.profiler.proxy.metrics import Metrics

@@ -4,7 +4,7 @@ import re
 
 from msgspec.structs import replace
 
-from warmline.profiler.proxy.repairs.editor import Editor
+from warmline.profiler.proxy.repairs.item_editor import ItemEditor
 from warmline.profiler.proxy.repairs.parts import (
     Items,
     Parts,
@@ -20,7 +20,7 @@ _SHORT_TAIL_TOKENS = 1024
 _ONE_OFF = re.compile(rb"\b(?:title|summary|summari[sz](?:e|ation))\b", re.IGNORECASE)
 
 
-def add_markers(parts: Parts, editor: Editor, automatic: str | None) -> Parts:
+def add_markers(parts: Parts, editor: ItemEditor, automatic: str | None) -> Parts:
     """`automatic` is the lifetime of a top-level marker, which stands on the last block.
 
     The client's own markers all stay, so a request that already has four gets none.

@@ -15,7 +15,6 @@ from warmline.cache.prices import Rates
 from warmline.cache.simulator import BYTES_PER_TOKEN
 from warmline.profiler.calls import Repair, RepairName
 from warmline.profiler.proxy.repairs.changes import as_note
-from warmline.profiler.proxy.repairs.editor import Editor
 from warmline.profiler.proxy.repairs.head import are_same_tools, split_billing_line, system_change
 from warmline.profiler.proxy.repairs.history import (
     Edits,
@@ -23,6 +22,7 @@ from warmline.profiler.proxy.repairs.history import (
     review_edits,
     rewrite_tokens,
 )
+from warmline.profiler.proxy.repairs.item_editor import ItemEditor
 from warmline.profiler.proxy.repairs.parts import (
     Items,
     Parts,
@@ -70,7 +70,7 @@ class Sent(Struct, frozen=True):
 
 class Conditions(Struct, frozen=True):
     enabled: Collection[RepairName]
-    editor: Editor
+    editor: ItemEditor
     target: Target
     now: float
     max_output: int

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from warmline.cache.breaks import last_ttl
 from warmline.profiler.calls import Repair, RepairName
-from warmline.profiler.proxy.repairs.editor import Editor
+from warmline.profiler.proxy.repairs.item_editor import ItemEditor
 from warmline.profiler.proxy.repairs.markers import add_markers
 from warmline.profiler.proxy.repairs.mend import Conditions, Sent, mend
 from warmline.profiler.proxy.repairs.parts import Parts, is_reply, markers_of, same_blocks
@@ -95,7 +95,7 @@ class Mender:
         step = Step(keys[-1] if keys else 0, Sent.unmended(own), settings, now, lifetime)
         if previous and previous.stopped:
             return Mended(None, [], replace(step, stopped=True), previous)
-        editor = Editor(DIALECTS[prompt.dialect], rules, self._cache)
+        editor = ItemEditor(DIALECTS[prompt.dialect], rules, self._cache)
         repairs: list[Repair] = []
         entries: dict[int, float] = {}
         if previous and (reason := _why_cold(previous, step)):

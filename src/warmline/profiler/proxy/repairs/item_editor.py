@@ -16,7 +16,7 @@ from warmline.wire.messages import Json
 _ANY_INDEX = 1
 
 
-class Editor(Struct, frozen=True):
+class ItemEditor(Struct, frozen=True):
     dialect: Dialect
     rules: Rules
     cache: ItemCache
