@@ -349,6 +349,13 @@ def test_a_mapping_that_does_not_fit_is_said_not_to(tmp_path):
     assert "no column Department" in report["notes"][0]
 
 
+def test_a_cloud_s_regional_surcharge_is_named(tmp_path):
+    on_vertex = [row | {"provider": "vertex"} for row in each(own)]
+    for rows, cloud in ((each(bedrock), "Bedrock"), (on_vertex, "Vertex")):
+        caveats = audit(as_lines(tmp_path, rows))["caveats"]
+        assert [each for each in caveats if each.startswith(cloud) and "10% more" in each]
+
+
 def test_cloudwatch_s_events_hold_bedrock_s_records(tmp_path):
     events = [{"timestamp": 1, "message": json.dumps(record)} for record in each(bedrock)]
     assert totals(as_array(tmp_path, {"events": events})) == TOTALS

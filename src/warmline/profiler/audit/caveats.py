@@ -76,7 +76,9 @@ def caveats(rows: Sequence[Row], tally: Tally, files: int) -> Iterator[str]:
 
 
 def _regional_prices(rows: Sequence[Row]) -> Iterator[str]:
-    """No source says whether a call went to a regional endpoint."""
+    """Calls to these clouds are priced as global, wherever they went."""
+    if any(row.key.agent == "bedrock" for row in rows):
+        yield "Bedrock's logs are priced as global. Claude under a regional id costs 10% more."
     models = {row.key.model for row in rows}
     extras = (
         rules_for(model, regional=True).price_multiple / rules_for(model).price_multiple - 1
