@@ -350,7 +350,7 @@ def test_a_mapping_that_does_not_fit_is_said_not_to(tmp_path):
 
 
 def test_a_cloud_s_regional_surcharge_is_named(tmp_path):
-    on_vertex = [row | {"provider": "vertex"} for row in each(own)]
+    on_vertex = [row | {"spend": 0, "custom_llm_provider": "vertex"} for row in each(litellm)]
     for rows, cloud in ((each(bedrock), "Bedrock"), (on_vertex, "Vertex")):
         caveats = audit(as_lines(tmp_path, rows))["caveats"]
         assert [each for each in caveats if each.startswith(cloud) and "10% more" in each]
