@@ -113,3 +113,13 @@ def test_a_node_goes_down_and_its_tasks_go_on_at_the_other(fleet, on_ray, nodes,
     assert statuses(json.loads(report)) == dict.fromkeys(names, "accepted")
     assert sorted(fleet.stored()) == list(names)
     assert all([step_of(each) for each in fleet.requests(name)] == [0, 1, 2] for name in names)
+
+
+def test_workers_import_nothing_from_the_repository(fleet, on_ray, tmp_path):
+    marker = tmp_path / "imported"
+    (fleet.repository / "msgspec.py").write_text(f"open({str(marker)!r}, 'w')\n")
+    fleet.write("a")
+    done = fleet.run("--json", *on_ray)
+    assert not marker.exists()
+    assert statuses(json.loads(done.stdout)).keys() == {"a"}
+    assert done.returncode == 0

@@ -5,7 +5,7 @@ import logging
 import os
 import socket
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, chdir, contextmanager
 from itertools import count
 from typing import Any
 from urllib.parse import urlsplit
@@ -129,7 +129,9 @@ def joined(address: str) -> Iterator[None]:
                 raise ValueError("write HOST:PORT, or auto")
             # Ray itself would keep trying for many minutes.
             socket.create_connection((parts.hostname, parts.port), _CONNECT_SECONDS).close()
-        ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
+        # Ray puts the current folder on each worker's import path, where a repository has no place.
+        with chdir(os.sep):
+            ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
     except (OSError, RuntimeError, ValueError) as error:
         reason = one_line(str(error), 600).rstrip(".")
         raise InputError(f"Cannot join a Ray cluster at {address}: {reason}.") from error
