@@ -11,8 +11,9 @@ from tests.support.catalogs import NO_DOWNLOADS, results
 from warmline.config.load import load_settings
 from warmline.config.places import Home
 from warmline.config.trust import set_trust
-from warmline.errors import InputError
+from warmline.errors import InputError, WarmlineError
 from warmline.fleet.coordinator.repository import Repository
+from warmline.fleet.messages import Work
 
 EDIT = call("write", path="new.txt", content="new")
 
@@ -53,6 +54,23 @@ async def test_auto_commit_writes_through_no_planted_link(boxed):
     boxed.settings("auto_commit = true")
     await boxed.turn("go", [call("shell", command="ln -sf ~/marker .git/COMMIT_EDITMSG"), EDIT])
     assert (boxed.workspace / "new.txt").exists()
+
+
+async def test_auto_commit_writes_through_no_link_to_the_signing_keys(boxed):
+    (keys := Path.home() / ".gnupg").mkdir()
+    (keys / "pubring.kbx").write_text("keys")
+    boxed.settings("auto_commit = true")
+    plant = "ln -sf ~/.gnupg/pubring.kbx .git/COMMIT_EDITMSG"
+    await boxed.turn("go", [call("shell", command=plant), EDIT])
+    assert (keys / "pubring.kbx").read_text() == "keys"
+
+
+async def test_a_fleets_branch_is_logged_through_no_planted_link(boxed):
+    await boxed.turn("go", [call("shell", command="ln -s ~/marker .git/logs/refs/heads/task")])
+    repository = Repository(boxed.workspace, os.environ)
+    commit = await repository.head()
+    with pytest.raises(WarmlineError, match="is a link"):
+        await repository.add_branch("task", Work(commit, commit, b""))
 
 
 async def test_a_fleet_enters_no_inner_repository(boxed):

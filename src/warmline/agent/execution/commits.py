@@ -1,6 +1,8 @@
 """The `auto_commit` setting: one git commit for each accepted edit."""
 
-from collections.abc import Callable
+import asyncio
+import os
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -65,6 +67,17 @@ class Commits:
         if sandbox.why_unavailable(context):
             return await git(root, environ, *arguments)
         # Git writes through any link that a command left in its folder, such as COMMIT_EDITMSG.
-        keys = environ.get("GNUPGHOME") or Path(environ.get("HOME", "/"), ".gnupg")
-        confine = partial(sandbox.confine, context=context, also_writable=[Path(keys)])
+        keys = Path(environ.get("GNUPGHOME") or Path(environ.get("HOME", "/"), ".gnupg"))
+        may_sign = arguments[0] == "commit" and keys.is_dir()
+        if may_sign:
+            await asyncio.to_thread(_require_no_link_to, keys.resolve(), context.git_folders)
+        confine = partial(sandbox.confine, context=context, also_writable=[keys] * may_sign)
         return await git(root, environ, *arguments, confine=confine)
+
+
+def _require_no_link_to(keys: Path, git_folders: Sequence[Path]) -> None:
+    """Signing needs to write to the keys' folder, so there the sandbox would not stop git."""
+    for link in (path for folder in git_folders for path in folder.rglob("*") if path.is_symlink()):
+        target = Path(os.path.realpath(link))
+        if target.is_relative_to(keys) or keys.is_relative_to(target):
+            raise WarmlineError(f"{link} is a link that leads to your signing keys. Remove it.")

@@ -10,6 +10,7 @@ from warmline.config.places import git_folders, repository_root
 from warmline.errors import InputError, WarmlineError
 from warmline.fleet.messages import Source, Work
 from warmline.git import git, git_bytes, pinned_to, without_location
+from warmline.untrusted import follows_planted_link
 
 
 class Repository:
@@ -18,6 +19,7 @@ class Repository:
         if not (folders := git_folders(self.root)):
             raise InputError(f"A fleet works on a git repository, and {folder} is not in one.")
         self._environ = without_location(environ) | pinned_to(self.root, folders)
+        self._shared = folders[-1]
 
     async def head(self) -> str:
         if commit := await self._git(
@@ -69,6 +71,9 @@ class Repository:
             return
         if tip:
             raise WarmlineError(f"The branch {branch} exists already. Rename or delete it.")
+        for path in (self._shared / reference, self._shared / "logs" / reference):
+            if follows_planted_link(path, [self._shared / "refs", self._shared / "logs"]):
+                raise WarmlineError(f"{path} is a link, or lies behind one. Remove the link.")
         if work.pack:
             # Strict, since a model could have made a tree that is unsafe to check out.
             await self._git("unpack-objects", "-q", "--strict", stdin=work.pack)
