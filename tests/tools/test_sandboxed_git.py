@@ -53,6 +53,9 @@ async def test_git_finishes(repo, command, branch, content):
     ("folder", "command"),
     [
         (".", "git branch -m other renamed"),
+        (".", "git branch -vm other renamed"),
+        ("sub", "git restore --source=other :/"),
+        ("sub", "git restore -s other .."),
         (".", "git checkout --track origin/theirs"),
         (".", "git remote remove origin"),
         (".", "git branch -u origin/theirs"),

@@ -56,7 +56,11 @@ if [[ $top && ! -w $top ]]; then
             [[ -w $folder ]] || return
         done < <(ask -C "$top" "$@" --name-only --no-renames -z)
     }
+    # A path such as :/ or .. names files above the folder.
+    climbs() { has '[:/].*|(.*/)?\.\.(/.*)?'; }
     case $name:${operands[0]} in
+        restore:*)
+            if climbs && { ! has '-S|--staged' || has '-W|--worktree'; }; then refuse "$part"; fi ;;
         stash:list | stash:show | stash:drop | stash:clear) ;;
         stash:pop | stash:apply)
             stays_inside stash show --include-untracked "${operands[@]:1:1}" || refuse "$part" ;;
@@ -71,7 +75,7 @@ if [[ $top && ! -w $top ]]; then
         pull:* | am:* | rebase:* | cherry-pick:* | revert:*) refuse "$part" ;;
         checkout:* | switch:* | merge:* | reset:*)
             if [[ $name != reset ]] || has '--hard|--merge|--keep'; then
-                if has '-f|--force|--hard|--discard-changes'; then
+                if has '-f|--force|--hard|--discard-changes' || climbs; then
                     stays_inside diff HEAD || refuse "$part"
                 fi
                 has - && operands+=('@{-1}')
@@ -140,8 +144,8 @@ if [[ -d $(ask rev-parse --path-format=absolute --git-path modules) ]]; then
 fi
 
 has_settings() { [[ $'\n'$(ask config --local --list --name-only) == *$'\n'"branch.$1."* ]]; }
-if [[ $name == branch ]] && has '-[fqr]*[mMcCdD][fqr]*|--move|--copy|--delete'; then
-    if has '-[fqr]*[dD][fqr]*|--delete'; then
+if [[ $name == branch ]] && has '-[fqrv]*[mMcCdD][fqrv]*|--move|--copy|--delete'; then
+    if has '-[fqrv]*[dD][fqrv]*|--delete'; then
         # Git deletes the branch, and warns that its settings are left.
         for old in "${operands[@]}"; do has_settings "$old" && exec "$real" "${given[@]}"; done
     else
