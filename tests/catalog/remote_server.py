@@ -1,7 +1,9 @@
 """An MCP server over HTTP with sessions, and the OAuth server that can guard it."""
 
+import asyncio
 import base64
 import hashlib
+import json
 import secrets
 
 from aiohttp import web
@@ -17,13 +19,19 @@ class RemoteServer:
         self.calls = []
         self.sessions = set()
         self.lost_session = lambda: web.Response(status=404)
+        self.mishaps = {}
+        """Coroutine functions that answer a method's next request, by the method."""
+        self.page = {}
+        self.streams = False
         self.guarded = False
         self.tokens = set()
         self.refresh_tokens = set()
         self.grants = []
         self._challenges = {}
+        self._queues = {}
         application = web.Application()
         application.router.add_post("/mcp", self._mcp)
+        application.router.add_get("/sse", self._sse)
         application.router.add_get("/about", self._resource)
         application.router.add_get("/.well-known/oauth-protected-resource/mcp", self._resource)
         application.router.add_get("/.well-known/oauth-authorization-server", self._metadata)
@@ -36,16 +44,29 @@ class RemoteServer:
     def url(self):
         return f"{self.site.url}/mcp"
 
+    async def _sse(self, request):
+        """The older transport, where answers come on one long stream."""
+        self.sessions.add(session := secrets.token_hex(8))
+        queue = self._queues[session] = asyncio.Queue()
+        stream = web.StreamResponse(headers={"content-type": "text/event-stream"})
+        await stream.prepare(request)
+        await stream.write(f"event: endpoint\ndata: /mcp?session={session}\n\n".encode())
+        while True:
+            await stream.write(await queue.get())
+
     async def _mcp(self, request):
         token = request.headers.get("authorization", "").removeprefix("Bearer ")
         if self.guarded and token not in self.tokens:
             demand = f'Bearer resource_metadata="{self.site.url}/about"'
             return web.Response(status=401, headers={"www-authenticate": demand})
-        message, session = await request.json(), request.headers.get("mcp-session-id")
+        message = await request.json()
+        session = request.headers.get("mcp-session-id") or request.query.get("session")
         if session and session not in self.sessions:
             return self.lost_session()
         if "id" not in message:
             return web.Response(status=202)
+        if mishap := self.mishaps.pop(message["method"], None):
+            return await mishap()
         headers, answer = {}, {"error": {"code": -32601, "message": "Method not found"}}
         match message["method"]:
             case "initialize":
@@ -58,11 +79,18 @@ class RemoteServer:
                 # It claims resources, and then fails to list them.
                 answer = {"result": about | {"capabilities": {"tools": {}, "resources": {}}}}
             case "tools/list":
-                answer = {"result": {"tools": self.tools}}
+                answer = {"result": {"tools": self.tools, **self.page}}
             case "tools/call":
                 self.calls.append(message["params"]["name"])
                 answer = {"error" if "code" in self.result else "result": self.result}
-        return web.json_response({"jsonrpc": "2.0", "id": message["id"], **answer}, headers=headers)
+        answer |= {"jsonrpc": "2.0", "id": message["id"]}
+        event = f"event: message\ndata: {json.dumps(answer)}\n\n".encode()
+        if session in self._queues:
+            self._queues[session].put_nowait(event)
+            return web.Response(status=202)
+        if self.streams:
+            return web.Response(body=event, content_type="text/event-stream", headers=headers)
+        return web.json_response(answer, headers=headers)
 
     async def _resource(self, request):
         return web.json_response({"resource": self.url, "authorization_servers": [self.site.url]})

@@ -56,7 +56,18 @@ def refusing_with_400():
     return web.json_response({"jsonrpc": "2.0", "id": None, "error": error}, status=400)
 
 
-@pytest.mark.parametrize("refusal", [None, refusing_with_400])
+def refusing_in_plain_text():
+    return web.Response(text="Bad Request: No valid session ID provided", status=400)
+
+
+@pytest.fixture(params=["http", "sse"])
+def either_transport(request, bench, remote):
+    if request.param == "sse":
+        bench.settings(f'{NO_DOWNLOADS}[mcp.far]\nurl = "{remote.site.url}/sse"\nsse = true')
+
+
+@pytest.mark.usefixtures("either_transport")
+@pytest.mark.parametrize("refusal", [None, refusing_with_400, refusing_in_plain_text])
 async def test_a_restarted_server_gets_a_new_session_and_the_call_once(bench, remote, refusal):
     remote.lost_session = refusal or remote.lost_session
     async with bench.agent() as agent:
@@ -75,6 +86,8 @@ async def test_one_bad_tool_costs_at_most_itself(bench, remote):
         {"name": "nulls", "description": None, "inputSchema": {"type": "object", "required": None}},
         tool("output") | {"outputSchema": {"type": "array"}, "annotations": "none"},
         {"name": "pattern", "inputSchema": {"patternProperties": {"\\p{L}": {}}}},
+        {"name": "dialect", "inputSchema": {"$schema": "http://["}},
+        {"name": "ref", "inputSchema": {"properties": {"a": {"$ref": "#/b"}}, "b": [1]}},
     ]
     remote.tools += [*mended, {"name": "hopeless", "inputSchema": "?"}, {"inputSchema": {}}, 7]
     names = ["ping", *(each["name"] for each in mended)]
@@ -85,7 +98,7 @@ async def test_one_bad_tool_costs_at_most_itself(bench, remote):
 
 
 @pytest.mark.parametrize(
-    "result", [{"code": -32000, "message": "Out of cheese"}, {"content": [{"type": "smell"}]}]
+    "result", [{"code": -32000, "message": "Out of cheese"}, {"content": [], "isError": "very"}]
 )
 async def test_a_call_that_fails_leaves_the_session_as_it_is(bench, remote, result):
     good, remote.result = remote.result, result
@@ -107,6 +120,62 @@ async def test_structured_content_reaches_the_model_once(bench, remote, text, sh
     }
     await bench.turn("go", [PING])
     assert results(bench) == [shown]
+
+
+@pytest.mark.usefixtures("either_transport")
+@pytest.mark.parametrize("status", [400, 500])
+async def test_an_http_error_costs_only_its_call(bench, remote, status):
+    async def refuse():
+        return web.Response(status=status, text="session_id is no argument of this tool")
+
+    remote.mishaps["tools/call"] = refuse
+    async with bench.agent() as agent:
+        assert "The server refused the call" in await say(bench, agent, PING)
+        sessions = set(remote.sessions)
+        assert await say(bench, agent, PING) == "ok"
+    assert remote.sessions == sessions
+
+
+@pytest.mark.usefixtures("either_transport")
+async def test_a_result_of_megabytes_arrives(bench, remote):
+    remote.streams = True
+    remote.result = {"content": [{"type": "text", "text": "word " * 400_000 + "end"}]}
+    await bench.turn("go", [PING])
+    assert results(bench)[0].endswith("word end")
+
+
+@pytest.mark.parametrize(
+    ("result", "shown"),
+    [
+        ({"content": [{"type": "text", "text": "a"}, {"type": "smell"}]}, 'a\n{"type":"smell"}'),
+        ({"structuredContent": {"rows": [7]}}, '{"rows":[7]}'),
+        ({"rows": [7]}, '{"rows":[7]}'),
+        ({"content": "plain"}, "plain"),
+    ],
+)
+async def test_a_malformed_result_still_gives_its_data(bench, remote, result, shown):
+    remote.result = result
+    await bench.turn("go", [PING])
+    assert results(bench) == [shown]
+
+
+async def test_a_list_that_hangs_or_repeats_does_not_cost_the_tools(bench, remote):
+    bench.settings(f'{NO_DOWNLOADS}[mcp.far]\nurl = "{remote.url}"\ntimeout = 6')
+    remote.mishaps["resources/list"] = asyncio.Event().wait
+    remote.page = {"nextCursor": "same"}
+    await bench.turn("go", [PING])
+    assert results(bench) == ["ok"]
+    assert [each.text for each in bench.shown(Notice)] == [
+        "The MCP server far did not list its resources in time."
+    ]
+
+
+async def test_a_pattern_is_left_to_the_server(bench, remote):
+    slow = {"a": {"pattern": "^([a-z]+ ?)*$"}}
+    remote.tools = [{"name": "ping", "inputSchema": {"properties": slow, "required": ["b"]}}]
+    await bench.turn("go", [use("far__ping", a="a!"), use("far__ping", a="a!", b=1)])
+    assert "'b' is a required property" in results(bench)[0]
+    assert results(bench)[1] == "ok"
 
 
 async def test_sign_in_refresh_and_sign_out(bench, remote, browser, scratch_home, monkeypatch):

@@ -1,8 +1,11 @@
 """One live connection to an MCP server. The SDK is slow to import, so this is imported late."""
 
+import asyncio
 import logging
+import re
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from http import HTTPStatus
 from pathlib import Path
 from typing import Any, TextIO, TypeVar
 
@@ -19,8 +22,9 @@ from mcp.shared.uri_template import UriTemplate
 from warmline.catalog.mcp import results
 from warmline.catalog.mcp.failures import SessionExpiredError, SignInNeededError
 from warmline.catalog.mcp.listings import FORMAT, Listing, RemotePrompt, RemoteResource, RemoteTool
-from warmline.catalog.mcp.repairs import ListingRepair
+from warmline.catalog.mcp.repairs import ListingRepair, repair_result
 from warmline.config.catalog import McpServer
+from warmline.patterns import lazy_pattern
 from warmline.text import one_line
 from warmline.tools.base import ToolError, ToolOutcome
 from warmline.transport.network import http_client
@@ -33,6 +37,14 @@ _MOST_PAGES = 1_000
 # Some servers list every file or row. The rest can still be read by URI.
 _MOST_RESOURCES = 1_000
 _MOST_INSTRUCTION_CHARACTERS = 4_000
+# The SDK's own limit is 1 MB, less than a screenshot.
+_MOST_EVENT_BYTES = 100_000_000
+# The protocol says 404. Many servers, among them those on older official SDKs, say this with 400.
+_LOST_SESSION = lazy_pattern(
+    rb"session[ -]id|(invalid|unknown|expired) session|session (not found|expired)|not initialized",
+    re.IGNORECASE,
+)
+_ASKS_FOR_SIGN_IN = (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN)
 _CHANGES = (
     types.ToolListChangedNotification,
     types.PromptListChangedNotification,
@@ -44,11 +56,20 @@ for _name in ("mcp", "client"):
     logging.getLogger(_name).addHandler(logging.NullHandler())
 
 
+class _RefusedPostError(OAuthError):
+    """Of the SDK's public errors, only this kind leaves its SSE transport open."""
+
+    def __init__(self, response: httpx2.Response) -> None:
+        super().__init__(f"HTTP {response.status_code} {response.reason_phrase}")
+        self.status = response.status_code
+
+
 class Connection:
     """Requests raise `ToolError`, `ConnectionError` if the server is gone, or one of `failures`."""
 
-    def __init__(self, client: Client, warn: Callable[[str], None]) -> None:
+    def __init__(self, client: Client, timeout: float, warn: Callable[[str], None]) -> None:
         self._client = client
+        self._timeout = timeout
         self._warn = warn
 
     async def listing(self, now: float) -> Listing:
@@ -117,7 +138,11 @@ class Connection:
     ) -> list[Any]:
         """List what the tools can do without, so that a failure here does not cost them."""
         try:
-            return await _all_pages(ask, field, limit)
+            # All three lists must fit into the time that the server has to start.
+            return await asyncio.wait_for(_all_pages(ask, field, limit), self._timeout / 4)
+        except TimeoutError:
+            self._warn(f"did not list its {field.replace('_', ' ')} in time")
+            return []
         except (ToolError, ValueError) as error:
             cause = error.__cause__
             if not (isinstance(cause, MCPError) and cause.code == types.METHOD_NOT_FOUND):
@@ -135,15 +160,26 @@ async def connect(
     warn: Callable[[str], None],
 ) -> AsyncIterator[Connection]:
     """Connect. The SDK requires that the task which enters this also leaves it."""
+    connection = None
 
     async def on_message(message: object) -> None:
         if isinstance(message, _CHANGES):
             on_change()
 
     async def on_response(response: httpx2.Response) -> None:
+        if not (response.is_error and response.request.method == "POST"):
+            return
         # The SDK's errors leave the status out.
-        if response.is_error and response.request.method == "POST":
-            print("HTTP", response.status_code, response.reason_phrase, file=errors, flush=True)
+        print("HTTP", response.status_code, response.reason_phrase, file=errors, flush=True)
+        # The rest is not for the requests of a sign-in.
+        if not (connection and b'"jsonrpc"' in response.request.content):
+            return
+        has_session = server.sse or "mcp-session-id" in response.request.headers
+        is_unclear = has_session and response.status_code == HTTPStatus.BAD_REQUEST
+        if is_unclear and _LOST_SESSION.search(await response.aread()):
+            response.status_code = HTTPStatus.NOT_FOUND
+        if server.sse and response.status_code not in _ASKS_FOR_SIGN_IN:
+            raise _RefusedPostError(response)
 
     def new_client(*_: object, **__: object) -> httpx2.AsyncClient:
         return http_client(
@@ -155,10 +191,14 @@ async def connect(
 
     async with AsyncExitStack() as stack:
         if server.sse:
-            transport = sse_client(server.url, httpx_client_factory=new_client)
+            transport = sse_client(
+                server.url, httpx_client_factory=new_client, max_sse_event_size=_MOST_EVENT_BYTES
+            )
         elif server.url:
             http = await stack.enter_async_context(new_client())
-            transport = streamable_http_client(server.url, http_client=http)
+            transport = streamable_http_client(
+                server.url, http_client=http, max_sse_event_size=_MOST_EVENT_BYTES
+            )
         else:
             program, *arguments = server.command
             launch = StdioServerParameters(
@@ -168,11 +208,12 @@ async def connect(
         client = Client(
             transport,
             message_handler=on_message,
-            middleware=[ListingRepair(warn)],
+            middleware=[ListingRepair(warn), repair_result],
             cache=None,
             validate_tool_results=False,
         )
-        yield Connection(await stack.enter_async_context(client), warn)
+        connection = Connection(await stack.enter_async_context(client), server.timeout, warn)
+        yield connection
 
 
 def sign_in_needed(error: BaseException) -> SignInNeededError | None:
@@ -185,9 +226,13 @@ def sign_in_needed(error: BaseException) -> SignInNeededError | None:
 async def _answer(request: Awaitable[_T]) -> _T:
     try:
         return await request
-    except MCPError as error:
-        if _is_lost_session(error):
+    except SessionNotFoundError as error:
+        raise SessionExpiredError from error
+    except _RefusedPostError as error:
+        if error.status == HTTPStatus.NOT_FOUND:
             raise SessionExpiredError from error
+        raise ToolError(f"The server refused the call: {error}") from error
+    except MCPError as error:
         # Servers use this error's code, -32000, for failures of their own too.
         if isinstance(error, ConnectionClosedError):
             raise ConnectionError(error.message) from error
@@ -198,19 +243,17 @@ async def _answer(request: Awaitable[_T]) -> _T:
         raise ToolError(f"The server's answer cannot be used: {error}") from error
 
 
-def _is_lost_session(error: MCPError) -> bool:
-    """The protocol says 404. Servers built on the TypeScript SDK's examples say this with 400."""
-    return isinstance(error, SessionNotFoundError) or "no valid session id" in error.message.lower()
-
-
 async def _all_pages(
     ask: Callable[..., Awaitable[Any]], field: str, limit: int = _MOST_ITEMS
 ) -> list[Any]:
     items: list[Any] = []
-    cursor = None
+    cursor = last = None
     for _ in range(_MOST_PAGES):
         page = await _answer(ask(cursor=cursor))
-        items += getattr(page, field)
+        # Some servers ignore the cursor, and give the same page for ever.
+        if cursor and page.next_cursor == cursor and getattr(page, field) == last:
+            return items
+        items += (last := getattr(page, field))
         if not (cursor := page.next_cursor) or len(items) >= limit:
             return items[:limit]
     raise ValueError(f"its list of {field} is over {_MOST_PAGES:,} pages long")

@@ -1,8 +1,9 @@
-"""Mends an MCP server's listings before the SDK checks them, since one bad item fails a page."""
+"""Mends an MCP server's answers before the SDK checks them, since one bad item fails the whole."""
 
 from collections.abc import Callable
 from typing import Any
 
+import msgspec
 from mcp.client import MCPMessage, SendNext
 from mcp_types.methods import validate_server_result
 
@@ -17,6 +18,7 @@ _LISTS = {
 }
 # All that Warmline uses of an item. A fault in any other field need not cost the item.
 _NEEDED = ("name", "description", "inputSchema", "annotations", "uri", "uriTemplate", "arguments")
+_RESULT_FIELDS = {"content", "structuredContent"}
 
 
 class ListingRepair:
@@ -32,12 +34,7 @@ class ListingRepair:
             return page
 
         def is_valid(*items: object) -> bool:
-            try:
-                version = message.context.protocol_version
-                validate_server_result(message.method, version, page | {key: list(items)})
-            except ValueError:
-                return False
-            return True
+            return _is_valid(message, page | {key: list(items)})
 
         items = [_with_schema(item) if key == "tools" else item for item in page[key]]
         # If even an empty page is invalid, the fault is in no item.
@@ -51,6 +48,33 @@ class ListingRepair:
                 name = item.get("name", item) if isinstance(item, dict) else item
                 self._warn(f"left {one_line(repr(name))} out of its {key}: the entry is malformed")
         return page | {key: kept}
+
+
+async def repair_result(message: MCPMessage[Any], call_next: SendNext) -> Json:
+    """The SDK's middleware: the call has had its effect, so no part of its result is given up."""
+    result = await call_next(message)
+    if message.method != "tools/call" or _is_valid(message, result):
+        return result
+    # Some servers give their data with no wrapping at all.
+    content = result.get("content") or ([] if result.keys() & _RESULT_FIELDS else [result])
+    blocks = [
+        block if _is_valid(message, result | {"content": [block]}) else _as_text(block)
+        for block in (content if isinstance(content, list) else [content])
+    ]
+    return result | {"content": blocks}
+
+
+def _as_text(block: object) -> Json:
+    text = block if isinstance(block, str) else msgspec.json.encode(block).decode()
+    return {"type": "text", "text": text}
+
+
+def _is_valid(message: MCPMessage[Any], result: Json) -> bool:
+    try:
+        validate_server_result(message.method, message.context.protocol_version, result)
+    except ValueError:
+        return False
+    return True
 
 
 def _with_schema(tool: object) -> object:
