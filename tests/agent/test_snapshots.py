@@ -254,3 +254,10 @@ async def test_rewind_loses_nothing_and_names_all_that_it_leaves(tree, seed):
         assert end.get(name) == start.get(name) or is_related(name, named)
         if after.get(name, ("folder",))[0] != "folder":
             assert described(restored.kept_in / name) == after[name]
+
+
+async def test_caches_are_neither_named_nor_a_reason_to_ask(tree):
+    tree.user("echo __pycache__ >> .gitignore; mkdir __pycache__; echo long > __pycache__/a.pyc")
+    await tree.turn("echo > __pycache__/a.pyc; cp -r __pycache__ src; echo new > docs")
+    restored = await tree.rewind()
+    assert (restored.files, restored.warnings) == (["docs"], [])

@@ -26,6 +26,8 @@ _NOT_STORED = "Ignored or too large, so in no snapshot"
 _IN_THE_WAY = "Other files are in the way"
 _COMMITS = "Commits and branches are not rewound"
 _STAGED = "What was staged stays staged, so see git status before you commit"
+# Their programs keep these up to date, so what a snapshot left out of them is no loss.
+_CACHES = frozenset({"__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache"})
 # In seconds. A file's time comes from a coarse clock, and can be a tick behind.
 _CLOCK_SLACK = 0.05
 
@@ -91,7 +93,13 @@ class _Planner:
         self, earlier: Snapshot, events: Sequence[LoggedEvent], later: Snapshot, state: TreeState
     ) -> None:
         before, self.now = self.now, state
-        changed = before.differences(state)
+        changed = {
+            path
+            for path in before.differences(state)
+            if path in before.entries
+            or path in state.entries
+            or _CACHES.isdisjoint(path.split("/"))
+        }
         finished = (event for event in events if isinstance(event, ToolFinished) and event.diff)
         views = (view for event in finished for view in event.views)
         written = {shown(Path(view.path), self._root): view.digest for view in views}
