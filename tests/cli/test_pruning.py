@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import time
 
 import pytest
@@ -12,6 +13,7 @@ from warmline.agent.session_manager import SessionManager
 from warmline.cli.commands.sessions import command
 from warmline.config.places import Home
 from warmline.lab.script import Answer
+from warmline.session.events import UserMessage
 from warmline.session.store import list_logs
 from warmline.wire.messages import Text
 
@@ -96,3 +98,19 @@ async def test_the_list_follows_logs_that_grow_are_rewritten_or_are_damaged(benc
     assert listed() == ("first", other, 3)
     log.write_text("not a log\n")
     assert "is not a Warmline session log" in sessions().stderr
+
+
+@pytest.mark.parametrize("padding", [0, 20_000, 200_000])
+@pytest.mark.parametrize("numbered", [True, False])
+async def test_a_row_is_the_same_from_a_logs_ends_as_from_all_of_it(
+    bench, sessions, padding, numbered
+):
+    log = await work(bench, "first")
+    other = "anthropic/claude-opus-4-8"
+    async with bench.agent(other, resume=log.stem) as agent:
+        agent.parts.recorder.record(UserMessage((Text("x" * padding),)))
+    assert log.read_text().count(f',"step":2,"model":"{CLAUDE}"') == 1
+    if not numbered:
+        log.write_text(re.sub(r',"step":\d+,"model":"[^"]*"', "", log.read_text()))
+    [row] = json.loads(sessions("--json").stdout)["sessions"]
+    assert (row["title"], row["model"], row["steps"]) == ("first", other, 2)

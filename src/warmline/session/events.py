@@ -49,7 +49,7 @@ class Route(Struct, frozen=True):
 
 
 class FileView(Struct, frozen=True, omit_defaults=True):
-    """What a tool result told the model about a file."""
+    """What a tool result or an attachment told the model about a file."""
 
     path: str
     digest: str
@@ -94,6 +94,8 @@ class Started(Event, frozen=True, tag="started"):
 
 class UserMessage(Event, frozen=True, tag="user"):
     content: tuple[Text | Image, ...]
+    views: tuple[FileView, ...] = ()
+    """Of the files that are attached."""
 
 
 class Note(Event, frozen=True, tag="note"):
@@ -129,6 +131,9 @@ class Replied(Event, frozen=True, tag="reply"):
     usage: Usage | None
     first_token: float | None = None
     """Seconds from the start of the request."""
+    step: int = 0
+    model: str = ""
+    """A step's number and model, which spare a list of sessions all but the end of each log."""
 
 
 class RequestFailed(Event, frozen=True, tag="request_failed"):

@@ -1,12 +1,14 @@
 """One line's worth of each session, for lists and pickers.
 
-A log is scanned, not parsed, and only when it has changed: each folder keeps an index of its rows.
+Only the two ends of a log are read, and only when it has changed: each folder keeps an index.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
+from typing import BinaryIO
 
 import msgspec
 from msgspec import Struct
@@ -14,14 +16,17 @@ from msgspec import Struct
 from warmline.errors import InputError
 from warmline.patterns import lazy_pattern
 from warmline.session.events import LoggedEvent, Replied, RouteChanged, Started, UserMessage
-from warmline.session.log import parse_log
+from warmline.session.log import parse_header, read_log
 from warmline.session.transcript import typed_text
 from warmline.storage import write_private
 from warmline.text import one_line
 
 _INDEX_FORMAT = 1
 _STARTED = b'{"type":"started",'
-_USER = b'\n{"type":"user",'
+_USER = b'{"type":"user",'
+_STEP = b'\n{"type":"reply","purpose":"step"'
+# How far from a log's end its last step is looked for.
+_END_BYTES = (8_000, 100_000)
 _STEP_OR_ROUTE = lazy_pattern(rb'\n\{"type":"r(?:eply","purpose":"step"|(oute",.*))')
 
 
@@ -49,6 +54,26 @@ class _Indexed(Struct, frozen=True, array_like=True):
     def local_row(self) -> SessionRow:
         updated = datetime.fromtimestamp(self.updated).astimezone()
         return msgspec.structs.replace(self.row, updated=updated.isoformat(timespec="seconds"))
+
+
+class _Route(Struct, frozen=True):
+    model: str = ""
+
+
+class _Line(Struct):
+    """What a row takes from any event."""
+
+    at: float = 0.0
+    step: int = 0
+    model: str = ""
+    route: _Route = _Route()
+
+
+class _Facts(Struct):
+    first: UserMessage | None
+    model: str
+    steps: int
+    at: float
 
 
 class _Index(Struct):
@@ -97,35 +122,55 @@ def _read_index(logs_folder: Path) -> _Index:
 
 
 def _scan(path: Path) -> _Indexed:
-    status, content = path.stat(), path.read_bytes()
-    try:
-        excerpt, steps = _excerpt(content)
-        header, logged = parse_log(excerpt, path)
-    except (InputError, ValueError):
-        # Another program has rewritten or damaged it.
-        header, logged = parse_log(content, path)
-        steps = sum(map(_is_step, logged))
-    routes = [event.route for event in logged if isinstance(event, Started | RouteChanged)]
-    first = next((typed_text(event) for event in logged if isinstance(event, UserMessage)), "")
+    with path.open("rb") as file:
+        status = os.fstat(file.fileno())
+        try:
+            header = parse_header(file.readline(), path)
+            facts = _skimmed(file, status.st_size)
+        except (InputError, ValueError, msgspec.DecodeError):
+            # Another program has rewritten or damaged it.
+            header, logged = read_log(path)
+            facts = _parsed(logged)
+    title = one_line(typed_text(facts.first), 60) if facts.first else ""
     row = SessionRow(
-        header.id, "", header.workspace, routes[-1].model, header.parent, steps, one_line(first, 60)
+        header.id, "", header.workspace, facts.model, header.parent, facts.steps, title
     )
-    return _Indexed(status.st_size, status.st_mtime_ns, max(logged[-1].at, header.created), row)
+    return _Indexed(status.st_size, status.st_mtime_ns, max(facts.at, header.created), row)
 
 
-def _excerpt(content: bytes) -> tuple[bytes, int]:
-    """The few lines that a row needs, and the number of steps. Raises `ValueError`."""
-    start = content.index(b"\n") + 1
-    if not (content.startswith(_STARTED, start) and content.endswith(b"}\n")):
+def _skimmed(file: BinaryIO, size: int) -> _Facts:
+    """Decodes only the few lines that a row needs. Raises `ValueError`."""
+    started = file.readline()
+    user = next((line for line in file if line.startswith(_USER)), None)
+    for length in (*_END_BYTES, size):
+        file.seek(max(size - length, 0))
+        end = file.read(length)
+        # The first release did not number its steps, so its logs are read whole.
+        if (start := end.rfind(_STEP)) >= 0 and (reply := _line_at(end, start)).step:
+            end, steps, model = end[start:], reply.step - 1, reply.model
+            break
+    else:
+        steps, model = 0, _line_at(started, -1).route.model
+    if not (started.startswith(_STARTED) and end.endswith(b"}\n")):
         raise ValueError("not as Warmline writes it")
-    lines = [content[: content.index(b"\n", start)]]
-    if (user := content.find(_USER) + 1) > 0:
-        lines.append(content[user : content.index(b"\n", user)])
-    found = _STEP_OR_ROUTE.findall(content)
-    routes = [b'{"type":"r' + rest for rest in found if rest]
-    # The last line comes twice, as a log's very last line is allowed to be torn.
-    last = content[content.rindex(b"\n", 0, -1) + 1 : -1]
-    return b"\n".join([*lines, *routes[-1:], last, last]), len(found) - len(routes)
+    found = _STEP_OR_ROUTE.findall(end)
+    if routes := [b'{"type":"r%b\n' % rest for rest in found if rest]:
+        model = _line_at(routes[-1], -1).route.model
+    first = msgspec.json.decode(user, type=UserMessage) if user else None
+    at = _line_at(end, end.rindex(b"\n", 0, -1)).at
+    return _Facts(first, model, steps + len(found) - len(routes), at)
+
+
+def _line_at(content: bytes, line_break: int) -> _Line:
+    """The line that follows a line break."""
+    start = line_break + 1
+    return msgspec.json.decode(content[start : content.index(b"\n", start)], type=_Line)
+
+
+def _parsed(logged: Sequence[LoggedEvent]) -> _Facts:
+    routes = [event.route for event in logged if isinstance(event, Started | RouteChanged)]
+    first = next((event for event in logged if isinstance(event, UserMessage)), None)
+    return _Facts(first, routes[-1].model, sum(map(_is_step, logged)), logged[-1].at)
 
 
 def _is_step(event: LoggedEvent) -> bool:

@@ -106,13 +106,13 @@ def parse_log(content: bytes, path: Path) -> tuple[Header, list[LoggedEvent]]:
 
 def read_header(path: Path) -> Header:
     with path.open("rb") as file:
-        return _parse_header(file.readline(), path)
+        return parse_header(file.readline(), path)
 
 
 def _parse(content: bytes, path: Path) -> tuple[Header, list[LoggedEvent], int]:
     """The header, the events, and the length of the part that they take up."""
     first, *lines = content.rstrip().split(b"\n")
-    header = _parse_header(first, path)
+    header = parse_header(first, path)
     events: list[LoggedEvent] = []
     length = len(first) + 1
     for number, line in enumerate(lines, start=2):
@@ -137,7 +137,7 @@ def _parse(content: bytes, path: Path) -> tuple[Header, list[LoggedEvent], int]:
     return header, events, min(length, len(content))
 
 
-def _parse_header(line: bytes, path: Path) -> Header:
+def parse_header(line: bytes, path: Path) -> Header:
     line = without_bom(line)
     try:
         check_format(path, msgspec.json.decode(line, type=_Versioned).format, FORMAT)

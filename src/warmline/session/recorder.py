@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from warmline.clock import Clock
 from warmline.session.conversation import Conversation
-from warmline.session.events import LoggedEvent, Note, Unanswered, UserMessage
+from warmline.session.events import LoggedEvent, Note, Replied, Unanswered, UserMessage
 from warmline.session.live import AnyEvent, Listener, Notice
 from warmline.session.log import SessionLog
 
@@ -36,6 +36,9 @@ class Recorder:
         # by a reply. A stand-in reply meets both rules.
         if isinstance(event, UserMessage | Note) and self.conversation.history.sealed:
             self.record(Unanswered(_NO_REPLY))
+        if isinstance(event, Replied) and event.purpose == "step":
+            conversation = self.conversation
+            event = replace(event, step=conversation.steps + 1, model=conversation.route.model)
         stamped = replace(event, at=round(self._clock.now(), 3))
         self.log.append(stamped)
         self.conversation.apply(stamped)
