@@ -2,8 +2,12 @@
 
 import json
 
+import pytest
+
 from tests.support.agents import KEY, call
+from warmline.lab.script import Answer
 from warmline.session.events import ToolFinished
+from warmline.wire.messages import Text
 
 EDITS = [
     {"path": "app.py", "old": "value_1 = 1\n", "new": "value_1 = 'one'\n"},
@@ -45,6 +49,42 @@ async def test_one_denied_file_stops_all_the_edits(bench):
     await bench.turn("go", [call("edit", edits=EDITS)])
     assert "Denied" in results(bench)[0].text
     assert "one" not in (bench.workspace / "app.py").read_text()
+
+
+async def test_a_denial_does_not_tell_what_the_file_holds(bench):
+    bench.settings("[permissions]\ndeny = ['edit(AGENTS.md)']\n")
+    missing = {"path": "app.py", "old": "absent", "new": "x"}
+    guesses = [{"path": "AGENTS.md", "old": old, "new": "x"} for old in ("tabs", "Use taps.")]
+    await bench.turn("go", [call("edit", edits=[guess, missing]) for guess in guesses])
+    denial = "Denied: the rule edit(AGENTS.md) forbids `AGENTS.md`."
+    assert [result.text for result in results(bench)] == [denial] * 2
+
+
+async def test_a_read_in_the_same_reply_does_not_count_as_seen(bench):
+    read, write = call("read", path="app.py"), call("write", path="app.py", content="new\n")
+    await bench.turn("go", [Answer(calls=[*read.calls, *write.calls]), write])
+    assert [result.is_error for result in results(bench)] == [False, True, False]
+
+
+async def test_a_file_can_be_written_twice_in_one_reply(bench):
+    writes = [call("write", path="new", content=text).calls[0] for text in ("a\n", "b\n")]
+    await bench.turn("go", [Answer(calls=writes)])
+    assert (bench.workspace / "new").read_text() == "b\n"
+
+
+@pytest.mark.parametrize(
+    ("typed", "added", "is_written"),
+    [("@app.py", "", True), ("@app.py:1-59", "", False), ("@app.py", "mine = 1\n", False)],
+)
+async def test_an_attached_file_counts_as_read(bench, typed, added, is_written):
+    file = bench.workspace / "app.py"
+    bench.lab.script = [Answer("Seen.")]
+    async with bench.agent() as agent:
+        [mention] = agent.mentions(typed)
+        file.write_text(file.read_text() + added)
+        await agent.turn(Text(typed), mention.part)
+    await bench.turn("go", [call("write", path="app.py", content="new")], continue_latest=True)
+    assert (file.read_text() == "new") == is_written
 
 
 async def test_every_edited_file_stays_known_after_a_restart(bench):

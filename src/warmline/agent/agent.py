@@ -132,7 +132,7 @@ class Agent:
             return await self.turn()
         if any(name.startswith("agent-") for name in conversation.running):
             # The turn was waiting for a subagent, which died with its process.
-            self.parts.background.append_news()
+            await self.parts.background.append_news()
             return await self.turn()
         last = [each for each in own if isinstance(each, Replied) and each.purpose == "step"][-1]
         self._loop.last_words = AssistantTurn(last.parts).text

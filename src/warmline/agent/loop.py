@@ -5,6 +5,7 @@ from typing import TypeAlias
 
 from warmline.agent.compaction.overflow import OverflowHandler
 from warmline.agent.execution.hooks import MessageRefusedError
+from warmline.agent.notes.mentions import attached_views
 from warmline.agent.parts import Parts
 from warmline.agent.result import ENDINGS, Ending
 from warmline.errors import InputError
@@ -53,7 +54,7 @@ class Loop:
             parts.executor.close_open_calls(
                 "the user interrupted" if interrupted else "the run failed"
             )
-            parts.background.append_news()
+            parts.background.append_subagents_news()
             raise
         finally:
             self._working = False
@@ -101,7 +102,7 @@ class Loop:
         await parts.catalog_notes.suggest()
         overflow = OverflowHandler(parts.recorder, parts.client, parts.checkpoints, parts.folds)
         while True:
-            parts.background.append_news()
+            await parts.background.append_news()
             parts.notes.append_changes()
             parts.catalog_notes.append_changes()
             outgoing = parts.client.prepare()
@@ -146,7 +147,11 @@ class Loop:
     def _append_message(self, content: Message) -> None:
         parts = self._parts
         parts.notes.append_changes()
-        message = UserMessage(tuple(map(self._redacted, content)))
+        content, runtime = tuple(map(self._redacted, content)), parts.runtime
+        views = attached_views(
+            content, runtime.workspace, runtime.permissions.may_read, runtime.redact
+        )
+        message = UserMessage(content, views)
         parts.catalog_notes.before_message(message)
         parts.recorder.record(message)
 

@@ -7,6 +7,7 @@ from typing import Self
 from msgspec.structs import replace
 
 from warmline.agent.agent import Agent
+from warmline.agent.execution.admitting import admitted_output
 from warmline.agent.factory import open_agent
 from warmline.agent.model.switching import break_warning
 from warmline.agent.notes.plans import is_plan
@@ -68,7 +69,7 @@ class SessionManager:
         await self._snapshot(before_turn=True)
         try:
             if not content:
-                self.agent.parts.background.append_news()
+                await self.agent.parts.background.append_news()
             ending = await self.agent.turn(*content)
         finally:
             await self._snapshot(before_turn=False)
@@ -119,7 +120,7 @@ class SessionManager:
             outcome = await action.run()
         except ToolError as error:
             raise InputError(str(error)) from error
-        output = agent.parts.admission.output(outcome.text)
+        output = await admitted_output(agent.parts.admission, outcome.text)
         told = agent.parts.runtime.redact(f"The user ran `{command}`:\n{output}")
         agent.parts.executor.close_open_calls("Warmline was stopped")
         agent.parts.recorder.record(note("command", told, quotes=True))

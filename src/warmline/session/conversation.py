@@ -110,6 +110,7 @@ class Conversation:
             case events.UserMessage():
                 history.add_message(handle, event)
                 self._on_content(event.content)
+                self._digests |= {view.path: view.digest for view in event.views}
                 self.unanswered_messages += 1
             case events.Note():
                 self._on_note(handle, event)

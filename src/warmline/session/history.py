@@ -55,7 +55,8 @@ class History:
         """In order. A break replaces the list, so that whoever indexed it knows to start again."""
         self._folded: list[tuple[list[Turn], list[Addition]]] = []
         self._admitted: dict[str, int] = {}
-        self._views: dict[str, list[FileView]] = {}
+        self._views: dict[str, list[tuple[int, FileView]]] = {}
+        """Each with the turn that the model must have answered to know it."""
         self._next_effort: str | None = None
 
     @property
@@ -88,7 +89,8 @@ class History:
         return self.shows(key) and self._admitted[key] < self.accepted
 
     def visible_views(self, path: str) -> list[FileView]:
-        return list(self._views.get(path, ()))
+        """Without a read in the reply under way, whose result the model has yet to get."""
+        return [view for turn, view in self._views.get(path, ()) if turn < self.accepted]
 
     def call_of(self, result: Addition) -> ToolCall:
         reply = self.turns[result.turn - 1]
@@ -228,8 +230,10 @@ class History:
         event = addition.event
         if not isinstance(event, UserMessage):
             self._admitted |= dict.fromkeys(event.admitted, addition.turn)
-        for view in event.views if isinstance(event, ToolFinished) else ():
-            self._views.setdefault(view.path, []).append(view)
+        for view in event.views if isinstance(event, ToolFinished | UserMessage) else ():
+            is_own_change = isinstance(event, ToolFinished) and event.diff is not None
+            turn = -1 if is_own_change else addition.turn
+            self._views.setdefault(view.path, []).append((turn, view))
         if isinstance(event, Note) and event.listed:
             self.listed = {name: new for name, new in (self.listed | event.listed).items() if new}
 

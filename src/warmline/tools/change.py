@@ -12,7 +12,8 @@ from warmline.diffs import lines_of, unified_diff
 from warmline.session.events import FileView
 from warmline.tools.base import Action, ToolContext, ToolError, ToolOutcome
 from warmline.tools.marks import require_no_marks
-from warmline.tools.paths import read_file, shown, writable_path
+from warmline.tools.near_names import as_on_disk
+from warmline.tools.paths import read_file, readable_path, shown, writable_path
 from warmline.tools.replacing import Replacement, recover_replacements, replace_files
 from warmline.tools.syntax import syntax_note
 from warmline.wire.messages import Json
@@ -28,6 +29,14 @@ class FileChange(Struct, frozen=True):
     view: FileView
     arguments: Json
     """Those of a call that would change this file alone."""
+
+
+def intended_change(tool: str, names: Sequence[str], context: ToolContext) -> Action:
+    """A change to these files, for rules to judge before any is opened. Not to be run."""
+    on_disk = (as_on_disk(name, context) if tool == "edit" else name for name in set(names))
+    paths = tuple(sorted({readable_path(name, context) for name in on_disk}))
+    subject = ", ".join(shown(path, context.workspace) for path in paths)
+    return Action(tool, "write", subject, partial(_make, [], ToolOutcome(""), context), paths=paths)
 
 
 def change_action(tool: str, changes: Sequence[FileChange], context: ToolContext) -> Action:

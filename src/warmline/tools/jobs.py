@@ -3,7 +3,8 @@
 import itertools
 import shutil
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Literal
 
@@ -50,13 +51,19 @@ class Job(Process):
 
     def report(self) -> str:
         """Its state, and the output that no earlier report held."""
+        with self.reporting() as text:
+            return text
+
+    @contextmanager
+    def reporting(self) -> Iterator[str]:
+        """As `report`, but the output counts as reported only if the block is not interrupted."""
         state = self.state
         mark = self.folder / "reported"
         output, offset = self.output_from(int(mark.read_text() or 0) if mark.exists() else 0)
+        news = output and NEW_OUTPUT + with_sandbox_hint(output, self.details.confinement)
+        yield f"{self.title} {state}.{news}"
         if output:
             mark.write_text(str(offset))
-            output = with_sandbox_hint(output, self.details.confinement)
-        return f"{self.title} {state}." + (NEW_OUTPUT + output if output else "")
 
 
 def list_jobs(folder: Path) -> list[Job]:

@@ -84,7 +84,7 @@ def _require_seen(path: Path, name: str, before: bytes, after: bytes, context: T
         # A mark in the new text says more exactly what went wrong.
         require_no_marks(name, before, after, context)
         readable = set(map(cut_line, redacted_lines(before, context)))
-        advice = "Use edit, or read them first."
+        advice = "Use edit, or read them first and wait for the result."
         if not all(lines[number - 1] in readable for number in lost):
             advice = "read cuts long lines and masks secrets, so use edit or shell."
         raise ToolError(

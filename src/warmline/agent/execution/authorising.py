@@ -48,6 +48,12 @@ class Authoriser:
         if decision.kind != "allow":
             raise self._denial(action, decision)
 
+    def refuse_if_denied(self, action: Action, context: ToolContext) -> None:
+        """Raises `ToolError` for a call that no answer could allow. Asks nobody."""
+        decision = self._runtime.permissions.decide(action, read_only=context.read_only)
+        if decision.kind == "deny":
+            raise self._denial(action, decision)
+
     async def _ask(self, call_id: str, action: Action, decision: PermissionDecision) -> None:
         assert self._runtime.ask
         question = Question(

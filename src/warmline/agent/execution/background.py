@@ -2,11 +2,13 @@
 
 import asyncio
 from collections.abc import Awaitable, Coroutine
+from contextlib import nullcontext
 from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
 from warmline.admission.pipeline import Admission
+from warmline.agent.execution.admitting import admitted_output
 from warmline.agent.notes.state import note
 from warmline.errors import InputError
 from warmline.session.events import Replied
@@ -74,11 +76,21 @@ class Background:
         job = find_job(self._jobs_folder, name)
         return job.ending == "lost" if job else name not in self._subagents
 
-    def append_news(self) -> None:
+    async def append_news(self) -> None:
         for name in list(self._recorder.conversation.running):
             if not self.is_running(name):
-                text = self._admission.output(self._report(name))
-                self._recorder.record(note("job", text, name, quotes=True))
+                job = find_job(self._jobs_folder, name)
+                with job.reporting() if job else nullcontext(self._report(name)) as report:
+                    self._append(name, await admitted_output(self._admission, report))
+
+    def append_subagents_news(self) -> None:
+        """For a turn that is cut short. A job's output can be huge, and waits for the next step."""
+        for name in list(self._recorder.conversation.running):
+            if name in self._subagents and not self.is_running(name):
+                self._append(name, self._admission.output(self._report(name)))
+
+    def _append(self, name: str, news: str) -> None:
+        self._recorder.record(note("job", news, name, quotes=True))
 
     async def wait_for_a_subagent(self) -> None:
         unreported = self._recorder.conversation.running
@@ -144,8 +156,6 @@ class Background:
             if task.cancelled():
                 return f"Subagent {name} was cancelled. It may have done part of its task."
             return f"Subagent {name} has ended. Its report:\n{task.result().text}"
-        if job := find_job(self._jobs_folder, name):
-            return job.report()
         if report := self._logged_report(name):
             return f"Subagent {name} has ended. Its report:\n{report}"
         return f"{name} was lost when Warmline stopped. It may have done part of its work."

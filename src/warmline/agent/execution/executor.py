@@ -9,8 +9,9 @@ from typing import Protocol
 import msgspec
 from msgspec.structs import replace
 
-from warmline.admission.calls import output_kind
+from warmline.admission.calls import arguments_of, output_kind, strings_in
 from warmline.admission.pipeline import Admission
+from warmline.agent.execution.admitting import admitted_output
 from warmline.agent.execution.authorising import Authoriser
 from warmline.agent.execution.threads import in_daemon_thread
 from warmline.agent.runtime import Runtime
@@ -22,11 +23,11 @@ from warmline.session.log import LogWriteError
 from warmline.session.recorder import Recorder
 from warmline.text import one_line
 from warmline.tools.base import Action, Tool, ToolContext, ToolError, ToolOutcome
+from warmline.tools.change import intended_change
 from warmline.tools.replacing import recover_replacements
 from warmline.tools.traits import traits_of
 from warmline.wire.messages import Json, ToolCall, ToolResult
 
-_HUGE_CHARACTERS = 1_000_000
 _NEVER_STARTED = "This call never started: {cause} first. Nothing was changed."
 _OUTCOME_UNKNOWN = (
     "This call started, but {cause} before it finished, so its outcome is unknown. "
@@ -83,11 +84,11 @@ class Executor:
         Raises `ToolError` if it is refused.
         """
         call, context = ToolCall("", tool, msgspec.json.encode(arguments).decode()), self._context()
-        action = self._prepare(call, context, cut_off=False)
+        action = await self._prepared(call, context, cut_off=False)
         await self._authoriser.authorise(call.id, action, context)
         for observer in self._observers:
             await observer.before(call, action)
-        return self._admission.output((await action.run()).text).strip()
+        return (await admitted_output(self._admission, (await action.run()).text)).strip()
 
     def close_open_calls(self, cause: str) -> None:
         """Give each open call an error result, as providers refuse a call that has none."""
@@ -100,14 +101,10 @@ class Executor:
 
     async def _answer(self, call: ToolCall, cut_off: bool) -> None:
         outcome = await self._outcome(call, cut_off)
-        output = await self._huge_output(outcome, call)
+        output = ""
+        if outcome.recalled is None:
+            output = await admitted_output(self._admission, outcome.text, output_kind(call))
         self._recorder.record(self._admission.result(call, outcome.answering(call), output))
-
-    async def _huge_output(self, outcome: ToolOutcome, call: ToolCall) -> str:
-        """Admit megabytes in a thread, so that Ctrl-C works meanwhile. Empty for less."""
-        if len(outcome.text) < _HUGE_CHARACTERS:
-            return ""
-        return await asyncio.to_thread(self._admission.output, outcome.text, output_kind(call))
 
     async def _outcome(self, call: ToolCall, cut_off: bool) -> ToolOutcome:
         context = replace(self._context(), show_output=partial(self._show_output, call.id))
@@ -127,11 +124,7 @@ class Executor:
         self._recorder.show(ToolOutput(call_id, self._runtime.redact(text)))
 
     async def _carry_out(self, call: ToolCall, context: ToolContext, cut_off: bool) -> ToolOutcome:
-        if traits_of(call.name).kind == "edit":
-            # Matching and diffing a large file takes a moment, during which Ctrl-C must work.
-            action = await in_daemon_thread(partial(self._prepare, call, context, cut_off))
-        else:
-            action = self._prepare(call, context, cut_off)
+        action = await self._prepared(call, context, cut_off)
         # First, so that nobody is asked to approve what would then not be run.
         self._hold(action)
         await self._authoriser.authorise(call.id, action, context)
@@ -155,10 +148,27 @@ class Executor:
         """Add the outcome of a command, which goes the whole way of a `shell` call."""
         shell = ToolCall(call.id, "shell", msgspec.json.encode({"command": command}).decode())
         second = await self._outcome(shell, cut_off=False)
-        output = await self._huge_output(second, shell)
-        output = output or self._admission.output(second.text, output_kind(shell))
+        output = await admitted_output(self._admission, second.text, output_kind(shell))
         text = f"{first.text}\n$ {one_line(command, 200)}\n{output}"
         return replace(first, text=text, is_error=second.is_error, job=second.job)
+
+    async def _prepared(self, call: ToolCall, context: ToolContext, cut_off: bool) -> Action:
+        kind = traits_of(call.name).kind
+        if call.name not in self._tools or kind not in ("edit", "execute"):
+            return self._prepare(call, context, cut_off)
+        if kind == "edit" and (names := list(strings_in(arguments_of(call), "path"))):
+            # First, since a failed match would quote a file that the call may not touch.
+            intended = intended_change(call.name, names, context)
+            self._hold(intended)
+            self._authoriser.refuse_if_denied(intended, context)
+        # Diffing a file, or listing what a command would read, takes a while. Ctrl-C must work.
+        loop, warn = asyncio.get_running_loop(), context.warn
+
+        def warn_on_loop(text: str) -> None:
+            loop.call_soon_threadsafe(warn, text)
+
+        context = replace(context, warn=warn_on_loop)
+        return await in_daemon_thread(partial(self._prepare, call, context, cut_off))
 
     def _prepare(self, call: ToolCall, context: ToolContext, cut_off: bool) -> Action:
         if cut_off and (call.malformed or call.arguments == "{}"):

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -11,9 +12,11 @@ from msgspec import Struct
 from warmline.admission.bounding import LONGEST_LINE, MOST_CHARACTERS
 from warmline.diffs import lines_of
 from warmline.patterns import lazy_pattern
-from warmline.text import plural
+from warmline.session.events import FileView
+from warmline.text import plural, valid_text
 from warmline.tools.base import ToolError
 from warmline.tools.images import as_image
+from warmline.tools.seen import remembered_digest
 from warmline.untrusted import RefusedFileError, read_untrusted
 from warmline.wire.messages import Image, Text
 
@@ -33,7 +36,7 @@ _MENTION = lazy_pattern(
 )
 _RANGE = lazy_pattern(r"(.+)[:#]L?(\d{1,9})(?:-L?(\d{1,9}))?")
 _LOOKS_LIKE_PATH = lazy_pattern(r"/|\.[A-Za-z]\w{0,4}$")
-_ATTACHMENT = lazy_pattern(r'<file path="([^\n]*)">\n.*\n</file>', re.DOTALL)
+_ATTACHMENT = lazy_pattern(r'<file path="([^\n]*)">\n(.*)\n</file>', re.DOTALL)
 
 
 class Mention(Struct, frozen=True):
@@ -83,6 +86,34 @@ def without_attachment(part: Text | Image) -> Text | Image:
     """Leaves only the file's name."""
     attached = _ATTACHMENT.fullmatch(part.text) if isinstance(part, Text) else None
     return Text(f"[attached: {attached[1]}]") if attached else part
+
+
+def attached_views(
+    parts: Sequence[Text | Image],
+    workspace: Path,
+    may_read: Callable[[Path], bool],
+    redact: Callable[[str], str],
+) -> tuple[FileView, ...]:
+    """What a message shows of files as they are now, which the model then need not read."""
+    views = []
+    for attached in (_ATTACHMENT.fullmatch(part.text) for part in parts if isinstance(part, Text)):
+        if not attached:
+            continue
+        name, text, window = attached[1], attached[2], None
+        if not _find([workspace], name) and (ranged := _RANGE.fullmatch(name)):
+            name, window = ranged[1], (int(ranged[2]), int(ranged[3] or ranged[2]))
+        if not (path := _find([workspace], name)):
+            continue
+        with suppress(RefusedFileError):
+            content = read_untrusted(path, may_read=may_read, limit=_MOST_BYTES) or b""
+            lines = lines_of(content)
+            first, last = window or (1, len(lines))
+            page = redact("\n".join(lines[first - 1 : last]))
+            # An editor may attach text that is not saved, and a queued message may be out of date.
+            if f"{text}\n".replace("\r\n", "\n").startswith(f"{page}\n"):
+                real = valid_text(os.path.realpath(path))
+                views.append(FileView(real, remembered_digest(content), (first, last), page))
+    return tuple(views)
 
 
 def _name_in(match: re.Match[str]) -> str:
