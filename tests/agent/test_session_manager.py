@@ -9,6 +9,7 @@ from warmline.agent import questions
 from warmline.agent.notes.plans import is_plan
 from warmline.agent.rewind.points import rewind_points
 from warmline.agent.session_manager import SessionManager
+from warmline.errors import WarmlineError
 from warmline.lab.script import Answer, Fault
 from warmline.session.live import Notice
 from warmline.tools.jobs import list_jobs
@@ -180,3 +181,20 @@ async def test_a_warning_about_the_settings_is_not_repeated_by_each_new_session(
     async with manager(bench) as sessions:
         await sessions.clear()
     assert sum(".mcp.json" in notice.text for notice in bench.shown(Notice)) == 1
+
+
+async def test_max_steps_counts_the_turns_that_jobs_start(bench):
+    job = call("shell", command="until rm go; do sleep 0.02; done", background=True)
+    bench.lab.script = [job, Answer("Started."), job, Answer("Again."), Answer("One too many.")]
+    async with manager(bench, max_steps=4) as sessions:
+
+        async def wake():
+            (bench.workspace / "go").touch()
+            await until(lambda: sessions.should_wake)
+            await sessions.turn()
+
+        await sessions.turn(Text("go"))
+        await wake()
+        with pytest.raises(WarmlineError, match="limit of 4 steps"):
+            await wake()
+    assert len(bench.lab.exchanges) == 4
