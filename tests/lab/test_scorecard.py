@@ -126,6 +126,13 @@ def test_each_peer_meets_warmline_on_its_own_model():
     assert (chosen[0].model, chosen[3].model) == (chosen[1].model, chosen[4].model)
 
 
+def test_warmline_runs_on_the_model_of_every_peer(tmp_path):
+    ours = [each for each in with_warmline([*drivers().values()]) if each.name == "warmline"]
+    for number, driver in enumerate(ours):
+        run = run_scenario(driver, one_turn(), tmp_path / str(number), INSTALLED)
+        assert run.faults == [], driver.model
+
+
 def test_a_value_is_never_read_as_a_template():
     template = {"a": ["$command", "run($command_json)"], "b": 1}
     filled = fill(template, {"command": 'echo "$HOME"'})

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from warmline.cache.rules import rules_for
 from warmline.lab.peers.driver import Driver, driver_named
 from warmline.lab.peers.install import InstalledPeers
 from warmline.lab.peers.run import obstacle, real_wait, run_scenario
@@ -16,15 +17,23 @@ from warmline.lab.peers.scorecard import Cell, empty_cell, score
 
 def with_warmline(peers: Sequence[Driver]) -> list[Driver]:
     """Grouped by model, each group with Warmline first."""
-    ours = driver_named("warmline")
     return [
         driver
         for model in dict.fromkeys(peer.model for peer in peers)
         for driver in (
-            replace(ours, model=model),
-            *(peer for peer in peers if peer.model == model and peer.name != ours.name),
+            _warmline_on(model),
+            *(peer for peer in peers if peer.model == model and peer.name != "warmline"),
         )
     ]
+
+
+def _warmline_on(model: str) -> Driver:
+    driver = replace(driver_named("warmline"), model=model)
+    if rules_for(model).efforts:
+        return driver
+    arguments = (each for each in driver.usual.arguments if each not in ("--effort", "$effort"))
+    usual = replace(driver.usual, arguments=tuple(arguments))
+    return replace(driver, usual=usual, cannot={"effort": "is on a model that takes no effort"})
 
 
 def run_matrix(
