@@ -139,7 +139,8 @@ def make_block(value: Json, path: str, section: Section, role: str, kind: BlockT
     if kind == "text":
         data = value["text"].encode()
     else:
-        data = msgspec.json.encode(value if kind == "tool" else _envelope(value))
+        # A copy, since blocks are kept for long and the encoder leaves up to a third unused.
+        data = bytes(memoryview(msgspec.json.encode(value if kind == "tool" else _envelope(value))))
     identity = digest(role.encode(), kind.encode(), data)
     images = _BASE64.findall(data) if kind in ("image", "tool_result") else []
     size = len(data) + sum(IMAGE_SIZE - len(image) for image in images)

@@ -1,5 +1,6 @@
 """Passes bytes between a client and the one upstream, and keeps a copy."""
 
+import io
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from typing import Any, TypeAlias
@@ -156,13 +157,13 @@ async def _send(
         return await send(None)
     if rewrite is None:
         return await send(_copied(request, exchange, []))
-    chunks, size = [], 0
-    async for chunk in request.content.iter_any():
-        chunks.append(chunk)
-        if (size := size + len(chunk)) > MOST_BYTES:
-            return await send(_copied(request, exchange, chunks))
-    exchange.replace_request(b"".join(chunks))
-    chunks.clear()
+    # Unlike joining chunks at the end, this never holds a body twice.
+    with io.BytesIO() as body:
+        async for chunk in request.content.iter_any():
+            body.write(chunk)
+            if body.tell() > MOST_BYTES:
+                return await send(_copied(request, exchange, [body.getvalue()]))
+        exchange.replace_request(body.getvalue())
     fallback = await rewrite(exchange)
     answer = await send(exchange.request.joined())
     if fallback and fallback(answer.status):
