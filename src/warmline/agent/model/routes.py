@@ -47,7 +47,7 @@ def same_server_route(runtime: Runtime, current: Route, model: str, role: str, k
 
 def check_effort(rules: Rules, model: str, effort: str | None) -> None:
     if effort and effort not in rules.efforts:
-        fix = f"Use {', '.join(rules.efforts)}" if rules.efforts else "It takes none, so leave it out"
+        fix = f"Use {', '.join(rules.efforts)}" if rules.efforts else "It takes none, so omit it"
         raise InputError(f"{model} has no effort {effort!r}. {fix}.")
 
 
