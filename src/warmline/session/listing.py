@@ -16,14 +16,13 @@ from msgspec import Struct
 from warmline.errors import InputError
 from warmline.patterns import lazy_pattern
 from warmline.session.events import LoggedEvent, Replied, RouteChanged, Started, UserMessage
-from warmline.session.log import parse_header, read_log
+from warmline.session.log import first_message_line, parse_header, read_log
 from warmline.session.transcript import typed_text
 from warmline.storage import write_private
 from warmline.text import one_line
 
 _INDEX_FORMAT = 1
 _STARTED = b'{"type":"started",'
-_USER = b'{"type":"user",'
 _STEP = b'\n{"type":"reply","purpose":"step"'
 # How far from a log's end its last step is looked for.
 _END_BYTES = (8_000, 100_000)
@@ -141,7 +140,7 @@ def _scan(path: Path) -> _Indexed:
 def _skimmed(file: BinaryIO, size: int) -> _Facts:
     """Decodes only the few lines that a row needs. Raises `ValueError`."""
     started = file.readline()
-    user = next((line for line in file if line.startswith(_USER)), None)
+    user = first_message_line(file)
     for length in (*_END_BYTES, size):
         file.seek(max(size - length, 0))
         end = file.read(length)

@@ -109,6 +109,11 @@ def read_header(path: Path) -> Header:
         return parse_header(file.readline(), path)
 
 
+def first_message_line(file: IO[bytes]) -> bytes | None:
+    """The user's first message from the file's position on, found without parsing any line."""
+    return next((line for line in file if line.startswith(b'{"type":"user",')), None)
+
+
 def _parse(content: bytes, path: Path) -> tuple[Header, list[LoggedEvent], int]:
     """The header, the events, and the length of the part that they take up."""
     first, *lines = content.rstrip().split(b"\n")

@@ -10,7 +10,7 @@ from pathlib import Path
 from warmline.config.places import Home, repository_root
 from warmline.errors import InputError
 from warmline.session.events import FORMAT, Header, LoggedEvent, Note, UserMessage
-from warmline.session.log import SessionLog, parse_log, read_header
+from warmline.session.log import SessionLog, first_message_line, read_header, read_log
 
 
 def project_folder(home: Home, workspace: Path) -> Path:
@@ -81,9 +81,9 @@ def latest_log(home: Home, workspace: Path) -> Path:
 def _was_used(path: Path) -> bool:
     with path.open("rb") as file:
         # Parsing a long log only to learn this would double the time to resume it.
-        if any(line.startswith(b'{"type":"user",') for line in file):
+        if first_message_line(file):
             return True
-    _, events = parse_log(path.read_bytes(), path)
+    _, events = read_log(path)
     return any(isinstance(event, UserMessage | Note) for event in events)
 
 
