@@ -156,13 +156,13 @@ async def _send(
     if not request.body_exists:
         return await send(None)
     if rewrite is None:
-        return await send(_copied(request, exchange, []))
+        return await send(_copied(request, exchange))
     # Unlike joining chunks at the end, this never holds a body twice.
     with io.BytesIO() as body:
         async for chunk in request.content.iter_any():
             body.write(chunk)
             if body.tell() > MOST_BYTES:
-                return await send(_copied(request, exchange, [body.getvalue()]))
+                return await send(_copied(request, exchange, body.getvalue()))
         exchange.replace_request(body.getvalue())
     fallback = await rewrite(exchange)
     answer = await send(exchange.request.joined())
@@ -193,11 +193,11 @@ async def _reply(
 
 
 async def _copied(
-    request: web.Request, exchange: Exchange, already_read: list[bytes]
+    request: web.Request, exchange: Exchange, already_read: bytes = b""
 ) -> AsyncIterator[bytes]:
-    for chunk in already_read:
-        exchange.request.add(chunk)
-        yield chunk
+    if already_read:
+        exchange.request.add(already_read)
+        yield already_read
     async for chunk in request.content.iter_any():
         exchange.request.add(chunk)
         yield chunk
